@@ -1,0 +1,74 @@
+// Conversions and elementary functions.
+#pragma once
+
+#include "layout/element.cuh"
+
+namespace gemmary::arch {
+
+GEMMARY_DEVICE f32 widen(f16 value) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+GEMMARY_DEVICE f32 widen(bf16 value) { return bit_cast<f32>(u32(value.bits) << 16); }
+GEMMARY_DEVICE f32 widen(e5m2 value) { return widen(f16{u16(value.bits << 8)}); }
+
+GEMMARY_DEVICE f32 widen(e4m3 value) {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(value.bits)));
+  return widen(f16{u16(pair)});
+}
+
+template <class To>
+GEMMARY_DEVICE To narrow(f32 value) {
+  u16 bits;
+  if constexpr (kSame<To, f16>) {
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  } else if constexpr (kSame<To, bf16>) {
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  } else if constexpr (kSame<To, e4m3>) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(value));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(value));
+  }
+  return To{Unsigned<sizeof(To)>(bits)};
+}
+
+template <class To>
+GEMMARY_DEVICE u32 narrow_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+  u32 pair;
+  if constexpr (kSame<To, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+#else
+  return narrow<To>(low).bits | u32(narrow<To>(high).bits) << 16;
+#endif
+}
+
+// Saturates, and takes NaN to zero.
+GEMMARY_DEVICE s32 round_to_s32(f32 value) { return __float2int_rn(value); }
+GEMMARY_DEVICE s32 round_to_s32(f64 value) { return value == value ? __double2int_rn(value) : 0; }
+
+GEMMARY_DEVICE f32 abs(f32 x) { return fabsf(x); }
+GEMMARY_DEVICE f64 abs(f64 x) { return fabs(x); }
+
+// The f32 forms are one instruction each, good to two units in the last place, and flush
+// subnormal numbers to zero.
+GEMMARY_DEVICE f32 fast_exp2(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+GEMMARY_DEVICE f64 fast_exp2(f64 x) { return ::exp2(x); }
+
+GEMMARY_DEVICE f32 fast_reciprocal(f32 x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+GEMMARY_DEVICE f64 fast_reciprocal(f64 x) { return 1 / x; }
+
+}  // namespace gemmary::arch

@@ -1,0 +1,11 @@
+// How the compiler spells kernels and device functions.
+#pragma once
+
+#define GEMMARY_DEVICE __device__ __forceinline__
+#define GEMMARY_COPY_BYTES memcpy
+#define GEMMARY_OFFSET_OF(type, member) __builtin_offsetof(type, member)
+
+// Opens the kernel's definition. Without the second bound, ptxas ignores setmaxnreg.
+#define GEMMARY_KERNEL(name, threads, resident_blocks)                   \
+  extern "C" __global__ void __launch_bounds__(threads, resident_blocks) \
+      name(const __grid_constant__ Params params)

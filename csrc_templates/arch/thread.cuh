@@ -1,0 +1,62 @@
+// Who a thread is, and how threads meet.
+#pragma once
+
+#include "layout/element.cuh"
+
+namespace gemmary::arch {
+
+GEMMARY_DEVICE int thread_index() { return threadIdx.x; }
+GEMMARY_DEVICE int block_index() { return blockIdx.x; }
+GEMMARY_DEVICE int block_count() { return gridDim.x; }
+
+GEMMARY_DEVICE void sync_warp() { __syncwarp(); }
+GEMMARY_DEVICE void sync_block() { __syncthreads(); }
+
+// Waits for `threads` threads that name the same barrier, 1 to 15.
+GEMMARY_DEVICE void sync_threads(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+// Waits for every thread of the cluster that has not exited.
+GEMMARY_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+}
+
+template <class T>
+GEMMARY_DEVICE T shuffle(T value, int source_lane) {
+  return __shfl_sync(~0u, value, source_lane);
+}
+
+// True in one lane of the warp, the same one each time. The whole warp must call it.
+GEMMARY_DEVICE bool elect_lane() {
+  u32 elected;
+  asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.u32 %0, 1, 0, p;\n}"
+               : "=r"(elected));
+  return elected;
+}
+
+template <int Registers>
+GEMMARY_DEVICE void release_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+GEMMARY_DEVICE void claim_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+// From sm_90 a kernel may start while the one before it drains. Call this before touching global
+// memory; it also lets the next kernel start early in its turn.
+GEMMARY_DEVICE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// Keeps the compiler from moving or merging uses of a register across this point.
+GEMMARY_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
+GEMMARY_DEVICE void pin(f64& value) { asm volatile("" : "+d"(value)); }
+GEMMARY_DEVICE void pin(s32& value) { asm volatile("" : "+r"(value)); }
+GEMMARY_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
+
+}  // namespace gemmary::arch

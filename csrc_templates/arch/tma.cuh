@@ -1,0 +1,61 @@
+// The tensor memory accelerator: asynchronous copies of whole boxes.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "layout/tensor_map.cuh"
+
+namespace gemmary::arch {
+
+GEMMARY_DEVICE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Whatever lies outside the matrix arrives as zeros, and counts toward the barrier's bytes.
+GEMMARY_DEVICE void load_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at,
+                             Shared barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];"
+      :
+      : "r"(address_of(to)), "l"(&map), "r"(at.column), "r"(at.row), "r"(batch.inner),
+        "r"(batch.outer), "r"(address_of(barrier))
+      : "memory");
+}
+
+// The same, into every block of the cluster whose bit is set in `ranks`.
+GEMMARY_DEVICE void multicast_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at,
+                                  Shared barrier, u16 ranks) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3, %4, %5}], [%6], %7;"
+      :
+      : "r"(address_of(to)), "l"(&map), "r"(at.column), "r"(at.row), "r"(batch.inner),
+        "r"(batch.outer), "r"(address_of(barrier)), "h"(ranks)
+      : "memory");
+}
+
+// Shows this thread's ordinary writes of shared memory to the copy engine.
+GEMMARY_DEVICE void fence_async_proxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Rows outside the matrix are dropped, but columns only in whole 16-byte chunks.
+GEMMARY_DEVICE void store_box(const TensorMap& map, Batch batch, MatrixCoord at, Shared from) {
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];"
+               :
+               : "l"(&map), "r"(at.column), "r"(at.row), "r"(batch.inner), "r"(batch.outer),
+                 "r"(address_of(from))
+               : "memory");
+}
+
+GEMMARY_DEVICE void commit_box_stores() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Returns when all but this thread's latest Pending groups have been read from shared memory.
+template <int Pending>
+GEMMARY_DEVICE void await_box_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+}  // namespace gemmary::arch

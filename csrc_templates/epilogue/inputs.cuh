@@ -1,0 +1,82 @@
+// An epilogue's inputs over one piece. Each is fetched whole, so that its loads overlap.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "epilogue/piece.cuh"
+
+namespace gemmary {
+
+template <class T, class Piece>
+class ScalarInput {
+ public:
+  GEMMARY_DEVICE void fetch(const Scalar<T>& scalar) {
+    value_ = scalar.data ? arch::load_global<T>(scalar.data) : scalar.value;
+  }
+  GEMMARY_DEVICE T at(int, int) const { return value_; }
+
+ private:
+  T value_;
+};
+
+// A matrix, or a vector that repeats along one axis. It reads as zero outside D, or if not wanted.
+template <class T, class Piece, bool ByRow, bool ByColumn>
+class ArrayInput {
+  static constexpr int kRows = ByRow ? Piece::kRows : 1;
+  static constexpr int kColumns = ByColumn ? Piece::kColumns : 1;
+  static constexpr int kVector = ByColumn ? Piece::template kVector<T> : 1;
+  using Values = Vector<T, kVector>;
+
+ public:
+  template <int Interleave>
+  GEMMARY_DEVICE void fetch(const Matrix<T, Interleave>& matrix, const Piece& piece,
+                            bool wanted = true) {
+    if (!wanted) {
+      fill(piece, [](MatrixCoord) { return Values{}; });
+    } else if (kVector > 1 && piece.allows_vectors(matrix)) {
+      const T* corner = matrix.address(piece.batch, piece.corner);
+      fill(piece, [&](MatrixCoord at) {
+        return at.row < piece.room.row
+                   ? arch::load_global<Values>(corner + at.dot(matrix.row_stride, 1))
+                   : Values{};
+      });
+    } else {
+      fill(piece, [&](MatrixCoord at) {
+        Values values;
+#pragma unroll
+        for (int i = 0; i < kVector; ++i, ++at.column) {
+          const T* address = matrix.address(piece.batch, piece.corner + at);
+          values.set(i, at < piece.room ? arch::load_global<T>(address) : T{});
+        }
+        return values;
+      });
+    }
+  }
+
+  GEMMARY_DEVICE T at(int row, int column) const {
+    return values_[row % kRows][column % kColumns / kVector][column % kVector];
+  }
+
+ private:
+  template <class Load>
+  GEMMARY_DEVICE void fill(const Piece& piece, Load load) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+      for (int column = 0; column < kColumns; column += kVector) {
+        values_[row][column / kVector] =
+            load(piece.place(row, column) * MatrixCoord{ByRow, ByColumn});
+      }
+    }
+  }
+
+  Values values_[kRows][kColumns / kVector];
+};
+
+template <class T, class Piece>
+using PerRowInput = ArrayInput<T, Piece, true, false>;
+template <class T, class Piece>
+using PerColumnInput = ArrayInput<T, Piece, false, true>;
+template <class T, class Piece>
+using MatrixInput = ArrayInput<T, Piece, true, true>;
+
+}  // namespace gemmary

@@ -1,0 +1,42 @@
+// The subtile that a warp finishes at one time, and where it lies in D.
+#pragma once
+
+#include "layout/accumulators.cuh"
+#include "layout/matrix.cuh"
+
+namespace gemmary {
+
+// Width columns of one band of a warp's accumulators.
+template <class Result, int Width>
+struct Piece {
+  using Rows = typename Result::Rows;
+  using Columns = Axis<Width / Result::Columns::kPeriod * Result::Columns::kRun,
+                       Result::Columns::kRun, Result::Columns::kPeriod>;
+  static constexpr int kHeight = Rows::kExtent, kWidth = Width;
+  static constexpr int kRows = Rows::kCount, kColumns = Columns::kCount;
+  static_assert(Columns::kExtent == Width && Result::Columns::kExtent % Width == 0);
+
+  // The most of a thread's adjacent columns that one access of T can carry.
+  template <class T>
+  static constexpr int kVector = least(Columns::kRun, 16 / kBytes<T>);
+
+  Batch batch;
+  MatrixCoord corner;  // in D
+  MatrixCoord room;    // from the corner to D's far edges
+  MatrixCoord lane_origin;
+
+  // Where the thread's value (row, column) lies in the piece.
+  GEMMARY_DEVICE MatrixCoord place(int row, int column) const {
+    return lane_origin + MatrixCoord{Rows::offset(row), Columns::offset(column)};
+  }
+
+  GEMMARY_DEVICE bool has_all_columns() const { return kWidth <= room.column; }
+
+  template <class Operand>
+  GEMMARY_DEVICE bool allows_vectors(const Operand& matrix) const {
+    using T = typename Operand::Element;
+    return has_all_columns() && matrix.row_alignment >= kVector<T> * kBytes<T>;
+  }
+};
+
+}  // namespace gemmary

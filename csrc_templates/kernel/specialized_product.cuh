@@ -1,0 +1,91 @@
+// A persistent product whose warps have roles: consumer warpgroups first, then the producer.
+#pragma once
+
+#include "arch/mbarrier.cuh"
+#include "epilogue/finish.cuh"
+
+namespace gemmary {
+
+template <class Config>
+class SpecializedProduct {
+  using Params = typename Config::Params;
+  using Mainloop = typename Config::Mainloop;
+  using Scheduler = typename Config::Scheduler;
+  using Result = typename Mainloop::Result;
+
+  static constexpr int kConsumerWarps = 4 * Config::kConsumers;
+  static constexpr int kWarpsPerTile = 4 * Mainloop::kGroupsPerTile;
+  // Two consumers take alternate tiles, so that one's epilogue hides behind the other's mainloop.
+  static constexpr bool kPingPong = kConsumerWarps > kWarpsPerTile;
+  static constexpr bool kMovesRegisters = Config::kConsumerRegisters > 0;
+
+ public:
+  static GEMMARY_DEVICE void run(const Params& params) {
+    // The shuffle shows the compiler that the value is the same in every lane.
+    const int warp = arch::shuffle(arch::thread_index() / 32, 0);
+    if (warp == kConsumerWarps && arch::elect_lane()) prepare(params);
+    if constexpr (ClusterPlace<Config>::kSize > 1) {
+      arch::sync_cluster();
+    } else {
+      arch::sync_block();
+    }
+    arch::await_previous_kernel();
+
+    const Scheduler scheduler(params.tiling, arch::block_index());
+    if (warp >= kConsumerWarps) {
+      if constexpr (kMovesRegisters) arch::release_registers<Config::kProducerRegisters>();
+      if (warp == kConsumerWarps && arch::elect_lane()) produce(params, scheduler);
+    } else {
+      if constexpr (kMovesRegisters) arch::claim_registers<Config::kConsumerRegisters>();
+      consume(params, scheduler, warp);
+    }
+  }
+
+ private:
+  static GEMMARY_DEVICE Shared turn_of(int consumer) {
+    return Shared{Config::kBarrierOffset + Mainloop::kBarrierBytes} + 8 * consumer;
+  }
+
+  static GEMMARY_DEVICE void prepare(const Params& params) {
+    arch::prefetch_map(params.a_map);
+    arch::prefetch_map(params.b_map);
+    Mainloop::initialize_barriers();
+    if constexpr (kPingPong) {
+      arch::barrier_init(turn_of(0), 128);
+      arch::barrier_init(turn_of(1), 128);
+    }
+    arch::fence_barrier_init();
+  }
+
+  static GEMMARY_DEVICE void produce(const Params& params, Scheduler scheduler) {
+    Mainloop mainloop;
+    for (Work work; scheduler.next(work);) mainloop.produce(params, work);
+    mainloop.drain();
+  }
+
+  static GEMMARY_DEVICE void consume(const Params& params, Scheduler scheduler, int warp) {
+    const int team = kPingPong ? warp / kWarpsPerTile : 0;
+    const int member = kPingPong ? warp % kWarpsPerTile : warp;
+    Mainloop mainloop;
+    Finisher<Config, Result> finisher(params, warp);
+    Work work;
+    for (int job = 0; scheduler.next(work); ++job) {
+      if constexpr (kPingPong) {
+        if (job % 2 != team) {
+          mainloop.skip(work);
+          continue;
+        }
+        // The first consumer's first turn needs no arrival.
+        arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
+      }
+      Result result;
+      mainloop.consume(work, member, result, [&] {
+        if constexpr (kPingPong) arch::barrier_arrive(turn_of(team ^ 1));
+      });
+      finisher.finish(params, work, result);
+    }
+    finisher.drain();
+  }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,49 @@
+// One thread's share of a tile: all that passes from a mainloop to an epilogue.
+#pragma once
+
+#include "layout/convert.cuh"
+#include "layout/coord.cuh"
+
+namespace gemmary {
+
+// A thread's Count positions along one axis: Run adjacent ones in every Period.
+template <int Count, int Run, int Period>
+struct Axis {
+  static_assert(Count % Run == 0);
+  static constexpr int kCount = Count, kRun = Run, kPeriod = Period;
+  static constexpr int kExtent = Count / Run * Period;
+  static GEMMARY_DEVICE constexpr int offset(int i) { return i / Run * Period + i % Run; }
+};
+
+// A warp covers Bands dense strips of Rows::kExtent by Columns::kExtent, BandPitch rows apart.
+template <class T, int Bands, int BandPitch, class RowAxis, class ColumnAxis>
+struct Accumulators {
+  using Sum = T;
+  using Rows = RowAxis;
+  using Columns = ColumnAxis;
+  static constexpr int kBands = Bands, kBandPitch = BandPitch;
+  static constexpr int kCount = Bands * Rows::kCount * Columns::kCount;
+
+  Sum sums[kCount];
+  MatrixCoord warp_origin;  // within the tile
+  MatrixCoord lane_origin;  // within each band
+
+  GEMMARY_DEVICE Sum& at(int band, int row, int column) {
+    return sums[(band * Rows::kCount + row) * Columns::kCount + column];
+  }
+};
+
+// The i-th sum in an instruction's registers. f16 accumulators come two to a u32.
+template <class Register>
+GEMMARY_DEVICE auto sum_in(const Register* registers, int i) {
+  if constexpr (kSame<Register, u32>) {
+    return convert<f32>(f16{u16(registers[i / 2] >> i % 2 * 16)});
+  } else {
+    return registers[i];
+  }
+}
+
+// Tensor-core instructions give four neighbouring lanes one row, two columns each.
+GEMMARY_DEVICE constexpr MatrixCoord quad_origin(int lane) { return {lane / 4, lane % 4 * 2}; }
+
+}  // namespace gemmary

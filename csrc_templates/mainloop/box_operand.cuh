@@ -1,0 +1,57 @@
+// One operand's tile as TMA writes it and wgmma reads it: a row of swizzled boxes.
+#pragma once
+
+#include "arch/tma.cuh"
+#include "arch/wgmma.cuh"
+
+namespace gemmary {
+
+// The tile is Extent by Depth. Sharers blocks need the same tile: each loads some rows for all.
+template <class Operand, int Extent, int Depth, int Sharers>
+struct BoxOperand {
+  static constexpr bool kKMajor = Operand::kKMajor;
+  static constexpr int kSpan = Operand::kSwizzleBytes;
+  static constexpr int kElementBytes = sizeof(typename Operand::Element);
+  static constexpr int kRows = kKMajor ? Extent : Depth;
+  static constexpr int kBoxColumns = kSpan / kElementBytes;
+  static constexpr int kBoxes = (kKMajor ? Depth : Extent) / kBoxColumns;
+  static constexpr int kBoxBytes = kRows * kSpan;
+  static constexpr int kTileBytes = kBoxes * kBoxBytes;
+  static_assert(kRows % (8 * Sharers) == 0, "a share must be whole swizzle patterns");
+
+  struct Source {
+    const TensorMap& map;
+    Batch batch;
+    int origin;  // along M or N
+    int share;
+    u16 sharers;  // their ranks, as bits
+  };
+
+  static GEMMARY_DEVICE void load(Shared tile, const Source& source, int k, Shared barrier) {
+    const int first_row = source.share * (kRows / Sharers);
+    const MatrixCoord corner =
+        kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box) {
+      const Shared to = tile + box * kBoxBytes + first_row * kSpan;
+      const MatrixCoord at = corner + MatrixCoord{first_row, box * kBoxColumns};
+      if constexpr (Sharers == 1) {
+        arch::load_box(to, source.map, source.batch, at, barrier);
+      } else {
+        arch::multicast_box(to, source.map, source.batch, at, barrier, source.sharers);
+      }
+    }
+  }
+
+  // Where the element at (position along M or N, k) lies, before swizzling.
+  static GEMMARY_DEVICE constexpr u32 offset(int position, int k) {
+    const u32 row = kKMajor ? position : k, column = kKMajor ? k : position;
+    return column / kBoxColumns * kBoxBytes + row * kSpan + column % kBoxColumns * kElementBytes;
+  }
+
+  static GEMMARY_DEVICE u64 describe(Shared start) {
+    return arch::describe_operand<kSpan, kBoxBytes>(start);
+  }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,170 @@
+// Hopper's mainloop: one thread fills a ring of stages by TMA, and warpgroups empty it by wgmma.
+#pragma once
+
+#include "arch/mbarrier.cuh"
+#include "arch/thread.cuh"
+#include "layout/accumulators.cuh"
+#include "layout/convert.cuh"
+#include "mainloop/box_operand.cuh"
+#include "scheduler/tiling.cuh"
+
+namespace gemmary {
+
+template <class Config>
+class WarpSpecialized {
+  using Params = typename Config::Params;
+  using Tile = typename Config::Tile;
+  using GroupTile = typename Config::WarpTile;
+  using Instruction = typename Config::Instruction;
+  using Register = typename Instruction::Register;
+  using Place = ClusterPlace<Config>;
+  using A = BoxOperand<typename Config::A, Tile::kM, Tile::kK, Place::kColumns>;
+  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows>;
+
+  static constexpr int kStages = Config::kStages;
+  static constexpr int kStageBytes = Config::kStageBytes;
+  static constexpr int kBands = GroupTile::kM / 64;
+  static constexpr int kStepDepth = 32 / A::kElementBytes;
+  static constexpr int kGroupRows = Tile::kM / GroupTile::kM;
+  static_assert(A::kTileBytes + B::kTileBytes <= kStageBytes && kStageBytes % 1024 == 0);
+
+ public:
+  using Result =
+      Accumulators<typename Config::Sum, kBands, 64, Axis<2, 1, 8>, Axis<GroupTile::kN / 4, 2, 8>>;
+  static constexpr int kGroupsPerTile = kGroupRows * (Tile::kN / GroupTile::kN);
+  static constexpr int kBarrierBytes = 16 * kStages;
+
+  static GEMMARY_DEVICE void initialize_barriers() {
+    for (int stage = 0; stage < kStages; ++stage) {
+      arch::barrier_init(filled(stage), 1);
+      arch::barrier_init(emptied(stage), 4 * kGroupsPerTile * Place::kSize);
+    }
+  }
+
+  GEMMARY_DEVICE void produce(const Params& params, const Work& work) {
+    const MatrixCoord place = Place{arch::block_index() % Place::kSize}.position();
+    // The ranks in the cluster's first column, and in its first row.
+    constexpr int kColumnRanks = (1 << Place::kRows) - 1;
+    constexpr int kRowRanks = ((1 << Place::kSize) - 1) / kColumnRanks;
+    const typename A::Source a{params.a_map, params.a.stored(work.batch), work.origin.row,
+                               place.column, u16(kRowRanks << place.row)};
+    const typename B::Source b{params.b_map, params.b.stored(work.batch), work.origin.column,
+                               place.row, u16(kColumnRanks << place.column * Place::kRows)};
+#pragma unroll 1
+    for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
+      const Shared tiles{u32(stage_ * kStageBytes)};
+      arch::barrier_wait(emptied(stage_), parity_ ^ 1);
+      arch::barrier_arrive_expecting(filled(stage_), A::kTileBytes + B::kTileBytes);
+      A::load(tiles, a, k_tile * Tile::kK, filled(stage_));
+      B::load(tiles + A::kTileBytes, b, k_tile * Tile::kK, filled(stage_));
+    }
+  }
+
+  // A block must outlive its partners' last arrivals on its barriers.
+  GEMMARY_DEVICE void drain() {
+    if constexpr (Place::kSize > 1) {
+#pragma unroll 1
+      for (int i = 0; i < kStages; ++i, advance()) arch::barrier_wait(emptied(stage_), parity_ ^ 1);
+    }
+  }
+
+  // `warp` counts among those that share the tile. `on_issued` runs after the last wgmma starts.
+  template <class OnIssued>
+  GEMMARY_DEVICE void consume(const Work& work, int warp, Result& result, OnIssued on_issued) {
+    const int group = warp / 4;
+    const MatrixCoord corner =
+        MatrixCoord{group % kGroupRows, group / kGroupRows} * GroupTile::mn();
+    const u64 a = A::describe(Shared{A::offset(corner.row, 0)});
+    const u64 b = B::describe(Shared{A::kTileBytes + B::offset(corner.column, 0)});
+
+    Register registers[kBands][Instruction::kRegisters] = {};
+    int previous_stage = -1;
+#pragma unroll 1
+    for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
+      arch::barrier_wait(filled(stage_), parity_);
+      multiply(registers, a + stage_ * (kStageBytes / 16), b + stage_ * (kStageBytes / 16));
+      arch::wgmma_wait<1>();
+      release(previous_stage);
+      previous_stage = stage_;
+    }
+    on_issued();
+    arch::wgmma_wait<0>();
+    release(previous_stage);
+
+    result.warp_origin = corner + MatrixCoord{warp % 4 * 16, 0};
+    result.lane_origin = quad_origin(arch::thread_index() % 32);
+    collect(registers, result);
+  }
+
+  // Steps over the stages of a tile that another consumer takes.
+  GEMMARY_DEVICE void skip(const Work& work) {
+    const int ahead = stage_ + work.k_end - work.k_begin;
+    stage_ = ahead % kStages;
+    parity_ ^= ahead / kStages % 2;
+  }
+
+ private:
+  using Registers = Register[kBands][Instruction::kRegisters];
+
+  static GEMMARY_DEVICE Shared filled(int stage) {
+    return Shared{Config::kBarrierOffset} + 8 * stage;
+  }
+  static GEMMARY_DEVICE Shared emptied(int stage) { return filled(kStages + stage); }
+
+  GEMMARY_DEVICE void advance() {
+    if (++stage_ == kStages) {
+      stage_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
+  // Descriptors count in units of 16 bytes.
+  static GEMMARY_DEVICE void multiply(Registers& registers, u64 a, u64 b) {
+    pin(registers);
+    arch::wgmma_fence();
+#pragma unroll
+    for (int k = 0; k < Tile::kK; k += kStepDepth) {
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        Instruction::issue(registers[band], a + A::offset(64 * band, k) / 16,
+                           b + B::offset(0, k) / 16, true);
+      }
+    }
+    arch::wgmma_commit();
+  }
+
+  // Each warp tells every block of the cluster, since any of them may refill the stage.
+  static GEMMARY_DEVICE void release(int stage) {
+    const int lane = arch::thread_index() % 32;
+    if (stage < 0 || lane >= Place::kSize) return;
+    if constexpr (Place::kSize == 1) {
+      arch::barrier_arrive(emptied(stage));
+    } else {
+      arch::barrier_arrive_at(emptied(stage), lane);
+    }
+  }
+
+  static GEMMARY_DEVICE void pin(Registers& registers) {
+#pragma unroll
+    for (auto& band : registers) {
+#pragma unroll
+      for (Register& value : band) arch::pin(value);
+    }
+  }
+
+  static GEMMARY_DEVICE void collect(Registers& registers, Result& result) {
+    pin(registers);
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+#pragma unroll
+      for (int i = 0; i < GroupTile::kN / 2; ++i) {
+        result.at(band, i / 2 % 2, i / 4 * 2 + i % 2) = sum_in(registers[band], i);
+      }
+    }
+  }
+
+  int stage_ = 0;
+  int parity_ = 0;
+};
+
+}  // namespace gemmary

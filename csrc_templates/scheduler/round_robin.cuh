@@ -1,0 +1,39 @@
+// Deals the slices of every tile out to the clusters in turn, however many were launched.
+#pragma once
+
+#include "arch/thread.cuh"
+#include "scheduler/tiling.cuh"
+
+namespace gemmary {
+
+template <class Config>
+class RoundRobin {
+  using Place = ClusterPlace<Config>;
+
+ public:
+  GEMMARY_DEVICE RoundRobin(const Tiling& tiling, int block)
+      : tiling_(tiling), place_{block % Place::kSize}, job_(block / Place::kSize) {}
+
+  GEMMARY_DEVICE bool next(Work& work) {
+    const Divisor& slices = tiling_.slices;
+    if (job_ >= tiling_.tile_count * int(slices.value)) return false;
+    work.tile = slices.quotient(job_);
+    work.slice = slices.remainder(job_);
+    work.batch = tiling_.batch_of(work.tile);
+    work.origin = place_.origin_of(tiling_, work.tile);
+
+    const int length = slices.quotient(tiling_.k_tiles);
+    const int longer_slices = slices.remainder(tiling_.k_tiles);
+    work.k_begin = work.slice * length + least(work.slice, longer_slices);
+    work.k_end = work.k_begin + length + (work.slice < longer_slices);
+    job_ += arch::block_count() / Place::kSize;
+    return true;
+  }
+
+ private:
+  const Tiling& tiling_;
+  Place place_;
+  int job_;
+};
+
+}  // namespace gemmary

@@ -1,0 +1,64 @@
+// How a problem is cut into tiles, and the order in which they are numbered.
+#pragma once
+
+#include "layout/matrix.cuh"
+
+namespace gemmary {
+
+// Divides numbers below 2^31 by multiplying.
+struct Divisor {
+  u32 value, multiplier, shift;
+
+  GEMMARY_DEVICE int quotient(int n) const {
+    return (u32(u64(u32(n)) * multiplier >> 32) + u32(n)) >> shift;
+  }
+  GEMMARY_DEVICE int remainder(int n) const { return n - quotient(n) * value; }
+};
+
+// Filled in by the host. A tile here is what a whole cluster computes.
+struct Tiling {
+  Divisor slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows, last_group_rows;
+  s32 tile_count, tile_columns, full_groups, k_tiles;
+
+  GEMMARY_DEVICE Batch batch_of(int tile) const {
+    const int batch = tiles_per_batch.quotient(tile);
+    return {inner_batches.quotient(batch), inner_batches.remainder(batch)};
+  }
+
+  // Down each column of a group of rows, so that tiles in flight share operands in L2. Odd groups
+  // run backwards, starting on the columns of B that the group before left there.
+  GEMMARY_DEVICE MatrixCoord position_of(int tile) const {
+    const int in_batch = tiles_per_batch.remainder(tile);
+    const int group = tiles_per_group.quotient(in_batch);
+    const int in_group = tiles_per_group.remainder(in_batch);
+    const Divisor rows = group < full_groups ? group_rows : last_group_rows;
+    const int column = rows.quotient(in_group);
+    return {group * int(group_rows.value) + rows.remainder(in_group),
+            group % 2 ? tile_columns - 1 - column : column};
+  }
+};
+
+// One block's next job: a range of K tiles for one tile of D.
+struct Work {
+  Batch batch;
+  MatrixCoord origin;
+  int k_begin, k_end;
+  int tile, slice;
+};
+
+// A block's place in the cluster that shares its loads. Ranks run down the rows first.
+template <class Config>
+struct ClusterPlace {
+  static constexpr int kRows = Config::Cluster::kM, kColumns = Config::Cluster::kN;
+  static constexpr int kSize = kRows * kColumns;
+
+  int rank;
+
+  GEMMARY_DEVICE MatrixCoord position() const { return {rank % kRows, rank / kRows}; }
+
+  GEMMARY_DEVICE MatrixCoord origin_of(const Tiling& tiling, int tile) const {
+    return (tiling.position_of(tile) * Config::Cluster::mn() + position()) * Config::Tile::mn();
+  }
+};
+
+}  // namespace gemmary

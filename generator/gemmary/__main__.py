@@ -1,0 +1,3 @@
+from gemmary.cli.main import main
+
+main()

@@ -1,0 +1,72 @@
+"""Puts the parts together. Running a bundle imports no generator, so some imports wait."""
+
+import os
+from functools import cache
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+
+from gemmary.bundle.reader import Bundle
+from gemmary.errors import DeviceError, Status
+from gemmary.hardware.architectures import DEFAULT_TARGET
+from gemmary.runtime.device import KernelSource, OpenDevice
+from gemmary.runtime.library import Library
+from gemmary.runtime.views import HOST
+
+Location = str | os.PathLike[str] | Traversable
+
+_MATMUL_OPERATIONS = ("gemm", "gemm_wide")
+
+
+def load(*locations: Location, device: str = "cuda") -> Library:
+    """Opens one bundle (a `.zip`), or some manifests; with neither, the stock manifests.
+
+    A bundle needs only the driver. A manifest's kernels compile at first use, and are cached.
+    """
+    open_device = device_opener(device)
+    return Library(open_source(locations), open_device)
+
+
+def matmul(a: Any, b: Any, *, device: str = "cuda", **keywords: Any) -> Any:
+    """`alpha * a @ b + beta * c` on the stock kernels. It takes an operation's keywords."""
+    first, *others = (_stock_library(device)[name] for name in _MATMUL_OPERATIONS)
+    if "out" in keywords or "output" in keywords or "c" in keywords:
+        wrong_types = (Status.INVALID_DATA_TYPE, Status.NOT_SUPPORTED)
+        for operation in (first, *others):
+            if operation.can_implement(a, b, **keywords) not in wrong_types:
+                return operation(a, b, **keywords)
+    return first(a, b, **keywords)
+
+
+@cache
+def _stock_library(device: str) -> Library:
+    return load(device=device)
+
+
+def is_bundle(location: Location) -> bool:
+    return str(location).lower().endswith(".zip")
+
+
+def open_source(locations: tuple[Location, ...]) -> KernelSource:
+    files = [Path(each) if isinstance(each, str | os.PathLike) else each for each in locations]
+    if len(files) == 1 and is_bundle(files[0]):
+        return Bundle(files[0])
+    from gemmary.building import OnDemand, open_catalog
+
+    return OnDemand(open_catalog([Path(str(file)) for file in files]))
+
+
+def device_opener(device: str) -> OpenDevice:
+    if device == "cuda":
+        from gemmary.runtime.cuda import open_gpu
+
+        return open_gpu
+    raise DeviceError(f"There is no device {device!r}. Use 'cuda'.")
+
+
+def default_target() -> str:
+    """The GPU that is present, or else Hopper."""
+    try:
+        return (*device_opener("cuda")(HOST).card.targets, DEFAULT_TARGET)[0]
+    except DeviceError:
+        return DEFAULT_TARGET

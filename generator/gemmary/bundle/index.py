@@ -1,0 +1,51 @@
+"""The records' form in a bundle's JSON index."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gemmary.bundle.contract import Field, LaunchContract, Program
+from gemmary.bundle.records import Kernel, helpers_of, product_of
+from gemmary.hardware.coords import GemmCoord, MatrixCoord
+
+FORMAT = 1
+INDEX = "index.json"
+
+_COORDS = {
+    "tile": GemmCoord,
+    "warp_tile": GemmCoord,
+    "instruction": GemmCoord,
+    "cluster": MatrixCoord,
+}
+
+
+def encode_kernel(kernel: Kernel) -> dict[str, Any]:
+    helpers = {purpose: program.name for purpose, program in helpers_of(kernel).items()}
+    return {"fields": kernel.to_dict(), "program": product_of(kernel).name, "helpers": helpers}
+
+
+def decode_kernel(entry: dict[str, Any], programs: dict[str, Any]) -> Kernel:
+    def program(name: str) -> Program:
+        return Program(name, _decode_contract(programs[name]["contract"]))
+
+    values = dict(entry["fields"])
+    for name, kind in _COORDS.items():
+        values[name] = kind(*map(int, values[name].split("x")))
+    helpers = {purpose: program(name) for purpose, name in entry["helpers"].items()}
+    return Kernel(**values, _product=program(entry["program"]), _helpers=helpers)
+
+
+def encode_contract(contract: LaunchContract) -> dict[str, Any]:
+    return asdict(contract)
+
+
+def _decode_contract(entry: dict[str, Any]) -> LaunchContract:
+    fields = tuple(Field(**{**each, "box": tuple(each["box"])}) for each in entry["fields"])
+    return LaunchContract(**{**entry, "fields": fields})
+
+
+def cubin_member(program: str, target: str) -> str:
+    return f"cubins/{target}/{program}.cubin"
+
+
+def source_member(program: str) -> str:
+    return f"src/{program}.cu"

@@ -1,0 +1,101 @@
+"""Reads a bundle."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib.resources.abc import Traversable
+from typing import Any
+
+from gemmary.bundle import index
+from gemmary.bundle.records import Kernel, Signature
+from gemmary.errors import BundleError
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    RuntimeError,  # a flipped bit can make a member look encrypted
+)
+
+
+class Bundle:
+    """Held in memory, so that a rebuild cannot change it under a running program."""
+
+    def __init__(self, file: Traversable) -> None:
+        self._name = str(file)
+        try:
+            self._archive = zipfile.ZipFile(io.BytesIO(file.read_bytes()))
+            contents = json.loads(self._archive.read(index.INDEX))
+            if contents["format"] > index.FORMAT:
+                raise BundleError(
+                    f"{file} has format {contents['format']}, but this gemmary reads formats up "
+                    f"to {index.FORMAT}. Upgrade gemmary."
+                )
+            self._programs: dict[str, Any] = contents["programs"]
+            self._checksums: dict[str, str] = contents["sha256"]
+            operations = {each["signature"]["name"]: each for each in contents["operations"]}
+            self._kernels = {name: each["kernels"] for name, each in operations.items()}
+            self.signatures: Mapping[str, Signature] = {
+                name: Signature(**each["signature"]) for name, each in operations.items()
+            }
+        except OSError as error:
+            raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
+        except _DAMAGE as error:
+            raise self._damaged(str(error)) from None
+
+    def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
+        try:
+            return tuple(
+                index.decode_kernel(entry, self._programs)
+                for entry in self._kernels[operation]
+                if targets is None or self._built_for(entry["program"], targets)
+            )
+        except _DAMAGE as error:
+            raise self._damaged(f"its index is malformed: {error}") from None
+
+    def cubin(self, program: str, targets: Sequence[str]) -> bytes:
+        return self._read(index.cubin_member(program, self._built_for(program, targets)[0]))
+
+    def source(self, program: str) -> str:
+        return self._read(index.source_member(program)).decode()
+
+    def resources(self, program: str) -> Mapping[str, Mapping[str, int]]:
+        """Registers and spilled bytes, by target."""
+        return dict(self._programs[program]["targets"]) if program in self._programs else {}
+
+    @cached_property
+    def headers(self) -> Mapping[str, str]:
+        return self._folder("include/")
+
+    @cached_property
+    def manifests(self) -> Mapping[str, str]:
+        return self._folder("manifests/")
+
+    def _folder(self, prefix: str) -> dict[str, str]:
+        members = [name for name in self._checksums if name.startswith(prefix)]
+        # Headers are unpacked for the emulator, and must stay in their folder.
+        if any(part in ("", "..") for name in members for part in name.split("/")):
+            raise self._damaged(f"a member's path leaves {prefix}")
+        return {name.removeprefix(prefix): self._read(name).decode() for name in members}
+
+    def _built_for(self, program: str, targets: Sequence[str]) -> list[str]:
+        return [target for target in targets if target in self._programs[program]["targets"]]
+
+    def _read(self, member: str) -> bytes:
+        try:
+            data = self._archive.read(member)
+            if hashlib.sha256(data).hexdigest() != self._checksums[member]:
+                raise self._damaged(f"{member} does not match its checksum")
+        except _DAMAGE as error:
+            raise self._damaged(str(error)) from None
+        return data
+
+    def _damaged(self, cause: str) -> BundleError:
+        return BundleError(f"{self._name} is damaged or is not a bundle ({cause}). Build it again.")

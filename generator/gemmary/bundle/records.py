@@ -1,0 +1,84 @@
+"""Operations and kernels, as a bundle stores them and the runtime reads them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from gemmary.bundle.contract import Program
+from gemmary.hardware.coords import GemmCoord, MatrixCoord
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One combination of an operation's listed fields."""
+
+    element: str
+    element_b: str
+    accumulator: str
+    output: str
+    layout_a: str
+    layout_b: str
+    layout_d: str
+    math: str
+
+
+@dataclass(frozen=True)
+class Tactic:
+    """One combination of a kernel entry's fields, with nothing left out."""
+
+    arch: str
+    op_class: str
+    mainloop: str
+    tile: GemmCoord
+    warp_tile: GemmCoord
+    instruction: GemmCoord
+    cluster: MatrixCoord
+    stages: int
+    alignment: int
+    partitions_k: int
+    swizzle: str
+    split_k: str
+    store: str
+
+
+VARIANT_FIELDS = tuple(each.name for each in fields(Variant))
+TACTIC_FIELDS = tuple(each.name for each in fields(Tactic))
+
+
+@dataclass(frozen=True)
+class Kernel(Tactic, Variant):
+    """One way to compute one variant of an operation."""
+
+    name: str
+    operation: str
+    _product: Program = field(repr=False)
+    _helpers: Mapping[str, Program] = field(repr=False, hash=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its name and fields, spelt as in a manifest."""
+        names = ("name", "operation", *VARIANT_FIELDS, *TACTIC_FIELDS)
+        values = {name: getattr(self, name) for name in names}
+        return {name: v if isinstance(v, int) else str(v) for name, v in values.items()}
+
+
+def product_of(kernel: Kernel) -> Program:
+    return kernel._product
+
+
+def helpers_of(kernel: Kernel) -> Mapping[str, Program]:
+    """The other programs that a plan round this kernel may launch, by purpose."""
+    return kernel._helpers
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What an operation computes, whichever kernel does it."""
+
+    name: str
+    summary: str
+    kind: str
+    formula: str
+    inputs: Mapping[str, str]
+    """The shape of each epilogue input, by name."""
+    symmetric: bool
+    """Whether the epilogue also suits the transposed problem."""

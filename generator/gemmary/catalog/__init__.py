@@ -1,0 +1,1 @@
+"""Operations to kernels: presets, legality rules, names and launch contracts."""

@@ -1,0 +1,63 @@
+"""Works out launch contracts. The C++ struct and the runtime both follow them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gemmary.bundle.contract import FIELD_KINDS, Field, LaunchContract
+from gemmary.bundle.records import Variant
+from gemmary.catalog.design import Design, operands_of
+from gemmary.catalog.variants import input_elements
+from gemmary.epilogue.tree import Epilogue
+from gemmary.hardware.coords import round_up
+from gemmary.hardware.layouts import LAYOUTS
+
+
+def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> LaunchContract:
+    a, b = operands_of(variant)
+    matrices = [
+        Field("a", "matrix", 0, "a", a.element.storage, not a.k_major, a.interleave),
+        Field("b", "matrix", 0, "b", b.element.storage, b.k_major, b.interleave),
+        *epilogue_fields(variant, epilogue),
+    ]
+    maps = [
+        replace(each, name=f"{each.name}_map", kind="tensor_map", box=design.boxes[each.name])
+        for each in matrices
+        if each.name in design.boxes
+    ]
+    fields, size = lay_out(
+        [*maps, *matrices, Field("problem", "problem"), Field("tiling", "tiling")]
+    )
+    return LaunchContract(
+        role="product",
+        fields=fields,
+        parameter_bytes=size,
+        threads=design.threads,
+        shared_bytes=design.shared_bytes,
+        grid=design.grid,
+        cluster_blocks=design.tactic.cluster.product(),
+    )
+
+
+def epilogue_fields(variant: Variant, epilogue: Epilogue) -> Iterator[Field]:
+    interleave = LAYOUTS[variant.layout_d].interleave
+    yield Field("d", "matrix", operand="d", element=variant.output, interleave=interleave)
+    for name, element in input_elements(variant, epilogue).items():
+        shape = epilogue.inputs[name]
+        yield Field(
+            f"{name}_input",
+            "scalar" if shape == "scalar" else "matrix",
+            operand=name,
+            element=element,
+            interleave=interleave if shape == "matrix" else 1,
+        )
+
+
+def lay_out(fields: Iterable[Field]) -> tuple[tuple[Field, ...], int]:
+    """The fields at the offsets that C++ gives them, and the size of their struct."""
+    placed, offset, widest = [], 0, 1
+    for field in fields:
+        size, alignment = FIELD_KINDS[field.kind]
+        offset = round_up(offset, alignment)
+        placed.append(replace(field, offset=offset))
+        offset, widest = offset + size, max(widest, alignment)
+    return tuple(placed), round_up(offset, widest)

@@ -1,0 +1,38 @@
+"""The kernel entries that apply when an operation lists none."""
+
+from functools import cache
+
+from ruamel.yaml import YAML
+
+from gemmary.bundle.records import Variant
+from gemmary.catalog.variants import multiplied_elements
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.manifest.document import MANIFESTS_FOLDER
+from gemmary.manifest.models import KernelEntry, Model
+from gemmary.manifest.values import Listed
+
+
+class Preset(Model):
+    targets: Listed[str]
+    when: dict[str, Listed[str]]
+    """The values that a variant must have, by field."""
+    kernels: Listed[KernelEntry]
+
+
+@cache
+def _presets() -> list[Preset]:
+    files = sorted((MANIFESTS_FOLDER / "presets").glob("*.yaml"))
+    return [Preset(**each) for file in files for each in YAML(typ="safe").load(file)["presets"]]
+
+
+def preset_entries(variant: Variant, target: str) -> tuple[KernelEntry, ...]:
+    """The first preset that fits. With none, one empty entry leaves every choice open."""
+    elements = (variant.element, variant.element_b)
+    facts = vars(variant) | {
+        "converts": "no" if multiplied_elements(*elements) == elements else "yes",
+        "output_bits": str(ELEMENTS[variant.output].bits),
+    }
+    for preset in _presets():
+        if target in preset.targets and all(facts[k] in v for k, v in preset.when.items()):
+            return preset.kernels
+    return (KernelEntry(),)

@@ -1,0 +1,120 @@
+"""An operation's listed fields, multiplied out, and the types that follow from them."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gemmary.bundle.records import VARIANT_FIELDS, Variant
+from gemmary.catalog.rejection import Rejection, require
+from gemmary.epilogue.tree import Call, Epilogue, Number
+from gemmary.hardware.architectures import Architecture
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.manifest.models import OperationEntry
+
+_DEFAULTS = {"layout_b": ("row", "col")}
+
+
+def variants_of(entry: OperationEntry) -> Iterator[Variant]:
+    lists = (getattr(entry, name) or _DEFAULTS.get(name, ("",)) for name in VARIANT_FIELDS)
+    for values in dict.fromkeys(itertools.product(*lists)):
+        given = Variant(*values)
+        element_b = given.element_b or given.element
+        yield replace(
+            given,
+            element_b=element_b,
+            accumulator=given.accumulator or _accumulators(given.element, element_b)[0],
+            output=given.output or _default_output(given.element, element_b),
+            layout_a=given.layout_a or "row",
+            layout_d=given.layout_d or "row",
+            math=given.math or "native",
+        )
+
+
+def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:
+    """What A and B are when they are multiplied. A byte is widened to meet a 16-bit float."""
+    for half, byte in ((element, element_b), (element_b, element)):
+        if half in ("f16", "bf16") and byte in ("s8", "u8"):
+            return half, half
+    return element, element_b
+
+
+def _accumulators(element: str, element_b: str) -> tuple[str, ...]:
+    multiplied = multiplied_elements(element, element_b)[0]
+    if not ELEMENTS[multiplied].is_float:
+        return ("s32",)
+    return {"f16": ("f32", "f16"), "f64": ("f64",)}.get(multiplied, ("f32",))
+
+
+def _default_output(element: str, element_b: str) -> str:
+    multiplied = ELEMENTS[multiplied_elements(element, element_b)[0]]
+    if not multiplied.is_float:
+        return "s32"
+    return "bf16" if multiplied.bits == 8 else multiplied.name
+
+
+def sum_element(variant: Variant) -> str:
+    """The type in which sums leave the mainloop."""
+    return "f32" if variant.accumulator == "f16" else variant.accumulator
+
+
+def arithmetic_element(variant: Variant) -> str:
+    if variant.accumulator == variant.output == "s32":
+        return "s32"
+    return "f64" if variant.accumulator == "f64" else "f32"
+
+
+def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
+    quantised = ELEMENTS[variant.element].is_quantised or ELEMENTS[variant.output].is_quantised
+
+    def default(name: str, shape: str) -> str:
+        if name == "c" or (shape != "scalar" and not quantised):
+            return variant.output
+        return arithmetic_element(variant)
+
+    return {
+        name: epilogue.declared_elements.get(name) or default(name, shape)
+        for name, shape in epilogue.inputs.items()
+    }
+
+
+def is_transposed(variant: Variant) -> bool:
+    """A column-major D is computed as its transpose, from B and A transposed."""
+    return not LAYOUTS[variant.layout_d].along_rows
+
+
+def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
+    accumulators = _accumulators(variant.element, variant.element_b)
+    require(
+        variant.accumulator in accumulators,
+        "accumulator",
+        f"{variant.element} is summed in {' or '.join(accumulators)}",
+        f"Try accumulator: {accumulators[0]}",
+    )
+    require(
+        variant.output != "s32" or variant.accumulator == "s32",
+        "output",
+        "an s32 output is exact, so it needs integer operands",
+        f"Try output: {_default_output(variant.element, variant.element_b)}",
+    )
+    inputs = input_elements(variant, epilogue)
+    if arithmetic_element(variant) == "s32":
+        _check_integer_arithmetic(epilogue, inputs)
+    converted = {"output": [variant.output], "epilogue": list(inputs.values())}
+    for field, elements in converted.items():
+        for name in elements:
+            if not target.includes(oldest := ELEMENTS[name].converts_from):
+                rule = f"{name} needs {oldest} or newer"
+                raise Rejection(field, rule, f"Build with --arch {oldest}", too_new=True)
+
+
+def _check_integer_arithmetic(epilogue: Epilogue, inputs: dict[str, str]) -> None:
+    culprits = [name for name, element in inputs.items() if ELEMENTS[element].is_float]
+    for term in epilogue.terms():
+        if isinstance(term, Number) and (term.value % 1 or term.value >= 2**31):
+            culprits.append(str(term.value))
+        elif isinstance(term, Call) and not term.function.keeps_integers:
+            culprits.append(term.function.name)
+    if culprits:
+        rule = f"an s32 output is computed exactly, but `{culprits[0]}` gives no s32 integer"
+        raise Rejection("epilogue", rule, "Set output: f32")

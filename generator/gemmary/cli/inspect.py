@@ -1,0 +1,88 @@
+"""`gemmary check` and `gemmary list`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from gemmary.api import is_bundle
+from gemmary.building import matching, open_catalog
+from gemmary.bundle.reader import Bundle
+from gemmary.bundle.records import Kernel, Signature
+from gemmary.cli.options import Arch, Manifests, console, count, nothing_matches, read_targets, say
+
+
+def check(
+    manifests: Manifests = None,
+    arch: Arch = None,
+    explain: Annotated[bool, typer.Option(help="Say why each combination is skipped.")] = False,
+) -> None:
+    """Validate manifests and count their kernels. Compiles nothing."""
+    targets = read_targets(arch)
+    catalog = open_catalog(manifests or [], targets)
+    for target in targets:
+        listings = [catalog.listing(name, target) for name in catalog.signatures]
+        kernels = sum(len(listing.kernels) for listing in listings)
+        skips = [skip for listing in listings for skip in listing.skips]
+        skipped = f", {len(skips)} skipped" if skips else ""
+        say(f"{target}: {count(len(listings), 'operation')}, {count(kernels, 'kernel')}{skipped}")
+        for skip in skips if explain else ():
+            say(f"  {skip}")
+
+
+def list_operations(
+    manifests: Annotated[
+        list[Path] | None, typer.Argument(help="YAML files, or a bundle. Default: the stock ones.")
+    ] = None,
+    arch: Arch = None,
+    pattern: Annotated[
+        str | None, typer.Option("--kernels", help="Decode the kernels that match these globs.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every field as JSON.")] = False,
+) -> None:
+    """Show the operation table."""
+    if manifests and len(manifests) == 1 and is_bundle(manifests[0]):
+        bundle = Bundle(manifests[0])
+        signatures = bundle.signatures
+        every = {
+            name: bundle.kernels(name, read_targets(arch) if arch else None) for name in signatures
+        }
+    else:
+        targets = read_targets(arch)
+        catalog = open_catalog(manifests or [], targets)
+        signatures = catalog.signatures
+        every = {name: catalog.kernels(name, targets) for name in signatures}
+    kernels = {name: kept for name in every if (kept := matching(every[name], pattern or "*"))}
+    if not kernels:
+        raise nothing_matches(pattern or "*")
+
+    if as_json:
+        operations = [
+            {**vars(signatures[name]), "kernels": [kernel.to_dict() for kernel in each]}
+            for name, each in kernels.items()
+        ]
+        print(json.dumps(operations, indent=2))
+    elif pattern:
+        for kernel in (kernel for each in kernels.values() for kernel in each):
+            name, *fields = kernel.to_dict().items()
+            say(name[1])
+            say("  " + ", ".join(f"{field}: {value}" for field, value in fields))
+    else:
+        console.print(_operation_table(signatures, kernels))
+
+
+def _operation_table(
+    signatures: Mapping[str, Signature], kernels: Mapping[str, Sequence[Kernel]]
+) -> Table:
+    table = Table(box=None)
+    table.add_column("operation", no_wrap=True)
+    for heading in ("elements", "formula", "kernels", "summary"):
+        table.add_column(heading, overflow="fold")
+    for name, each in kernels.items():
+        elements = " ".join(dict.fromkeys(kernel.element for kernel in each))
+        signature = signatures[name]
+        table.add_row(name, elements, signature.formula, str(len(each)), signature.summary)
+    return table

@@ -1,0 +1,31 @@
+"""The `gemmary` command. Bad input exits 2, and any other failure 1."""
+
+import sys
+
+import typer
+
+from gemmary.cli import demo, inspect, make, profile
+from gemmary.cli.options import errors
+from gemmary.errors import BundleError, GemmaryError, ManifestError, OperandError
+
+app = typer.Typer(
+    help="Declare matrix products in YAML; get CUDA kernels, a Python library and a reference.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(inspect.check)
+app.command("list")(inspect.list_operations)
+app.command()(make.build)
+app.command()(make.docs)
+app.command()(profile.profile)
+app.command()(demo.demo)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="gemmary")
+    except (GemmaryError, OSError) as error:
+        errors.print(str(error), soft_wrap=True)
+        sys.exit(2 if isinstance(error, ManifestError | BundleError | OperandError) else 1)

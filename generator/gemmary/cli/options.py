@@ -1,0 +1,52 @@
+"""Arguments that several commands share, and where they print."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from gemmary.api import default_target
+from gemmary.errors import suggest
+from gemmary.hardware.architectures import ARCHITECTURES
+from gemmary.hardware.spellings import recognise
+
+Manifests = Annotated[
+    list[Path] | None, typer.Argument(help="YAML files. With none, the stock manifests.")
+]
+Arch = Annotated[
+    str | None,
+    typer.Option(help="Targets, with commas between. Default: the GPU present, or else sm_90a."),
+]
+KernelGlob = Annotated[
+    str, typer.Option("--kernels", help="Globs for kernel or operation names, with commas between.")
+]
+
+# Users' text is never read as markup.
+console = Console(markup=False, highlight=False, emoji=False)
+errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def say(text: object) -> None:
+    console.print(str(text), soft_wrap=True)
+
+
+def read_targets(arch: str | None) -> list[str]:
+    if arch is None:
+        return [default_target()]
+    targets = []
+    for word in arch.split(","):
+        if (target := recognise(word, ARCHITECTURES)) is None:
+            message = f"{word} is not an architecture. {suggest(word, ARCHITECTURES)}."
+            raise typer.BadParameter(message, param_hint="--arch")
+        targets.append(target)
+    return list(dict.fromkeys(targets))
+
+
+def nothing_matches(pattern: str) -> typer.BadParameter:
+    message = f"No kernel or operation matches {pattern}. `gemmary list --kernels '*'` names them."
+    return typer.BadParameter(message, param_hint="--kernels")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

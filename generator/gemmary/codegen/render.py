@@ -1,0 +1,101 @@
+"""Writes a program's .cu file from its blueprint."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from gemmary.bundle.contract import Field
+from gemmary.bundle.records import Variant
+from gemmary.catalog.blueprints import Blueprint
+from gemmary.catalog.design import operands_of
+from gemmary.catalog.variants import arithmetic_element, is_transposed, sum_element
+from gemmary.codegen.headers import TEMPLATES_FOLDER
+from gemmary.epilogue.printers import cuda_name, to_cuda
+from gemmary.epilogue.tree import Epilogue, Name
+
+_INPUT_CLASSES = {
+    "scalar": "ScalarInput",
+    "per_row": "PerRowInput",
+    "per_column": "PerColumnInput",
+    "matrix": "MatrixInput",
+}
+_TRANSPOSED_SHAPES = {"per_row": "per_column", "per_column": "per_row"}
+_CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
+
+
+def render(blueprint: Blueprint) -> str:
+    variant, design = blueprint.variant, blueprint.design
+    a, b = operands_of(variant)
+    return (
+        _environment()
+        .get_template("kernel.cu.j2")
+        .render(
+            program=blueprint.program,
+            design=design,
+            instruction=design.instruction,
+            parts={"scheduler": "scheduler/round_robin", **design.parts},
+            operands={"a": a, "b": b},
+            **_epilogue_context(variant, blueprint.epilogue),
+        )
+    )
+
+
+def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
+    shapes = _TRANSPOSED_SHAPES if is_transposed(variant) else {}
+    used = {term.name for term in epilogue.terms() if isinstance(term, Name)}
+    limits = epilogue.limits(variant.output).items()
+    return {
+        "output": variant.output,
+        "sum": sum_element(variant),
+        "arithmetic": arithmetic_element(variant),
+        "input_classes": {
+            name: _INPUT_CLASSES[shapes.get(shape, shape)]
+            for name, shape in epilogue.inputs.items()
+        },
+        "definitions": {
+            **{name: f"Value({float(limit)!r})" for name, limit in limits if name in used},
+            **{name: to_cuda(expression) for name, expression in epilogue.let.items()},
+        },
+        "result": to_cuda(epilogue.d),
+    }
+
+
+def _field_type(field: Field) -> str:
+    interleave = f", {field.interleave}" if field.interleave > 1 else ""
+    return {
+        "tensor_map": "TensorMap",
+        "matrix": f"Matrix<{field.element}{interleave}>",
+        "scalar": f"Scalar<{field.element}>",
+        "problem": "GemmCoord",
+        "tiling": "Tiling",
+    }[field.kind]
+
+
+def _class_name(header: str) -> str:
+    return header.rpartition("/")[2].title().replace("_", "")
+
+
+def _asm_operands(indices: Iterable[int], access: str, register: str, array: str) -> str:
+    return ", ".join(f'"{access}{_CONSTRAINTS[register]}"({array}[{i}])' for i in indices)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES_FOLDER),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        cxx=lambda value: str(value).lower(),
+        field_type=_field_type,
+        class_name=_class_name,
+        operands=_asm_operands,
+        cuda_name=cuda_name,
+    )
+    return environment

@@ -1,0 +1,1 @@
+"""The expression language: one tree, printed as CUDA, NumPy and MathML."""

@@ -1,0 +1,36 @@
+"""Trees as CUDA and as MathML."""
+
+from gemmary.epilogue.functions import ATOM
+from gemmary.epilogue.tree import Call, Expression, Name, Number
+
+_GREEK = {"alpha": "&alpha;", "beta": "&beta;"}
+
+
+def cuda_name(name: str) -> str:
+    """The suffix keeps a user's name apart from C++'s keywords and our own names."""
+    return f"{name}_value"
+
+
+def to_cuda(expression: Expression) -> str:
+    match expression:
+        case Number(value):
+            return f"Value({float(value)!r})"
+        case Name(name):
+            return cuda_name(name)
+        case Call(function, arguments):
+            return function.cuda.format(*map(to_cuda, arguments))
+
+
+def to_mathml(expression: Expression, must_bind: int = 0) -> str:
+    binds = ATOM
+    match expression:
+        case Number(value):
+            body = f"<mn>{value}</mn>"
+        case Name(name):
+            body = f"<mi>{_GREEK.get(name, name)}</mi>"
+        case Call(function, arguments):
+            binds = function.binds
+            body = function.mathml.format(*map(to_mathml, arguments, function.operands_bind))
+    if binds < must_bind:
+        body = f"<mo>(</mo>{body}<mo>)</mo>"
+    return f"<mrow>{body}</mrow>"

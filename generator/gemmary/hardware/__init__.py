@@ -1,0 +1,1 @@
+"""Tables of element types, architectures, layouts and instructions."""

@@ -1,0 +1,79 @@
+"""Element types."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Element:
+    name: str
+    bits: int
+    array_name: str
+    """What NumPy, ml-dtypes, CuPy and torch all call the type that stores it."""
+    highest: float
+    lowest: float
+    precision: int | None = None
+    """Significant bits of a float; None for an integer."""
+    tiniest: float = 0.0
+    converts_from: str = "sm_70"
+    """The oldest architecture that converts it to and from f32."""
+
+    @property
+    def is_float(self) -> bool:
+        return self.precision is not None
+
+    @property
+    def is_quantised(self) -> bool:
+        return not self.is_float or self.bits < 16
+
+    @property
+    def per_byte(self) -> int:
+        """How many are packed in a byte. Device code sees only the bytes."""
+        return max(1, 8 // self.bits)
+
+    @property
+    def size(self) -> int:
+        """Bytes in the unit that stores it."""
+        return max(1, self.bits // 8)
+
+    @property
+    def storage(self) -> str:
+        return "u8" if self.per_byte > 1 else self.name
+
+    @property
+    def dtype(self) -> Any:
+        import numpy
+
+        if not hasattr(numpy, self.array_name):
+            import ml_dtypes
+
+            return numpy.dtype(getattr(ml_dtypes, self.array_name))
+        return numpy.dtype(self.array_name)
+
+
+def _float(
+    name: str, bits: int, array_name: str, precision: int, highest: float, tiniest: float, arch: str
+) -> Element:
+    return Element(name, bits, array_name, highest, -highest, precision, tiniest, arch)
+
+
+ELEMENTS = {
+    element.name: element
+    for element in (
+        _float("f16", 16, "float16", 11, 65504.0, 2.0**-24, "sm_70"),
+        _float("bf16", 16, "bfloat16", 8, (2 - 2.0**-7) * 2.0**127, 2.0**-133, "sm_80"),
+        _float("f32", 32, "float32", 24, (2 - 2.0**-23) * 2.0**127, 2.0**-149, "sm_70"),
+        _float("f64", 64, "float64", 53, (2 - 2.0**-52) * 2.0**1023, 2.0**-1074, "sm_70"),
+        _float("e4m3", 8, "float8_e4m3fn", 4, 448.0, 2.0**-9, "sm_89"),
+        _float("e5m2", 8, "float8_e5m2", 3, 57344.0, 2.0**-16, "sm_89"),
+        Element("s8", 8, "int8", 127, -128),
+        Element("u8", 8, "uint8", 255, 0),
+        Element("s32", 32, "int32", 2**31 - 1, -(2**31)),
+        Element("s4", 4, "uint8", 7, -8),
+        Element("u4", 4, "uint8", 15, 0),
+        Element("b1", 1, "uint8", 1, 0),
+    )
+}
+
+# The elements that an array can hold by itself, by the name of its type.
+ARRAY_ELEMENTS = {e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1}

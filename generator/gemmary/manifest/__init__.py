@@ -1,0 +1,1 @@
+"""YAML to frozen models, with errors that point at a line."""

@@ -1,0 +1,1 @@
+"""Verifies kernels and times them beside cuBLAS."""

@@ -1,0 +1,90 @@
+"""One set of random operands for an operation, and the check of its result."""
+
+from typing import Any
+
+import numpy as np
+
+from gemmary.bundle.records import Kernel
+from gemmary.epilogue.tree import Epilogue
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.profiler.arrays import Arrays
+from gemmary.profiler.reference import expected, share_of_bound
+from gemmary.profiler.workload import Row
+from gemmary.runtime.selection import operand_elements
+
+_MOST_CHECKED_WHOLE = 2**28
+_SAMPLE_SPACING = 32
+_SAMPLED_BATCHES = 8
+
+
+class Case:
+    def __init__(
+        self, row: Row, kernel: Kernel, epilogue: Epilogue, arrays: Arrays, with_c: bool = False
+    ) -> None:
+        """`kernel` is any of the wanted variant. `with_c` also brings in alpha and beta."""
+        self._row, self._kernel, self._epilogue, self._arrays = row, kernel, epilogue, arrays
+        self._batch = (row.batch,) if row.batch > 1 else ()
+        elements = operand_elements(kernel)
+        # Sums near 1 stay inside f16, and where activations bend.
+        scale = 1.0 if ELEMENTS[kernel.element].is_quantised else max(1, row.k) ** -0.25
+        self.operands: dict[str, Any] = {
+            "a": self._matrix(row.m, row.k, kernel.element, row.layout_a or kernel.layout_a, scale),
+            "b": self._matrix(
+                row.k, row.n, kernel.element_b, row.layout_b or kernel.layout_b, scale
+            ),
+            "out": self._matrix(row.m, row.n, kernel.output, kernel.layout_d),
+        }
+        for name, shape in epilogue.inputs.items():
+            if shape == "scalar":
+                self.operands[name] = {"alpha": (1, 2), "beta": (0, -1)}.get(name, (3, 3))[with_c]
+            elif shape != "matrix":
+                length = row.m if shape == "per_row" else row.n
+                self.operands[name] = arrays.random((length,), elements[name])
+            elif name != "c" or with_c or "beta" not in epilogue.inputs:
+                self.operands[name] = self._matrix(row.m, row.n, elements[name], kernel.layout_d)
+        if "c" not in epilogue.inputs and "beta" in self.operands:
+            self.operands["beta"] = 3
+
+    def arguments(self) -> dict[str, Any]:
+        kernel = self._kernel
+        return {**self.operands, "math": kernel.math, "accumulator": kernel.accumulator}
+
+    def error(self) -> float:
+        """The worst error in `out`, as a share of its bound.
+
+        A large result is checked at one place in every 32 by 32 block, and along its last edges.
+        """
+        row = self._row
+        whole = row.m * row.n * (row.k + 64) * row.batch <= _MOST_CHECKED_WHOLE
+        rows, columns = (_sample(n, 1 if whole else _SAMPLE_SPACING) for n in (row.m, row.n))
+        batches = _sample(row.batch, 1 if whole else -(-row.batch // _SAMPLED_BATCHES))
+        values = {}
+        for name, array in self.operands.items():
+            shape = self._epilogue.inputs.get(name, "matrix")
+            if shape == "scalar":
+                values[name] = float(array)
+                continue
+            if shape == "matrix":
+                array = array[batches] if self._batch else array
+                array = array if name == "b" else array[..., rows, :]
+                array = array if name == "a" else array[..., columns]
+            else:
+                array = array[rows, None] if shape == "per_row" else array[columns]
+            values[name] = self._arrays.to_numpy(array)
+        return share_of_bound(values["out"], expected(self._kernel, self._epilogue, values))
+
+    def _matrix(
+        self, rows: int, columns: int, element: str, layout: str, scale: float = 1.0
+    ) -> Any:
+        if LAYOUTS[layout].along_rows:
+            return self._arrays.random((*self._batch, rows, columns), element, scale)
+        return self._arrays.random((*self._batch, columns, rows), element, scale).swapaxes(-1, -2)
+
+
+def _sample(extent: int, spacing: int) -> Any:
+    if spacing == 1:
+        return slice(None)
+    starts = np.arange(0, extent, spacing)
+    places = starts + np.random.default_rng(extent).integers(0, spacing, len(starts))
+    return sorted({*np.minimum(places, extent - 1).tolist(), extent - 1})

@@ -1,0 +1,50 @@
+"""Measurements as a CSV file, and as a ratio for each suite."""
+
+import csv
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TextIO
+
+from gemmary.profiler.session import Measurement
+from gemmary.profiler.workload import COLUMNS
+
+_RESULTS = (
+    "disposition",
+    "kernel",
+    "error",
+    "microseconds",
+    "tflops",
+    "peer_microseconds",
+    "ratio",
+)
+
+
+def write_csv(file: TextIO, measurements: Iterable[Measurement], card: str) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow([*COLUMNS, *_RESULTS, "refusal", "device"])
+    for each in measurements:
+        values = [getattr(each.row, name) for name in COLUMNS]
+        values += [getattr(each, name) for name in _RESULTS]
+        writer.writerow(map(_cell, [*values, each.refusal, card]))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    # A spreadsheet would run this as a formula.
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def suite_ratios(measurements: Iterable[Measurement]) -> dict[str, tuple[float, int, int]]:
+    """Each suite's geometric mean, how many rows are in that mean, and how many it has."""
+    suites = defaultdict(list)
+    for each in measurements:
+        suites[each.row.suite].append(each.ratio)
+    return {
+        suite: (statistics.geometric_mean(timed), len(timed), len(ratios))
+        for suite, ratios in suites.items()
+        if (timed := [ratio for ratio in ratios if ratio])
+    }

@@ -1,0 +1,49 @@
+"""Times contenders against one another, as replays of CUDA graphs."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from gemmary.profiler.arrays import import_torch
+
+T = TypeVar("T")
+
+REPLAYS = 7
+_REPLAY_MICROSECONDS = 4000
+_MOST_CALLS = 256
+
+
+def sets_to_outgrow_cache(set_bytes: int) -> int:
+    cache_bytes: int = import_torch().cuda.get_device_properties().L2_cache_size
+    return max(2, min(_MOST_CALLS, -(-2 * cache_bytes // set_bytes)))
+
+
+def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[T]) -> list[float]:
+    """Each one's median microseconds for a call, as it rotates over the input sets."""
+    torch = import_torch()
+    for contender in contenders:
+        contender(sets[0])
+    rough = _replay(torch, _capture(torch, contenders[0], sets[:2])) / 2
+    rounds = max(1, int(min(_MOST_CALLS, _REPLAY_MICROSECONDS / rough)) // len(sets))
+    graphs = [_capture(torch, contender, list(sets) * rounds) for contender in contenders]
+    # They take turns, so that a card that is heating up slows them all alike.
+    times = [[_replay(torch, graph) for graph in graphs] for _ in range(REPLAYS)]
+    return [statistics.median(each) / (rounds * len(sets)) for each in zip(*times, strict=True)]
+
+
+def _capture(torch: Any, contender: Callable[[T], object], sets: Sequence[T]) -> Any:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for each in sets:
+            contender(each)
+    graph.replay()
+    return graph
+
+
+def _replay(torch: Any, graph: Any) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    graph.replay()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1000

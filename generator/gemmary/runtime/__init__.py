@@ -1,0 +1,1 @@
+"""Checks a call, chooses a kernel and launches it."""

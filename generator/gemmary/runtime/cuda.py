@@ -1,0 +1,185 @@
+"""A GPU, through the driver API."""
+
+import ctypes
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+from cuda.bindings import driver
+
+from gemmary.bundle.contract import Program
+from gemmary.errors import DeviceError
+from gemmary.hardware.architectures import targets_for
+from gemmary.runtime.device import Card, KernelSource, Launch, TensorLayout
+from gemmary.runtime.views import HOST, View
+
+_TENSOR_TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "FLOAT64"}
+_SWIZZLES = {32: "32B", 64: "64B", 128: "128B"}
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        text = driver.cuGetErrorString(result[0])[1] or b"unknown error"
+        raise DeviceError(f"The CUDA driver reported {result[0].name}: {text.decode()}.")
+    return result[-1]
+
+
+@cache
+def _start_driver() -> None:
+    try:
+        (status,) = driver.cuInit(0)
+    except (RuntimeError, OSError):
+        raise DeviceError("No NVIDIA driver is installed, so there is no GPU to run on.") from None
+    if status:
+        raise DeviceError(f"The NVIDIA driver found no GPU that it can use ({status.name}).")
+
+
+def open_gpu(ordinal: int) -> "Gpu":
+    """Arrays on the host go to the thread's current GPU, or else the first."""
+    if ordinal == HOST:
+        _start_driver()
+        status, current = driver.cuCtxGetDevice()
+        ordinal = 0 if status else int(current)
+    return _gpu(ordinal)
+
+
+@cache
+def _gpu(ordinal: int) -> "Gpu":
+    _start_driver()
+    return Gpu(ordinal)
+
+
+class _Function:
+    def __init__(self, handle: Any, program: Program, starts_early: bool) -> None:
+        self.handle, self._contract, self._starts_early = handle, program.contract, starts_early
+        # Building a configuration takes longer than launching with it.
+        self.configuration = lru_cache(256)(self._configure)
+
+    def _configure(self, blocks: int, cluster_blocks: int, stream: int, early: bool = True) -> Any:
+        attributes, names = [], driver.CUlaunchAttributeID
+        if self._starts_early and early:
+            attributes.append(attribute := driver.CUlaunchAttribute())
+            attribute.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+        if cluster_blocks > 1:
+            attributes.append(attribute := driver.CUlaunchAttribute())
+            attribute.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+            dimensions = attribute.value.clusterDim
+            dimensions.x, dimensions.y, dimensions.z = cluster_blocks, 1, 1
+        config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = self._contract.threads, 1, 1
+        config.sharedMemBytes, config.hStream = self._contract.shared_bytes, driver.CUstream(stream)
+        config.attrs, config.numAttrs = attributes, len(attributes)
+        return config
+
+
+class Gpu:
+    reads_host_memory = False
+
+    def __init__(self, ordinal: int) -> None:
+        self._device = _checked(driver.cuDeviceGet(ordinal))
+        self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
+        self._functions = weakref.WeakKeyDictionary()
+        self._modules: dict[bytes, Any] = {}
+        self.encode_tensor_map = lru_cache(4096)(self._encode_tensor_map)
+        capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR")
+        capability += self._attribute("COMPUTE_CAPABILITY_MINOR")
+        self.card = Card(
+            name=_checked(driver.cuDeviceGetName(128, self._device)).split(b"\0")[0].decode(),
+            capability=capability,
+            multiprocessors=self._attribute("MULTIPROCESSOR_COUNT"),
+            shared_bytes=self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+            targets=tuple(targets_for(capability)),
+        )
+        self.cache_bytes = self._attribute("L2_CACHE_SIZE")
+        self._context: Any = None
+
+    def admit(self, multiply_adds: int) -> None:
+        pass
+
+    def load(self, source: KernelSource, program: Program) -> _Function:
+        functions = self._functions.setdefault(source, {})
+        if program.name not in functions:
+            image = source.cubin(program.name, self.card.targets)
+            with self._current():
+                # A captured graph may outlive its library, so modules are never unloaded.
+                if image not in self._modules:
+                    self._modules[image] = _checked(driver.cuModuleLoadData(image))
+                module = self._modules[image]
+                handle = _checked(driver.cuModuleGetFunction(module, program.name.encode()))
+                limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                _checked(driver.cuFuncSetAttribute(handle, limit, program.contract.shared_bytes))
+            functions[program.name] = _Function(handle, program, self.card.capability >= 90)
+        return functions[program.name]
+
+    def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
+        clusters = self.card.multiprocessors // cluster_blocks
+        if cluster_blocks > 2:
+            config = function.configuration(clusters * cluster_blocks, cluster_blocks, 0, False)
+            with self._current():
+                fitting = _checked(driver.cuOccupancyMaxActiveClusters(function.handle, config))
+            clusters = min(clusters, fitting)
+        return max(1, clusters) * cluster_blocks
+
+    @contextmanager
+    def scratch(self, size: int, stream: int) -> Iterator[int]:
+        with self._current():
+            address = _checked(driver.cuMemAllocAsync(max(1, size), stream))
+            try:
+                yield int(address)
+            finally:
+                _checked(driver.cuMemFreeAsync(address, stream))
+
+    def run(self, launches: Sequence[Launch], stream: int, memory: Mapping[str, View]) -> None:
+        with self._current():
+            for function, blocks, cluster_blocks, parameters in launches:
+                config = function.configuration(blocks, cluster_blocks, stream)
+                pointer = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(parameters)))
+                _checked(
+                    driver.cuLaunchKernelEx(config, function.handle, ctypes.addressof(pointer), 0)
+                )
+
+    def copy(self, to: int, source: int, size: int, stream: int) -> None:
+        if size:
+            with self._current():
+                _checked(driver.cuMemcpyAsync(to, source, size, stream))
+                _checked(driver.cuStreamSynchronize(stream))
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_checked(driver.cuDeviceGetAttribute(attribute, self._device)))
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """A new thread has no context, and the caller's may be another GPU's."""
+        if self._context is None:
+            self._context = _checked(driver.cuDevicePrimaryCtxRetain(self._device))
+        _checked(driver.cuCtxPushCurrent(self._context))
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def _encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes:
+        element = _TENSOR_TYPES[layout.element_size]
+        swizzle = _SWIZZLES[layout.box[0] * layout.element_size]
+        with self._current():
+            tensor_map = _checked(
+                driver.cuTensorMapEncodeTiled(
+                    getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
+                    len(layout.extents),
+                    address,
+                    list(map(driver.cuuint64_t, layout.extents)),
+                    list(map(driver.cuuint64_t, layout.byte_strides)),
+                    list(map(driver.cuuint32_t, layout.box)),
+                    [driver.cuuint32_t(1)] * len(layout.extents),
+                    driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+                    getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
+                    driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                    driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+                )
+            )
+        return ctypes.string_at(tensor_map.getPtr(), 128)

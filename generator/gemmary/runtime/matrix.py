@@ -1,0 +1,59 @@
+"""A batch of matrices at a known place in a named buffer."""
+
+import math
+from typing import NamedTuple
+
+from gemmary.hardware.elements import ELEMENTS
+
+WIDEST_ACCESS = 16
+
+
+class Matrix(NamedTuple):
+    buffer: str
+    element: str
+    rows: int
+    columns: int
+    row_stride: int
+    column_stride: int
+    batch_strides: tuple[int, ...]
+    misalignment: int = 0
+    """Its buffer's address modulo 16."""
+    offset: int = 0
+    """Bytes from its buffer's address."""
+
+    @property
+    def element_size(self) -> int:
+        return ELEMENTS[self.element].size
+
+    def transposed(self) -> "Matrix":
+        return self._replace(
+            rows=self.columns,
+            columns=self.rows,
+            row_stride=self.column_stride,
+            column_stride=self.row_stride,
+        )
+
+    def tidied(self) -> "Matrix":
+        """An axis of one element may have any stride, so give it one that suits every kernel."""
+        return self._replace(
+            row_stride=self.row_stride if self.rows > 1 else WIDEST_ACCESS,
+            column_stride=self.column_stride if self.columns > 1 else 1,
+        )
+
+    @property
+    def row_alignment(self) -> int:
+        """Every row is contiguous and starts on a multiple of this many bytes. Otherwise 0."""
+        tidy = self.tidied()
+        strides = (tidy.row_stride, *tidy.batch_strides)
+        if tidy.column_stride != 1 or min(strides) < 0:
+            return 0
+        start = self.misalignment + self.offset
+        return math.gcd(WIDEST_ACCESS, start, *(stride * self.element_size for stride in strides))
+
+    def in_batch(self, leading: tuple[int, ...]) -> "Matrix":
+        """Fixes the first few batch axes."""
+        skipped = sum(i * stride for i, stride in zip(leading, self.batch_strides, strict=False))
+        return self._replace(
+            offset=self.offset + skipped * self.element_size,
+            batch_strides=self.batch_strides[len(leading) :],
+        )

@@ -1,0 +1,112 @@
+"""A call that has been checked and can be run many times."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from gemmary.bundle.records import Kernel, Signature
+from gemmary.errors import OperandError, Status
+from gemmary.runtime.arguments import Arguments, read_arguments
+from gemmary.runtime.device import Device
+from gemmary.runtime.frameworks import Framework, framework_of, stream_handle
+from gemmary.runtime.recipe import Recipe
+from gemmary.runtime.steps import pack_scalar
+from gemmary.runtime.transfer import copies_on
+from gemmary.runtime.views import HOST, View
+
+
+class Plan:
+    """Made by `Operation.plan`. It keeps its arrays alive, and reads them afresh on each run."""
+
+    def __init__(
+        self,
+        signature: Signature,
+        device: Device,
+        recipe: Recipe,
+        arguments: Arguments,
+        stream: Any = None,
+    ) -> None:
+        self._signature, self._device, self._recipe = signature, device, recipe
+        self._stream = None if stream is None else stream_handle(stream)
+        self._adopt(arguments)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel that computes the product."""
+        return self._recipe.kernel
+
+    @property
+    def workspace_size(self) -> int:
+        """Bytes of scratch memory that each run needs."""
+        return self._recipe.workspace_size
+
+    def explain(self) -> str:
+        """What a run does, and why."""
+        launches = [f"  {step.program.name}: {step.blocks} blocks" for step in self._recipe.steps]
+        return "\n".join(
+            [
+                f"{self._signature.name} on {self._device.card.name}: {self._signature.formula}",
+                *self._recipe.notes,
+                f"Workspace: {self.workspace_size} bytes. Launches: {len(launches)}",
+                *dict.fromkeys(launches),
+            ]
+        )
+
+    def update(self, **changes: Any) -> None:
+        """Takes other scalars, or other arrays of the same elements, shapes and strides."""
+        before = self._arguments
+        after = read_arguments(self._signature, before.arrays | before.scalars | changes)
+        if after.options:
+            raise _needs_new_plan(f"{', '.join(after.options)} cannot be updated")
+        if type(self._framework) is not type(framework_of(after.arrays["a"])):
+            raise _needs_new_plan("a is another kind of array than was planned for")
+        if after.ordinal != before.ordinal:
+            raise _needs_new_plan("the arrays are on another device than was planned for")
+        planned = {"out": self._recipe.result} | {n: v.form for n, v in before.views.items()}
+        for name in (before.views.keys() | after.views.keys()) - {"workspace"}:
+            form = after.views[name].form if name in after.views else None
+            if form != planned.get(name):
+                raise _needs_new_plan(f"{name} is {form}, but {planned.get(name)} was planned for")
+        self._adopt(after)
+
+    def run(self, stream: Any = None) -> Any:
+        """Queues the work and returns D: `out` if one was given, and otherwise a new array."""
+        arrays, views = self._arguments.arrays, self._arguments.views
+        ordinal = self._arguments.ordinal
+        handle = self._stream if stream is None else stream_handle(stream)
+        if handle is None:
+            handle = self._framework.current_stream(ordinal)
+        if (out := arrays.get("out")) is None:
+            out = self._new_result(ordinal, handle)
+            arrays = {**arrays, "out": out}
+            views = {**views, "out": self._framework.view("out", out)}
+        if not self._recipe.steps:
+            return out
+        if ordinal == HOST and not self._device.reads_host_memory:
+            with copies_on(self._device, arrays, views, handle) as copies:
+                self._launch(copies, handle)
+        else:
+            self._launch(views, handle)
+        return out
+
+    __call__ = run
+
+    def _adopt(self, arguments: Arguments) -> None:
+        elements = self._recipe.elements
+        scalars = {n: pack_scalar(n, value, elements[n]) for n, value in arguments.scalars.items()}
+        self._arguments, self._scalars = arguments, scalars
+        self._framework = cast(Framework, framework_of(arguments.arrays["a"]))
+
+    def _new_result(self, ordinal: int, stream: int) -> Any:
+        element, shape, strides = self._recipe.result[:3]
+        if strides[-1] == 1:
+            return self._framework.empty(shape, element, ordinal, stream)
+        transposed = (*shape[:-2], shape[-1], shape[-2])
+        return self._framework.empty(transposed, element, ordinal, stream).swapaxes(-1, -2)
+
+    def _launch(self, views: Mapping[str, View], stream: int) -> None:
+        launches = [step.bind(self._device, views, self._scalars) for step in self._recipe.steps]
+        self._device.run(launches, stream, views)
+
+
+def _needs_new_plan(cause: str) -> OperandError:
+    return OperandError(Status.INVALID_PROBLEM, f"{cause}. Make a new plan.")

@@ -1,0 +1,58 @@
+"""Narrows an operation's kernels to those that compute what a call asks for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from gemmary.bundle.records import VARIANT_FIELDS, Kernel, product_of
+from gemmary.errors import OperandError, Status, suggest
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.runtime.views import Form
+
+_TYPE_FIELDS = ("element", "element_b", "accumulator", "output", "math")
+
+
+def operand_elements(kernel: Kernel) -> dict[str, str]:
+    """The element that the kernel takes for each of a call's arguments."""
+    fields = product_of(kernel).contract.fields
+    inputs = {each.operand: each.element for each in fields if each.name.endswith("_input")}
+    return {"a": kernel.element, "b": kernel.element_b, "out": kernel.output, **inputs}
+
+
+def select_kernels(
+    kernels: Sequence[Kernel], forms: Mapping[str, Form], options: Mapping[str, Any]
+) -> list[Kernel]:
+    """All the kernels that come back give the same result, but for rounding."""
+    operation = kernels[0].operation
+    if wanted := options.get("kernel"):
+        names = [kernel.name for kernel in kernels]
+        if wanted not in names:
+            message = f"{operation} has no kernel {wanted} here. {suggest(wanted, names)}."
+            raise OperandError(Status.NOT_SUPPORTED, message)
+        kernels, operation = [kernels[names.index(wanted)]], wanted
+
+    def keep(name: str, value: str, key: Callable[[Kernel], str], status: Status) -> list[Kernel]:
+        if kept := [kernel for kernel in kernels if key(kernel) == value]:
+            return kept
+        offered = " or ".join(dict.fromkeys(map(key, kernels)))
+        raise OperandError(status, f"{name} is {value}, but {operation} takes {offered} here.")
+
+    for name, form in forms.items():
+        key = _element_of(name)
+        kernels = keep(name, form.element, key, Status.INVALID_DATA_TYPE)
+    for field in VARIANT_FIELDS:
+        if field in options and not (field == "layout_d" and options[field] in ("row", "col")):
+            kernels = keep(field, options[field], _field_of(field), Status.NOT_SUPPORTED)
+    first = kernels[0]
+    return [k for k in kernels if all(getattr(k, f) == getattr(first, f) for f in _TYPE_FIELDS)]
+
+
+def result_is_column_major(kernels: Sequence[Kernel], options: Mapping[str, Any]) -> bool:
+    return not LAYOUTS[options.get("layout_d", kernels[0].layout_d)].along_rows
+
+
+def _element_of(name: str) -> Callable[[Kernel], str]:
+    return lambda kernel: operand_elements(kernel)[name]
+
+
+def _field_of(field: str) -> Callable[[Kernel], str]:
+    return lambda kernel: str(getattr(kernel, field))

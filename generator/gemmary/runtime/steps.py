@@ -1,0 +1,102 @@
+"""One launch: its parameters packed by the contract, with holes for addresses and scalars."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from gemmary.bundle.contract import Field, Program
+from gemmary.errors import OperandError, Status
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.runtime.device import Device, KernelSource, Launch, TensorLayout
+from gemmary.runtime.matrix import WIDEST_ACCESS, Matrix
+from gemmary.runtime.problem import Problem
+from gemmary.runtime.views import View
+
+_ADDRESS = struct.Struct("Q")
+_SCALAR_VALUE_OFFSET = 8
+
+
+class Step:
+    def __init__(
+        self,
+        program: Program,
+        problem: Problem,
+        blocks: int,
+        cluster_blocks: int = 1,
+        packed: Mapping[str, bytes] = {},
+    ) -> None:
+        """`packed` holds, by name, the fields that the problem does not give."""
+        self.program, self.blocks, self.cluster_blocks = program, blocks, cluster_blocks
+        self._function: Any = None
+        self._template = bytearray(program.contract.parameter_bytes)
+        self._addresses: list[tuple[int, str, int]] = []
+        self._tensor_maps: list[tuple[int, str, int, TensorLayout]] = []
+        self._scalars: list[Field] = []
+        for field in program.contract.fields:
+            data = packed.get(field.name) or self._fill(field, problem)
+            self._template[field.offset : field.offset + len(data)] = data
+
+    def _fill(self, field: Field, problem: Problem) -> bytes:
+        if field.kind == "problem":
+            return struct.pack("3i", *problem.size)
+        if field.kind == "scalar":
+            self._scalars.append(field)
+        elif matrix := problem.matrices.get(field.operand):
+            matrix = (matrix.transposed() if field.transposed else matrix).tidied()
+            if field.kind == "matrix":
+                self._addresses.append((field.offset, matrix.buffer, matrix.offset))
+                strides = (matrix.row_stride, matrix.column_stride, *matrix.batch_strides)
+                return struct.pack("8x4qi", *strides, matrix.row_alignment)
+            # Without these the kernel has nothing to load, or stores D by itself.
+            if matrix.columns and matrix.rows and matrix.row_alignment == WIDEST_ACCESS:
+                layout = _tensor_layout(matrix, problem.batch, field.box)
+                self._tensor_maps.append((field.offset, matrix.buffer, matrix.offset, layout))
+        return b""
+
+    def load(self, device: Device, source: KernelSource) -> None:
+        if self._function is None:
+            function = device.load(source, self.program)
+            if self.program.contract.grid == "persistent":
+                self.blocks = min(
+                    self.blocks, device.resident_blocks(function, self.cluster_blocks)
+                )
+            self._function = function
+
+    def bind(
+        self, device: Device, views: Mapping[str, View], scalars: Mapping[str, bytes]
+    ) -> Launch:
+        parameters = self._template.copy()
+        for at, buffer, offset in self._addresses:
+            _ADDRESS.pack_into(parameters, at, views[buffer].address + offset)
+        for at, buffer, offset, layout in self._tensor_maps:
+            encoded = device.encode_tensor_map(layout, views[buffer].address + offset)
+            parameters[at : at + len(encoded)] = encoded
+        for field in self._scalars:
+            if value := scalars.get(field.operand):
+                at = field.offset + _SCALAR_VALUE_OFFSET
+                parameters[at : at + len(value)] = value
+            else:
+                _ADDRESS.pack_into(parameters, field.offset, views[field.operand].address)
+        return Launch(self._function, self.blocks, self.cluster_blocks, parameters)
+
+
+def _tensor_layout(matrix: Matrix, batch: tuple[int, ...], box: tuple[int, int]) -> TensorLayout:
+    extents, strides = [matrix.columns, matrix.rows], [matrix.row_stride * matrix.element_size]
+    for extent, stride in zip(batch[::-1], matrix.batch_strides[::-1], strict=True):
+        extents.append(extent if stride else 1)
+        strides.append(stride * matrix.element_size or WIDEST_ACCESS)
+    return TensorLayout(matrix.element_size, tuple(extents), tuple(strides), (*box[::-1], 1, 1))
+
+
+def pack_scalar(name: str, value: float, element: str) -> bytes:
+    kind = ELEMENTS[element]
+    if kind.is_float:
+        fits = not kind.highest < abs(value) < float("inf")
+    else:
+        fits = kind.lowest <= value <= kind.highest and value % 1 == 0
+    if not fits:
+        message = f"{name} is {value}, but it is passed as {element}, which cannot hold that."
+        raise OperandError(Status.INVALID_DATA_TYPE, message)
+    if element == "f32":
+        return struct.pack("f", value)
+    return bytes(kind.dtype.type(value).tobytes())

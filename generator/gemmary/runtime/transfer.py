@@ -1,0 +1,43 @@
+"""Carries NumPy operands to a GPU, and the result back."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from gemmary.runtime.device import Device
+from gemmary.runtime.views import Form, View, dense_form
+
+
+def form_on_device(form: Form) -> Form:
+    """Copies are dense, and keep their original's orientation."""
+    return dense_form(form.element, form.shape, _is_column_major(form))
+
+
+def _is_column_major(form: Form) -> bool:
+    return len(form.shape) > 1 and abs(form.strides[-2]) < abs(form.strides[-1])
+
+
+@contextmanager
+def copies_on(
+    device: Device, arrays: Mapping[str, Any], views: Mapping[str, View], stream: int
+) -> Iterator[dict[str, View]]:
+    import numpy
+
+    def in_copy_order(name: str) -> Any:
+        array = arrays[name]
+        return array.swapaxes(-1, -2) if _is_column_major(views[name].form) else array
+
+    with ExitStack() as stack:
+        copies = {}
+        for name, array in arrays.items():
+            address = stack.enter_context(device.scratch(array.nbytes, stream))
+            copies[name] = View(address, form_on_device(views[name].form))
+            if name not in ("out", "workspace"):
+                dense = numpy.ascontiguousarray(in_copy_order(name))
+                device.copy(address, dense.ctypes.data, dense.nbytes, stream)
+        yield copies
+        out = in_copy_order("out")
+        dense = out if out.flags.c_contiguous else numpy.empty(out.shape, out.dtype)
+        device.copy(dense.ctypes.data, copies["out"].address, dense.nbytes, stream)
+        if dense is not out:
+            out[...] = dense

@@ -1,0 +1,90 @@
+"""Where an array's elements are, whoever owns them."""
+
+import math
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from gemmary.hardware.elements import ELEMENTS
+
+HOST = -1
+
+
+class Form(NamedTuple):
+    """All about an array that can affect how a product is computed."""
+
+    element: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements."""
+    misalignment: int = 0
+    """Its address modulo 16."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def overlaps_itself(self) -> bool:
+        axes = sorted((abs(s), n) for s, n in zip(self.strides, self.shape, strict=True) if n > 1)
+        reach = 0
+        for stride, extent in axes:
+            if stride <= reach:
+                return self.size > 0
+            reach += stride * (extent - 1)
+        return False
+
+
+class View(NamedTuple):
+    address: int
+    form: Form
+    ordinal: int = HOST
+    writable: bool = True
+
+    def bounds(self) -> tuple[int, int]:
+        """Its first byte, and the one after its last."""
+        element, shape, strides = self.form[:3]
+        size = ELEMENTS[element].size
+        low, high = self.address, self.address + size
+        for extent, stride in zip(shape, strides, strict=True):
+            if extent == 0:
+                return self.address, self.address
+            if stride < 0:
+                low += stride * (extent - 1) * size
+            else:
+                high += stride * (extent - 1) * size
+        return low, high
+
+    def overlaps(self, other: "View") -> bool:
+        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
+        if max(low, other_low) >= min(high, other_high):
+            return False
+        import numpy
+
+        # Two halves of one array interleave without touching. NumPy solves that exactly, from
+        # the addresses alone.
+        try:
+            arrays = numpy.asarray(self._interface()), numpy.asarray(other._interface())
+            return bool(numpy.shares_memory(*arrays, max_work=100_000))  # type: ignore[arg-type]
+        except numpy.exceptions.TooHardError:
+            return True
+
+    def _interface(self) -> object:
+        size = ELEMENTS[self.form.element].size
+        interface = {
+            "version": 3,
+            "typestr": f"|V{size}",
+            "data": (self.address, True),
+            "shape": self.form.shape,
+            "strides": tuple(stride * size for stride in self.form.strides),
+        }
+        return SimpleNamespace(__array_interface__=interface)
+
+
+def dense_form(element: str, shape: tuple[int, ...], column_major: bool = False) -> Form:
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if column_major:
+        strides[-2:] = 1, shape[-2]
+    return Form(element, shape, tuple(strides))
+
+
+def byte_view(address: int, size: int) -> View:
+    return View(address, Form("u8", (size,), (1,)))

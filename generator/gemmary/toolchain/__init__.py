@@ -1,0 +1,1 @@
+"""CUDA source to binaries, cached by content."""

@@ -1,0 +1,38 @@
+"""nvcc: the one in our dependencies, or else a toolkit's."""
+
+import shutil
+from functools import cached_property
+
+from gemmary.errors import BuildError
+from gemmary.toolchain.unit import MAIN, Unit, version_of
+
+
+class Nvcc:
+    @cached_property
+    def _path(self) -> str:
+        from cuda.pathfinder import find_nvidia_binary_utility
+
+        path = find_nvidia_binary_utility("nvcc") or shutil.which("nvcc")
+        if path is None:
+            raise BuildError(
+                "nvcc was not found. Reinstall gemmary, or put a CUDA toolkit on PATH."
+            )
+        return str(path)
+
+    def identity(self, target: str) -> object:
+        return version_of(self._path), _flags(target)
+
+    def compile(self, unit: Unit, target: str) -> tuple[bytes, str]:
+        host_compiler = shutil.which("g++")
+        if host_compiler is None:
+            raise BuildError("nvcc needs g++, which is not on PATH. Install it: `apt install g++`.")
+        command = [self._path, *_flags(target), "-ccbin", host_compiler, MAIN, "-o", "kernel.cubin"]
+        with unit.unpacked() as folder:
+            report = unit.run(command, folder)
+            return (folder / "kernel.cubin").read_bytes(), report
+
+
+def _flags(target: str) -> list[str]:
+    # -arch would add a pass for plain compute_90, which rejects wgmma.
+    code = f"-gencode=arch={target.replace('sm', 'compute')},code={target}"
+    return ["-cubin", "-std=c++17", "-I.", code, "-Xptxas=-v"]

@@ -1,0 +1,66 @@
+"""A source file with all that it includes: a compilation that depends on no folder."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gemmary.errors import BuildError
+
+MAIN = "kernel.cu"
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    files: Mapping[str, str]
+
+    @classmethod
+    def gather(cls, name: str, source: str, headers: Mapping[str, str]) -> "Unit":
+        files, unread = {MAIN: source}, [source]
+        while unread:
+            for included in _includes(unread.pop()):
+                if included not in files:
+                    files[included] = headers[included]
+                    unread.append(headers[included])
+        return cls(name, files)
+
+    @contextmanager
+    def unpacked(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
+            for name, text in self.files.items():
+                path = Path(folder, name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
+            yield Path(folder)
+
+    def run(self, command: Sequence[str], folder: Path) -> str:
+        """Runs a compiler and returns what it said."""
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        said = done.stdout + done.stderr
+        if done.returncode:
+            raise self.failure(Path(command[0]).name, said)
+        return said
+
+    def failure(self, tool: str, said: str) -> BuildError:
+        opening = "\n".join(said.strip().splitlines()[:20])
+        return BuildError(f"{tool} could not compile {self.name}:\n{opening}")
+
+
+@cache
+def _includes(text: str) -> list[str]:
+    return re.findall(r'^#include "(.+)"', text, re.MULTILINE)
+
+
+@cache
+def version_of(tool: str) -> str:
+    try:
+        return subprocess.run(
+            [tool, "--version"], capture_output=True, text=True, check=True
+        ).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise BuildError(f"{tool} does not run: {error}") from None
