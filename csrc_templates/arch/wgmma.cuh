@@ -2,15 +2,13 @@
 #pragma once
 
 #include "arch/memory.cuh"
+#include "layout/descriptor.cuh"
 
 namespace gemmary::arch {
 
-// An operand in shared memory, swizzled over Span bytes, in boxes BoxBytes apart.
 template <int Span, int BoxBytes>
 GEMMARY_DEVICE u64 describe_operand(Shared start) {
-  constexpr u64 kSwizzle = Span == 128 ? 1 : Span == 64 ? 2 : 3;
-  constexpr u64 kShape = kSwizzle << 62 | u64(8 * Span / 16) << 32 | u64(BoxBytes / 16) << 16;
-  return kShape | (address_of(start) & 0x3ffff) / 16;
+  return matrix_descriptor<Span, BoxBytes>(address_of(start));
 }
 
 GEMMARY_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

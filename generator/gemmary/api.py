@@ -22,6 +22,7 @@ def load(*locations: Location, device: str = "cuda") -> Library:
     """Opens one bundle (a `.zip`), or some manifests; with neither, the stock manifests.
 
     A bundle needs only the driver. A manifest's kernels compile at first use, and are cached.
+    `device` is `"cuda"`, or `"emulator"` with any settings: `"emulator:sm_80,seed=7"`.
     """
     open_device = device_opener(device)
     return Library(open_source(locations), open_device)
@@ -61,7 +62,13 @@ def device_opener(device: str) -> OpenDevice:
         from gemmary.runtime.cuda import open_gpu
 
         return open_gpu
-    raise DeviceError(f"There is no device {device!r}. Use 'cuda'.")
+    kind, _, settings = device.partition(":")
+    if kind == "emulator":
+        from gemmary.emulator.device import Emulator
+        from gemmary.emulator.settings import read_settings
+
+        return Emulator(read_settings(settings)).open
+    raise DeviceError(f"There is no device {device!r}. Use cuda, emulator or emulator:sm_80.")
 
 
 def default_target() -> str:

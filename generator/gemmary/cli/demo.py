@@ -27,13 +27,14 @@ def demo(
     say(_MANIFEST.read_text(encoding="utf-8"))
     build([_MANIFEST], out)
     docs([_MANIFEST], out / "site", bundle=out / "kernels.zip")
+    device = "cuda"
     try:
-        device_opener("cuda")(HOST)
+        device_opener(device)(HOST)
     except DeviceError as error:
-        say(f"{error} The product is not run.")
-        return
+        say(f"{error} The product will run on the emulator.")
+        device = "emulator"
 
-    operation = load(out / "kernels.zip")["linear_gelu"]
+    operation = load(out / "kernels.zip", device=device)["linear_gelu"]
     epilogue = open_catalog([_MANIFEST]).epilogues[operation.name]
     case = Case(Row(m=200, n=392, k=264), operation.kernels[0], epilogue, HostArrays())
     plan = operation.plan(**case.arguments())

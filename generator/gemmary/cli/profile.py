@@ -20,7 +20,7 @@ def profile(
     manifests: Manifests = None,
     output: Annotated[Path | None, typer.Option(help="Also write the results as CSV.")] = None,
     suite: Annotated[str | None, typer.Option(help="Only these, with commas between.")] = None,
-    device: Annotated[str, typer.Option(help="Where to run.")] = "cuda",
+    device: Annotated[str, typer.Option(help="cuda; or emulator, which only verifies.")] = "cuda",
 ) -> None:
     """Verify each problem of a workload, then time it beside cuBLAS."""
     from gemmary.profiler.report import suite_ratios, write_csv

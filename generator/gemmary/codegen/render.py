@@ -1,6 +1,6 @@
 """Writes a program's .cu file from its blueprint."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -9,11 +9,12 @@ import jinja2
 from gemmary.bundle.contract import Field
 from gemmary.bundle.records import Variant
 from gemmary.catalog.blueprints import Blueprint
-from gemmary.catalog.design import operands_of
+from gemmary.catalog.design import Operand, operands_of
 from gemmary.catalog.variants import arithmetic_element, is_transposed, sum_element
 from gemmary.codegen.headers import TEMPLATES_FOLDER
 from gemmary.epilogue.printers import cuda_name, to_cuda
 from gemmary.epilogue.tree import Epilogue, Name
+from gemmary.hardware.instructions import Instruction
 
 _INPUT_CLASSES = {
     "scalar": "ScalarInput",
@@ -34,12 +35,17 @@ def render(blueprint: Blueprint) -> str:
         .render(
             program=blueprint.program,
             design=design,
-            instruction=design.instruction,
+            instruction=render_instruction(design.instruction, {"a": a, "b": b}),
             parts={"scheduler": "scheduler/round_robin", **design.parts},
             operands={"a": a, "b": b},
             **_epilogue_context(variant, blueprint.epilogue),
         )
     )
+
+
+def render_instruction(instruction: Instruction, operands: Mapping[str, Operand]) -> str:
+    template = _environment().get_template(f"arch/{instruction.family}.cu.j2")
+    return template.render(instruction=instruction, operands=operands)
 
 
 def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:

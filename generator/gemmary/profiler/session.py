@@ -50,7 +50,7 @@ class Session:
     def __init__(self, source: OnDemand, device: str) -> None:
         open_device = device_opener(device)
         opened = open_device(HOST)
-        self.card = opened.card
+        self.card, self._admit = opened.card, opened.admit
         self.library = Library(source, open_device)
         self._epilogues = source.catalog.epilogues
         self._is_timed = not opened.reads_host_memory
@@ -58,6 +58,8 @@ class Session:
 
     def measure(self, row: Row) -> Measurement:
         try:
+            # Refuse before making operands that may be huge.
+            self._admit(row.m * row.n * row.k * row.batch)
             case = self.case(row)
             operation = self.library[row.operation]
             plan = operation.plan(**case.arguments())

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from gemmary.profiler.arrays import import_torch
@@ -21,8 +22,6 @@ def sets_to_outgrow_cache(set_bytes: int) -> int:
 def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[T]) -> list[float]:
     """Each one's median microseconds for a call, as it rotates over the input sets."""
     torch = import_torch()
-    for contender in contenders:
-        contender(sets[0])
     rough = _replay(torch, _capture(torch, contenders[0], sets[:2])) / 2
     rounds = max(1, int(min(_MOST_CALLS, _REPLAY_MICROSECONDS / rough)) // len(sets))
     graphs = [_capture(torch, contender, list(sets) * rounds) for contender in contenders]
@@ -31,11 +30,24 @@ def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[
     return [statistics.median(each) / (rounds * len(sets)) for each in zip(*times, strict=True)]
 
 
+@cache
+def _capture_stream() -> Any:
+    return import_torch().cuda.Stream()
+
+
 def _capture(torch: Any, contender: Callable[[T], object], sets: Sequence[T]) -> Any:
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for each in sets:
-            contender(each)
+    torch.cuda.synchronize()
+    # torch.cuda.graph would also collect garbage, which takes longer than the measurement.
+    with torch.cuda.stream(_capture_stream()):
+        contender(sets[0])
+        graph.capture_begin()
+        try:
+            for each in sets:
+                contender(each)
+        finally:
+            graph.capture_end()
+    torch.cuda.synchronize()
     graph.replay()
     return graph
 

@@ -52,7 +52,6 @@ class Operation:
     def plan(self, /, a: Any, b: Any, **keywords: Any) -> Plan:
         """Checks a call, chooses its kernels and loads them, but runs nothing."""
         plan, device, recipe = self._prepare({"a": a, "b": b, **keywords})
-        device.admit(recipe.multiply_adds)
         for step in recipe.steps:
             step.load(device, self._source)
         return plan
@@ -94,7 +93,9 @@ class Operation:
                 remedy = f"Build with --arch {card.targets[0]}"
             message = f"{self.name} has no kernel that {card.name} can run. {remedy}."
             raise OperandError(Status.ARCH_MISMATCH, message)
-        return compose(self._signature, kernels, dict(forms), dict(options), card)
+        recipe = compose(self._signature, kernels, dict(forms), dict(options), card)
+        device.admit(recipe.multiply_adds)
+        return recipe
 
     def _find_kernels(self, card: Card) -> tuple[Kernel, ...]:
         kernels = self._source.kernels(self.name, card.targets)

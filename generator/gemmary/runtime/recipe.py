@@ -27,6 +27,7 @@ class Recipe:
     notes: tuple[str, ...] = ()
     workspace_size: int = 0
     multiply_adds: int = 0
+    """With the padding of tiles, and a least depth that stands for the epilogue."""
 
 
 def compose(
@@ -50,7 +51,8 @@ def compose(
     candidates = candidates_for(kernels, problem, signature.symmetric)
     best = min(candidates, key=lambda candidate: estimate(candidate, card))
     notes = ["It computes the transposed problem."] if best.transposed else []
-    multiply_adds = problem.size.product() * problem.batch_count
+    padded = best.problem.size.ceil_div(best.kernel.tile) * best.kernel.tile
+    multiply_adds = padded.mn.product() * max(padded.k, 256) * problem.batch_count
     return Recipe(
         best.kernel, result, elements, tuple(_steps(best, card)), tuple(notes), 0, multiply_adds
     )

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "arch/memory.cuh"
+
+namespace gemmary::arch {
+
+template <bool Transposed>
+void load_matrices(u32 (&words)[4], Shared row) {
+  machine::load_matrices(words, row.offset, Transposed);
+}
+
+inline void store_matrices(Shared row, const u32 (&words)[4]) {
+  machine::store_matrices(row.offset, words);
+}
+
+}  // namespace gemmary::arch

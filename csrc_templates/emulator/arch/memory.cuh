@@ -1,0 +1,34 @@
+#pragma once
+
+#include "layout/shared.cuh"
+
+namespace gemmary::arch {
+
+template <class T>
+T copy_from(const void* bytes) {
+  T value;
+  __builtin_memcpy(&value, bytes, sizeof(T));
+  return value;
+}
+
+template <class T>
+T load_shared(Shared place) {
+  return copy_from<T>(machine::read_shared(place.offset, sizeof(T)));
+}
+
+template <class T>
+void store_shared(Shared place, T value) {
+  __builtin_memcpy(machine::write_shared(place.offset, sizeof(T)), &value, sizeof(T));
+}
+
+template <class T>
+T load_global(const void* address) {
+  return copy_from<T>(machine::read_global(address, sizeof(T)));
+}
+
+template <class T>
+void store_global(void* address, T value) {
+  __builtin_memcpy(machine::write_global(address, sizeof(T)), &value, sizeof(T));
+}
+
+}  // namespace gemmary::arch

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "layout/element.cuh"
+
+namespace gemmary::arch {
+
+template <class T>
+constexpr machine::Format kFormat = kSame<T, f16>    ? machine::Format::f16
+                                    : kSame<T, bf16> ? machine::Format::bf16
+                                    : kSame<T, f32>  ? machine::Format::f32
+                                    : kSame<T, f64>  ? machine::Format::f64
+                                    : kSame<T, e4m3> ? machine::Format::e4m3
+                                    : kSame<T, e5m2> ? machine::Format::e5m2
+                                    : kSame<T, s8>   ? machine::Format::s8
+                                    : kSame<T, u8>   ? machine::Format::u8
+                                                     : machine::Format::s32;
+
+template <class From>
+f32 widen(From value) {
+  return machine::decode_float(kFormat<From>, value.bits);
+}
+
+template <class To>
+To narrow(f32 value) {
+  return To{Unsigned<sizeof(To)>(machine::encode_float(kFormat<To>, value))};
+}
+
+template <class To>
+u32 narrow_pair(f32 low, f32 high) {
+  return narrow<To>(low).bits | u32(narrow<To>(high).bits) << 16;
+}
+
+inline s32 round_to_s32(f64 value) {
+  return value != value ? 0 : s32(__builtin_rint(greatest(-0x1p31, least(value, 0x1p31 - 1))));
+}
+
+inline f32 abs(f32 x) { return __builtin_fabsf(x); }
+inline f64 abs(f64 x) { return __builtin_fabs(x); }
+
+inline f32 flush_subnormal(f32 x) { return abs(x) < 0x1p-126f ? x * 0 : x; }
+
+inline f32 fast_exp2(f32 x) { return flush_subnormal(__builtin_exp2f(x)); }
+inline f64 fast_exp2(f64 x) { return __builtin_exp2(x); }
+inline f32 fast_reciprocal(f32 x) { return flush_subnormal(1 / flush_subnormal(x)); }
+inline f64 fast_reciprocal(f64 x) { return 1 / x; }
+
+}  // namespace gemmary::arch

@@ -1,0 +1,66 @@
+// What the twins of arch/ ask of the emulated machine. Each call acts for the running thread.
+#pragma once
+
+namespace gemmary::machine {
+
+using Offset = unsigned;
+constexpr int kOwnBlock = -1;
+
+int thread_index();
+int block_index();
+int block_count();
+
+void sync_threads(int barrier, int threads);
+void sync_block();
+void sync_cluster();
+
+// Waits for the whole warp. The last lane to arrive runs `act` on all 32 lanes' arguments.
+using WarpAction = void (*)(void* const* lanes);
+void meet_warp(const char* what, WarpAction act = nullptr, void* argument = nullptr);
+
+// These check the access, and return its bytes.
+const void* read_shared(Offset offset, int bytes, int rank = kOwnBlock);
+void* write_shared(Offset offset, int bytes);
+const void* read_global(const void* address, int bytes);
+void* write_global(void* address, int bytes);
+
+void load_matrices(unsigned* words, Offset row, bool transposed);
+void store_matrices(Offset row, const unsigned* words);
+
+void barrier_init(Offset barrier, int arrivals);
+void barrier_arrive(Offset barrier, int rank, int expected_bytes);
+void barrier_wait(Offset barrier, int parity);
+
+struct Box {
+  const void* map;
+  int corner[4];
+  Offset place;
+};
+void load_box(const Box& box, Offset barrier, unsigned ranks);  // no ranks: this block alone
+void store_box(const Box& box);
+void commit_box_stores();
+void await_box_stores(int pending);
+void fence_async_proxy();
+
+enum class Format { f16, bf16, f32, f64, e4m3, e5m2, s8, u8, s32 };
+
+float decode_float(Format format, unsigned bits);
+unsigned encode_float(Format format, float value);
+
+struct Wgmma {
+  Format accumulator, a, b;
+  int n;
+  bool k_major_a, k_major_b;
+  unsigned long long descriptor_a, descriptor_b;
+  bool accumulate;
+  void* registers;
+};
+void wgmma_fence();
+void wgmma_issue(Wgmma instruction);
+void wgmma_commit();
+void wgmma_wait(int pending);
+
+// Defined by GEMMARY_KERNEL.
+void run_kernel(const void* parameters);
+
+}  // namespace gemmary::machine

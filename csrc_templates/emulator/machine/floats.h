@@ -1,0 +1,63 @@
+// Floats narrower than f32, from and to their bits.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "emulator/machine.h"
+
+namespace gemmary::machine {
+
+struct NarrowFloat {
+  int bits, fraction_bits;
+  unsigned largest;  // the pattern of the greatest finite value
+  bool has_infinity, saturates;
+
+  int least_exponent() const { return 2 - (1 << (bits - 2 - fraction_bits)); }
+  unsigned sign_bit() const { return 1u << (bits - 1); }
+};
+
+inline const NarrowFloat& narrow_float(Format format) {
+  static constexpr NarrowFloat kF16{16, 10, 0x7bff, true, false}, kBf16{16, 7, 0x7f7f, true, false},
+      kE4m3{8, 3, 0x7e, false, true}, kE5m2{8, 2, 0x7b, true, true};
+  return format == Format::f16 ? kF16 : format == Format::bf16 ? kBf16 : format == Format::e4m3 ? kE4m3 : kE5m2;
+}
+
+inline std::vector<float> all_values(const NarrowFloat& type) {
+  std::vector<float> values(2 * type.sign_bit());
+  const unsigned one = 1u << type.fraction_bits;
+  for (unsigned bits = 0; bits < type.sign_bit(); ++bits) {
+    const int binade = std::max(0, int(bits / one) - 1);
+    float value = std::ldexp(float(bits - binade * one),
+                             type.least_exponent() + binade - type.fraction_bits);
+    if (bits > type.largest) value = type.has_infinity && bits == type.largest + 1 ? INFINITY : NAN;
+    values[bits] = value;
+    values[bits + type.sign_bit()] = -value;
+  }
+  return values;
+}
+
+inline const float* value_table(Format format) {
+  static std::vector<float> tables[16];
+  std::vector<float>& table = tables[int(format)];
+  if (table.empty()) table = all_values(narrow_float(format));
+  return table.data();
+}
+
+float decode_float(Format format, unsigned bits) { return value_table(format)[bits]; }
+
+unsigned encode_float(Format format, float value) {
+  const NarrowFloat& type = narrow_float(format);
+  if (std::isnan(value)) return type.sign_bit() - 1;
+  unsigned bits = type.largest + 1;
+  if (std::isfinite(value)) {
+    const int exponent = std::max(std::ilogb(value), type.least_exponent());
+    // A significand that rounds up carries into the exponent's bits by itself.
+    bits = std::rint(std::ldexp(double(std::abs(value)), type.fraction_bits - exponent));
+    bits += (exponent - type.least_exponent()) << type.fraction_bits;
+  }
+  return std::min(bits, type.largest + !type.saturates) | (std::signbit(value) ? type.sign_bit() : 0);
+}
+
+}  // namespace gemmary::machine

@@ -1,0 +1,57 @@
+// ldmatrix and stmatrix. Lane 4g+q holds units 2q and 2q+1 of row g of each matrix.
+#pragma once
+
+#include "emulator/machine/memory.h"
+
+namespace gemmary::machine {
+
+struct MatrixLane {
+  unsigned* words;
+  Offset row;
+};
+
+inline MatrixLane& matrix_lane(void* const* lanes, int index) {
+  return *static_cast<MatrixLane*>(lanes[index]);
+}
+
+template <bool Transposed>
+void distribute_matrices(void* const* lanes) {
+  for (int matrix = 0; matrix < 4; ++matrix) {
+    uint16_t units[8][8];
+    for (int row = 0; row < 8; ++row) {
+      const Offset offset = matrix_lane(lanes, 8 * matrix + row).row;
+      memcpy(units[row], shared_bytes(*running->block, offset, 16, 16), 16);
+    }
+    for (int lane = 0; lane < 32; ++lane) {
+      const int g = lane / 4, first = lane % 4 * 2;
+      const unsigned low = Transposed ? units[first][g] : units[g][first];
+      const unsigned high = Transposed ? units[first + 1][g] : units[g][first + 1];
+      matrix_lane(lanes, lane).words[matrix] = low | high << 16;
+    }
+  }
+}
+
+inline void collect_matrices(void* const* lanes) {
+  const Thread* threads = running - running->index % 32;
+  for (int row = 0; row < 32; ++row) {
+    const Offset offset = matrix_lane(lanes, row).row;
+    shared_bytes(*running->block, offset, 16, 16);
+    for (int q = 0; q < 4; ++q) {
+      const int lane = row % 8 * 4 + q;
+      memcpy(write_shared_as(threads[lane], offset + 4 * q, 4),
+             &matrix_lane(lanes, lane).words[row / 8], 4);
+    }
+  }
+}
+
+void load_matrices(unsigned* words, Offset row, bool transposed) {
+  MatrixLane mine{words, row};
+  meet_warp("ldmatrix", transposed ? distribute_matrices<true> : distribute_matrices<false>, &mine);
+}
+
+void store_matrices(Offset row, const unsigned* words) {
+  MatrixLane mine{const_cast<unsigned*>(words), row};
+  meet_warp("stmatrix", collect_matrices, &mine);
+}
+
+}  // namespace gemmary::machine

@@ -1,0 +1,105 @@
+// wgmma. It reads shared memory and writes its registers only when it is waited for. Each warp
+// does its own 16 rows, since the hardware does not hold a warpgroup's warps together either.
+#pragma once
+
+#include "emulator/machine/floats.h"
+#include "emulator/machine/memory.h"
+
+namespace gemmary::machine {
+
+constexpr int kWgmmaDepth = 16;
+using WgmmaOperand = float[kWgmmaDepth][256];
+
+// Decodes positions first to first + count along M or N, as values[k][position - first].
+inline void decode_operand(WgmmaOperand& values, uint64_t descriptor, Format format, bool k_major,
+                           int first, int count) {
+  const Offset start = (descriptor & 0x3fff) * 16;
+  const unsigned leading = (descriptor >> 16 & 0x3fff) * 16;
+  const unsigned stride = (descriptor >> 32 & 0x3fff) * 16;
+  if (descriptor >> 62 == 0) fault("the emulator has no twin of an unswizzled wgmma operand");
+  const unsigned span = 256 >> (descriptor >> 62);
+  const float* table = value_table(format);
+
+  // Rows are contiguous: positions in a K-major operand, and otherwise values of k.
+  for (int row = 0; row < (k_major ? count : kWgmmaDepth); ++row) {
+    for (int column = 0; column < (k_major ? kWgmmaDepth : count); column += 8) {
+      const unsigned line = row + (k_major ? first : 0);
+      const unsigned byte = 2 * (column + (k_major ? 0 : first));
+      const Offset offset =
+          start + line / 8 * stride + line % 8 * span + byte / span * leading + byte % span;
+      uint16_t units[8];
+      memcpy(units, read_chunk_async(*running->block, swizzled(offset, span)), 16);
+      for (int i = 0; i < 8; ++i) {
+        (k_major ? values[column + i][row] : values[row][column + i]) = table[units[i]];
+      }
+    }
+  }
+}
+
+// Adds to the i-th sum in a lane's registers.
+inline void add_to_sum(Format format, void* registers, int i, float term, bool accumulate = true) {
+  if (format == Format::f32) {
+    float& sum = static_cast<float*>(registers)[i];
+    sum = accumulate ? sum + term : term;
+  } else {
+    uint16_t bits;
+    memcpy(&bits, static_cast<char*>(registers) + 2 * i, 2);
+    bits = encode_float(format, accumulate ? decode_float(format, bits) + term : term);
+    memcpy(static_cast<char*>(registers) + 2 * i, &bits, 2);
+  }
+}
+
+inline void execute_wgmma(const WarpWgmma& pending) {
+  const Wgmma& op = pending.instruction;
+  static WgmmaOperand a, b;
+  decode_operand(a, op.descriptor_a, op.a, op.k_major_a, running->index / 32 % 4 * 16, 16);
+  decode_operand(b, op.descriptor_b, op.b, op.k_major_b, 0, op.n);
+  for (int row = 0; row < 16; ++row) {
+    for (int block = 0; block < op.n / 8; ++block) {
+      float terms[8] = {};
+      for (int k = 0; k < kWgmmaDepth; ++k) {
+        for (int i = 0; i < 8; ++i) terms[i] += a[k][row] * b[k][8 * block + i];
+      }
+      for (int i = 0; i < 8; ++i) {
+        add_to_sum(op.accumulator, pending.registers[row % 8 * 4 + i / 2],
+                   4 * block + row / 8 * 2 + i % 2, terms[i], op.accumulate);
+      }
+    }
+  }
+}
+
+void wgmma_fence() {
+  meet_warp("wgmma_fence", [](void* const*) { running_warp().fenced = true; });
+}
+
+void wgmma_issue(Wgmma instruction) {
+  const auto enqueue = [](void* const* lanes) {
+    if (!running_warp().fenced) fault("a wgmma was issued with no wgmma_fence before it");
+    WarpWgmma pending{*static_cast<Wgmma*>(lanes[0]), {}};
+    for (int i = 0; i < 32; ++i) {
+      const Wgmma& lane = *static_cast<Wgmma*>(lanes[i]);
+      if (lane.descriptor_a != pending.instruction.descriptor_a ||
+          lane.descriptor_b != pending.instruction.descriptor_b) {
+        fault("the lanes of its warp gave one wgmma different descriptors");
+      }
+      pending.registers[i] = lane.registers;
+    }
+    running_warp().wgmmas.add(pending);
+  };
+  meet_warp("wgmma", enqueue, &instruction);
+}
+
+void wgmma_commit() {
+  meet_warp("wgmma_commit", [](void* const*) { running_warp().wgmmas.commit(); });
+}
+
+void wgmma_wait(int pending) {
+  const auto finish = [](void* const* lanes) {
+    Warp& warp = running_warp();
+    warp.wgmmas.finish_all_but(*static_cast<int*>(lanes[0]), execute_wgmma);
+    warp.fenced &= warp.wgmmas.unfinished();
+  };
+  meet_warp("wgmma_wait", finish, &pending);
+}
+
+}  // namespace gemmary::machine

@@ -1,0 +1,1 @@
+"""The other device: it runs the generated source on the CPU."""

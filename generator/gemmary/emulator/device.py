@@ -1,0 +1,119 @@
+"""The emulator, as a device for the runtime."""
+
+import ctypes
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from gemmary.bundle.contract import Program
+from gemmary.emulator.settings import Settings
+from gemmary.emulator.tensor_maps import encode_tensor_map
+from gemmary.errors import DeviceError, OperandError, Status
+from gemmary.hardware.architectures import ARCHITECTURES, targets_for
+from gemmary.runtime.device import Card, KernelSource, Launch
+from gemmary.runtime.views import HOST, View
+from gemmary.toolchain.host import compile_for_host
+
+_WRITTEN = ("out", "workspace")
+_POISON = 0xFF
+# A compiled kernel keeps the machine's state in globals, and is loaded once for all devices.
+_ONE_LAUNCH_AT_A_TIME = threading.Lock()
+_ENTRY_POINTS: dict[bytes, Any] = {}
+
+
+class _Function(NamedTuple):
+    program: Program
+    entry_point: Any
+
+
+class Emulator:
+    reads_host_memory = True
+    encode_tensor_map = staticmethod(encode_tensor_map)
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
+        self._functions = weakref.WeakKeyDictionary()
+        arch = ARCHITECTURES[settings.arch]
+        self.card = Card(
+            name=f"the {arch.name} emulator",
+            capability=arch.capability,
+            multiprocessors=settings.multiprocessors or arch.multiprocessors,
+            shared_bytes=arch.shared_bytes,
+            targets=tuple(targets_for(arch.capability)),
+        )
+
+    def open(self, ordinal: int) -> "Emulator":
+        if ordinal != HOST:
+            message = f"The arrays are on GPU {ordinal}, but the emulator takes arrays on the host."
+            raise OperandError(Status.NOT_SUPPORTED, message)
+        return self
+
+    def admit(self, multiply_adds: int) -> None:
+        settings = self._settings
+        if multiply_adds > settings.limit:
+            raise OperandError(
+                Status.NOT_SUPPORTED,
+                f"This call is {multiply_adds:.1e} multiply-adds, and the emulator's limit is "
+                f"{settings.limit:.1e}, a few minutes' work at most. To raise it, use "
+                f'device="emulator:{settings.arch},limit={2 * multiply_adds:.0e}".',
+            )
+
+    def load(self, source: KernelSource, program: Program) -> _Function:
+        functions = self._functions.setdefault(source, {})
+        if program.name not in functions:
+            binary = compile_for_host(program.name, source.source(program.name), source.headers)
+            functions[program.name] = _Function(program, _entry_point(binary))
+        return functions[program.name]
+
+    def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
+        return max(1, self.card.multiprocessors // cluster_blocks) * cluster_blocks
+
+    @contextmanager
+    def scratch(self, size: int, stream: int) -> Iterator[int]:
+        memory = ctypes.create_string_buffer(size + 256)
+        ctypes.memset(memory, _POISON, len(memory))
+        yield -(-ctypes.addressof(memory) // 256) * 256
+
+    def run(self, launches: Sequence[Launch], stream: int, memory: Mapping[str, View]) -> None:
+        settings = self._settings
+        regions = _words(
+            *(n for name, v in memory.items() for n in (*v.bounds(), name in _WRITTEN))
+        )
+        for (program, entry_point), blocks, cluster_blocks, parameters in launches:
+            # The fields of Request, in csrc_templates/emulator/machine/state.h.
+            request = _words(
+                ctypes.addressof(ctypes.c_char.from_buffer(parameters)),
+                ctypes.addressof(regions),
+                *(len(parameters), len(memory)),
+                *(blocks, cluster_blocks, program.contract.threads, program.contract.shared_bytes),
+                *(settings.seed, min(settings.timeout, 2**31), settings.check_banks),
+            )
+            with _ONE_LAUNCH_AT_A_TIME:
+                fault = entry_point(request)
+            if fault is not None:
+                raise DeviceError(f"{program.name}, {fault.decode()}.")
+
+    def copy(self, to: int, source: int, size: int, stream: int) -> None:
+        ctypes.memmove(to, source, size)
+
+
+def _words(*values: int) -> Any:
+    return (ctypes.c_uint64 * len(values))(*values)
+
+
+def _entry_point(binary: bytes) -> Any:
+    if binary not in _ENTRY_POINTS:
+        with tempfile.NamedTemporaryFile(prefix="gemmary-", suffix=".so") as file:
+            file.write(binary)
+            file.flush()
+            try:
+                entry_point = ctypes.CDLL(file.name).gemmary_launch
+            except OSError as error:
+                raise DeviceError(f"The emulator cannot load its kernel: {error}") from None
+        entry_point.restype = ctypes.c_char_p
+        _ENTRY_POINTS[binary] = entry_point
+    return _ENTRY_POINTS[binary]

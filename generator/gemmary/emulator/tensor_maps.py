@@ -1,0 +1,25 @@
+"""Tensor maps for csrc_templates/emulator/machine/tma.h, held to the driver's rules."""
+
+import struct
+
+from gemmary.errors import DeviceError
+from gemmary.runtime.device import TensorLayout
+
+
+def encode_tensor_map(layout: TensorLayout, address: int) -> bytes:
+    size, extents, strides, box = layout
+    rules = {
+        "its address must be a multiple of 16": address % 16 == 0,
+        "each extent must be from 1 to 2^32": all(1 <= n <= 2**32 for n in extents),
+        "each stride must be a multiple of 16 bytes, below 2^40": all(
+            stride % 16 == 0 and 0 <= stride < 2**40 for stride in strides
+        ),
+        "each side of its box must be from 1 to 256": all(1 <= side <= 256 for side in box),
+        "a row of its box must be a swizzle span: 32, 64 or 128 bytes": (
+            box[0] * size in (32, 64, 128)
+        ),
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise DeviceError(f"The driver would refuse this tensor map: {rule}. It is {layout}.")
+    return struct.pack("11Q40x", address, size, *extents, *strides, *box[:2])

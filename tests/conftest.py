@@ -1,0 +1,38 @@
+import pytest
+
+from gemmary.cli.main import main
+from support import gpu_absence
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and (reason := gpu_absence()):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(params=["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """A test that takes this is written once and runs on both."""
+    return request.param
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="ops.yaml"):
+        path = tmp_path / name
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line; returns its exit status and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run

@@ -1,0 +1,185 @@
+// Each probe uses some of arch/ and reports what it saw. It runs as two blocks of 128 threads, in
+// one cluster. `in` is 64 by 64 words; `out` has a row of 64 for each thread.
+#pragma once
+
+#include "arch/matrix_copy.cuh"
+#include "arch/mbarrier.cuh"
+#include "arch/numeric.cuh"
+#include "arch/thread.cuh"
+#include "arch/tma.cuh"
+#include "arch/wgmma.cuh"
+
+using namespace gemmary;
+
+struct Params {
+  TensorMap in_map, out_map;
+  Matrix<u32> in, out;
+};
+
+struct Probe {
+  const Params& params;
+  int thread = arch::thread_index(), block = arch::block_index();
+  Shared tile{0}, barrier{16384};
+  int reported = 0;
+
+  GEMMARY_DEVICE u32* input_at(int index) const { return params.in.data + index % 4096; }
+  GEMMARY_DEVICE u32 input(int index) const { return arch::load_global<u32>(input_at(index)); }
+
+  template <class T>
+  GEMMARY_DEVICE void report(T value) {
+    const u32 bits = bit_cast<Unsigned<sizeof(T)>>(value);
+    arch::store_global(params.out.address({}, {128 * block + thread, reported++}), bits);
+  }
+
+  GEMMARY_DEVICE void fill_tile() {
+    for (int i = thread; i < 4096; i += 128) arch::store_shared(tile + 4 * i, input(i + block));
+    arch::fence_async_proxy();
+    arch::sync_block();
+  }
+
+  GEMMARY_DEVICE void report_tile(int words) {
+    for (int i = thread; i < words; i += 128) report(arch::load_shared<u32>(tile + 4 * i));
+  }
+
+  GEMMARY_DEVICE void prepare_barrier(int arrivals) {
+    if (thread == 0) arch::barrier_init(barrier, arrivals);
+    arch::fence_barrier_init();
+    arch::sync_cluster();
+  }
+
+  GEMMARY_DEVICE void identity() {
+    arch::await_previous_kernel();
+    u32 count = arch::block_count();
+    arch::pin(count);
+    report(thread);
+    report(block);
+    report(count);
+  }
+
+  GEMMARY_DEVICE void shuffles() {
+    report(arch::shuffle(input(thread), input(thread + 128) % 32));
+    int elected = arch::elect_lane(), total = 0;
+    for (int lane = 0; lane < 32; ++lane) total += arch::shuffle(elected, lane);
+    report(total);
+  }
+
+  GEMMARY_DEVICE void thread_barriers() {
+    arch::store_shared(tile + 4 * thread, input(thread));
+    arch::sync_warp();
+    report(arch::load_shared<u32>(tile + 4 * (thread ^ 31)));
+    arch::sync_threads(1 + thread / 64, 64);
+    report(arch::load_shared<u32>(tile + 4 * (thread ^ 63)));
+    arch::sync_block();
+    report(arch::load_shared<u32>(tile + 4 * (thread ^ 127)));
+  }
+
+  GEMMARY_DEVICE void register_moves() {
+    const u32 kept = input(thread);
+    arch::release_registers<24>();
+    arch::claim_registers<24>();
+    report(kept);
+  }
+
+  GEMMARY_DEVICE void conversions() {
+    for (int i = thread + 128 * block; i < 1024; i += 256) {
+      const f32 x = bit_cast<f32>(input(i));
+      const u32 bits = input(i + 1024);
+      report(arch::narrow<f16>(x));
+      report(arch::narrow<bf16>(x));
+      report(arch::narrow<e4m3>(x));
+      report(arch::narrow<e5m2>(x));
+      report(arch::narrow_pair<f16>(x, 1.5f));
+      report(arch::narrow_pair<bf16>(-1.5f, x));
+      report(arch::round_to_s32(x));
+      report(arch::round_to_s32(f64(x)));
+      // Through narrow, since NaN has many spellings.
+      report(arch::narrow<bf16>(arch::abs(x)));
+      report(arch::narrow<f16>(arch::widen(f16{u16(bits)})));
+      report(arch::narrow<bf16>(arch::widen(bf16{u16(bits)})));
+      report(arch::narrow<f16>(arch::widen(e4m3{u8(i)})));
+      report(arch::narrow<f16>(arch::widen(e5m2{u8(i)})));
+    }
+  }
+
+  GEMMARY_DEVICE void approximations() {
+    for (int i = thread + 128 * block; i < 1024; i += 256) {
+      const f32 x = bit_cast<f32>(input(i));
+      report(arch::fast_exp2(x));
+      report(arch::fast_reciprocal(x));
+      report(f32(arch::fast_exp2(f64(x))));
+      report(f32(arch::fast_reciprocal(f64(x))));
+    }
+  }
+
+  GEMMARY_DEVICE void matrix_copies() {
+    fill_tile();
+    u32 plain[4], transposed[4];
+    arch::load_matrices<false>(plain, tile + 48 * thread);
+    arch::load_matrices<true>(transposed, tile + 48 * thread);
+    for (int i = 0; i < 4; ++i) report(plain[i]), report(transposed[i]);
+    arch::sync_block();
+    arch::store_matrices(tile + 16 * (thread ^ 5), transposed);
+    arch::sync_block();
+    report_tile(512);
+  }
+
+  GEMMARY_DEVICE void barrier_phases() {
+    prepare_barrier(256);
+    arch::barrier_wait(barrier, 1);
+    for (int phase = 0; phase < 3; ++phase) {
+      arch::store_shared(tile + 4 * (128 * phase + thread), input(thread + phase));
+      arch::barrier_arrive(barrier);
+      arch::barrier_arrive_at(barrier, block ^ 1);
+      arch::barrier_wait(barrier, phase % 2);
+      report(arch::load_shared<u32>(tile + 4 * (128 * phase + 127 - thread)));
+      arch::sync_cluster();
+    }
+  }
+
+  // The box has 16 rows, and hangs over the matrix's corner.
+  GEMMARY_DEVICE void box_load(int columns) {
+    prepare_barrier(1);
+    if (thread == 0) {
+      arch::prefetch_map(params.in_map);
+      arch::barrier_arrive_expecting(barrier, 64 * columns);
+      arch::load_box(tile, params.in_map, {}, {53 * block, 60 * block}, barrier);
+    }
+    arch::barrier_wait(barrier, 0);
+    report_tile(16 * columns);
+  }
+
+  GEMMARY_DEVICE void box_multicast(int columns) {
+    prepare_barrier(1);
+    if (thread == 0) {
+      arch::barrier_arrive_expecting(barrier, 128 * columns);
+      arch::multicast_box(tile + 64 * columns * block, params.in_map, {}, {7 * block, 4}, barrier, 3);
+    }
+    arch::barrier_wait(barrier, 0);
+    report_tile(32 * columns);
+    arch::sync_cluster();
+  }
+
+  GEMMARY_DEVICE void box_store(int) {
+    fill_tile();
+    if (thread == 0) {
+      arch::store_box(params.out_map, {}, {250 * block, 60 * block}, tile);
+      arch::commit_box_stores();
+      arch::await_box_stores<0>();
+    }
+  }
+
+  template <class Instruction, int Span>
+  GEMMARY_DEVICE void wgmma() {
+    fill_tile();
+    typename Instruction::Register sums[Instruction::kRegisters] = {};
+    const u64 a = arch::describe_operand<Span, 16 * Span>(tile);
+    const u64 b = arch::describe_operand<Span, 16 * Span>(tile + 8192);
+    arch::wgmma_fence();
+    Instruction::issue(sums, b, b, true);
+    Instruction::issue(sums, a, b, false);
+    Instruction::issue(sums, b, a, true);
+    arch::wgmma_commit();
+    arch::wgmma_wait<0>();
+    for (auto& sum : sums) arch::pin(sum), report(sum);
+  }
+};

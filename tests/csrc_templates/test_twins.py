@@ -1,0 +1,153 @@
+"""Each primitive of arch/ against its twin, on the same input."""
+
+import re
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from gemmary.api import device_opener
+from gemmary.building import OnDemand
+from gemmary.bundle.contract import Field, LaunchContract, Program
+from gemmary.catalog.contracts import lay_out
+from gemmary.codegen.headers import read_headers
+from gemmary.codegen.render import render_instruction
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.instructions import wgmma
+from gemmary.runtime.frameworks import view_of
+from gemmary.runtime.matrix import Matrix
+from gemmary.runtime.problem import Problem
+from gemmary.runtime.steps import Step
+from gemmary.runtime.views import HOST
+from gemmary.toolchain.nvcc import Nvcc
+from support import fetch, place
+
+PROBES_TEXT = Path(__file__).with_name("probes.cuh").read_text()
+UNWRITTEN = 0x5EED5EED
+
+
+class Probe(NamedTuple):
+    call: str
+    data: str = "words"
+    box_columns: int = 32
+    definitions: str = ""
+
+
+class ProbeSource(OnDemand):
+    def __init__(self, probe):
+        self.probe, self.compiler = probe, Nvcc()
+
+    def source(self, program):
+        kernel = f"GEMMARY_KERNEL(probe, 128, 1) {{ Probe{{params}}.{self.probe.call}; }}\n"
+        return PROBES_TEXT.replace("#pragma once", "") + self.probe.definitions + kernel
+
+
+def probes():
+    for name in ("identity", "shuffles", "thread_barriers", "register_moves"):
+        yield name, Probe(f"{name}()")
+    for name in ("matrix_copies", "barrier_phases"):
+        yield name, Probe(f"{name}()")
+    for name in ("conversions", "approximations"):
+        yield name, Probe(f"{name}()", "floats")
+    for span in (32, 64, 128):
+        for name in ("box_load", "box_multicast", "box_store"):
+            yield f"{name}-{span}", Probe(f"{name}({span // 4})", box_columns=span // 4)
+        for element, accumulator, k_major in [("f16", "f16", True), ("bf16", "f32", False)]:
+            majors = {name: SimpleNamespace(k_major=k_major) for name in "ab"}
+            wrapper = render_instruction(wgmma(element, element, accumulator, 64), majors)
+            call = f"wgmma<Instruction, {span}>()"
+            yield f"wgmma-{element}-{span}", Probe(call, element, definitions=wrapper)
+
+
+PROBES = dict(probes())
+
+
+def input_words(kind):
+    random = np.random.default_rng(0)
+    words = random.integers(0, 2**32, 4096, np.uint32)
+    if kind == "floats":
+        floats = words.view(np.float32)
+        floats[:700] = random.normal(size=700) * 2.0 ** random.integers(-28, 34, 700)
+        # Ties, and the edges of each format's range.
+        floats[700:900] = np.arange(200) * 0.5 + 2000 * (np.arange(200) % 2)
+        floats[900:912] = [
+            0,
+            -0.0,
+            np.inf,
+            -np.inf,
+            np.nan,
+            65519,
+            65520,
+            464,
+            465,
+            61440,
+            2**-25,
+            2**31,
+        ]
+    elif kind != "words":
+        element = ELEMENTS[kind]
+        words = random.integers(-2, 3, 16384 // element.size).astype(element.dtype).view(np.uint32)
+    return words.reshape(64, 64).copy()
+
+
+def run(probe, device_name):
+    fields = [
+        Field(name + suffix, kind, operand=name, element="s32", box=(16, probe.box_columns))
+        for kind, suffix in (("tensor_map", "_map"), ("matrix", ""))
+        for name in ("in", "out")
+    ]
+    contract = LaunchContract("probe", *lay_out(fields), 128, 16400, "per_job", 2)
+    arrays = {"in": input_words(probe.data), "out": np.full((256, 64), UNWRITTEN, np.uint32)}
+    arrays = {name: place(array.view(np.int32), device_name) for name, array in arrays.items()}
+    matrices = {name: Matrix(name, "s32", *a.shape, 64, 1, (0, 0)) for name, a in arrays.items()}
+    views = {name: view_of(name, array) for name, array in arrays.items()}
+
+    device = device_opener(device_name)(HOST)
+    step = Step(Program("probe", contract), Problem(None, (1, 1), matrices), 2, 2)
+    step.load(device, ProbeSource(probe))
+    device.run([step.bind(device, views, {})], 0, views)
+    return fetch(arrays["out"]).view(np.uint32)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", PROBES)
+def test_the_gpu_agrees_with_the_twin(name):
+    real, twin = run(PROBES[name], "cuda"), run(PROBES[name], "emulator")
+    if name == "approximations":
+        np.testing.assert_allclose(real.view(np.float32), twin.view(np.float32), rtol=3 * 2.0**-23)
+    else:
+        np.testing.assert_array_equal(real, twin)
+
+
+@pytest.mark.parametrize("name", {name.partition("-")[0]: name for name in PROBES}.values())
+def test_the_twin_does_not_depend_on_thread_order(name):
+    in_order = run(PROBES[name], "emulator")
+    assert (in_order != UNWRITTEN).any()
+    np.testing.assert_array_equal(run(PROBES[name], "emulator:seed=5"), in_order)
+
+
+def test_the_twin_rounds_as_numpy_does():
+    reported = run(PROBES["conversions"], "emulator")[:, :52].reshape(256, 4, 13)
+    floats = input_words("floats").view(np.float32).ravel()[:1024].reshape(4, 256).T
+    for column, name in enumerate(["f16", "bf16", "e4m3", "e5m2"]):
+        kind = ELEMENTS[name]
+        with np.errstate(all="ignore"):
+            held = np.clip(floats, kind.lowest, kind.highest) if kind.bits == 8 else floats
+            expected = held.astype(kind.dtype).astype(np.float32)
+        actual = reported[..., column].astype(f"u{kind.size}").view(kind.dtype)
+        np.testing.assert_array_equal(actual.astype(np.float32), expected)
+
+
+def test_every_primitive_has_a_probe():
+    real = "".join(text for path, text in read_headers().items() if path.startswith("arch/"))
+    primitives = set(re.findall(r"^GEMMARY_DEVICE [\w<>:]+ (\w+)\(", real, re.MULTILINE))
+    assert len(primitives) > 30
+    assert primitives - set(re.findall(r"arch::(\w+)", PROBES_TEXT)) == {"address_of"}
+
+
+def test_only_arch_touches_cuda():
+    built_in = re.compile(r"\basm\b|\b(thread|block)Idx\b|\b__[a-z]\w+|__CUDA|machine::")
+    for path, text in read_headers().items():
+        assert path.startswith(("arch/", "emulator/")) or not built_in.search(text), path

@@ -1,0 +1,110 @@
+"""What tests of several parts share."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import gemmary
+from gemmary.api import device_opener
+from gemmary.building import OnDemand
+from gemmary.catalog.catalog import Catalog
+from gemmary.manifest.document import parse
+from gemmary.profiler.arrays import GpuArrays, HostArrays
+from gemmary.profiler.case import Case
+from gemmary.profiler.workload import Row
+from gemmary.runtime.views import HOST
+
+ROOT = Path(__file__).parent.parent
+LINEAR_GELU = ROOT / "manifests/examples/linear_gelu.yaml"
+# One kernel that compiles quickly, for tests that are not about kernels.
+TINY = "{element: f16, layout_b: col, kernels: [{tile: 64x64x64, stages: 3}]}"
+
+
+@cache
+def gpu_absence():
+    try:
+        device_opener("cuda")(HOST)
+    except gemmary.DeviceError as error:
+        return str(error)
+    return ""
+
+
+def manifest_of(operation):
+    return f"operations:\n  op: {operation}\n"
+
+
+def catalog_of(text, target="sm_90a"):
+    return Catalog([parse(Path("ops.yaml"), text)], [target])
+
+
+@cache
+def source_of(operation, target="sm_90a"):
+    return OnDemand(catalog_of(manifest_of(operation), target))
+
+
+def library_of(source, device, arch="sm_90a", **settings):
+    """The emulator is small and shuffled, so that blocks take several tiles in no fixed order."""
+    if device == "emulator":
+        settings = {"seed": 1, "multiprocessors": 4} | settings
+        device = f"emulator:{arch}," + ",".join(f"{key}={value}" for key, value in settings.items())
+    return gemmary.Library(source, device_opener(device))
+
+
+def operation_of(operation, device, **settings):
+    source = source_of(operation, settings.get("arch", "sm_90a"))
+    return library_of(source, device, **settings)["op"]
+
+
+def awkward_problem(kernel):
+    """Several tiles, ragged on every side, and deep enough to go round the stages."""
+    tile = kernel.tile.mn * kernel.cluster
+    step = max(8, kernel.alignment)
+    sides = (2 * tile.row + step, tile.column + 3 * step)
+    return Row(*sides, k=(kernel.stages + 1) * kernel.tile.k + step, batch=2)
+
+
+def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), **keywords):
+    """The kernel's worst error on random data, as a share of its rounding-error bound."""
+    operation = library_of(source, device, arch, **dict(settings))[kernel.operation]
+    arrays = GpuArrays() if device == "cuda" else HostArrays()
+    epilogue = source.catalog.epilogues[kernel.operation]
+    case = Case(row or awkward_problem(kernel), kernel, epilogue, arrays, with_c=True)
+    operation(**case.arguments(), kernel=kernel, **keywords)
+    return case.error()
+
+
+def whole_numbers(*shape, dtype=np.float16, seed=0):
+    """Small enough that their products and sums are exact."""
+    return np.random.default_rng([seed, *shape]).integers(-2, 3, shape).astype(dtype)
+
+
+def place(array, device):
+    """The same view of a copy of the array's whole buffer, where the device reads it in place."""
+    if device != "cuda":
+        return array
+    import cupy
+
+    base = array if array.base is None else array.base
+    buffer = cupy.asarray(base.ravel("K").view(np.uint8))
+    start = buffer.data + (array.ctypes.data - base.ctypes.data)
+    return cupy.ndarray(array.shape, array.dtype, start, array.strides)
+
+
+def fetch(array):
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def exact_product(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def covering(items, features):
+    """A few of the items that between them have every feature that any has."""
+    remaining = {item: set(features(item)) for item in items}
+    chosen = []
+    while any(remaining.values()):
+        chosen.append(best := max(remaining, key=lambda item: len(remaining[item])))
+        covered = remaining[best]
+        remaining = {item: left - covered for item, left in remaining.items()}
+    return chosen
