@@ -33,9 +33,7 @@ def time_nvcc(every_nth: int) -> None:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         seconds, megabytes = zip(*pool.map(compile_one, names), strict=True)
     for label, pick in (("median", statistics.median), ("worst", max)):
-        print(
-            f"nvcc, {label} of {len(names)} kernels: {pick(seconds):.1f} s, {pick(megabytes):.0f} MB"
-        )
+        print(f"nvcc, {label} of {len(names)}: {pick(seconds):.1f} s, {pick(megabytes):.0f} MB")
 
 
 def time_emulator() -> None:

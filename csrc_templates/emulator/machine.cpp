@@ -28,12 +28,19 @@ static void populate(uint64_t first_block, const Stacks& stacks) {
     block.writers.resize(request.shared_bytes / 4 + 1);
     block.threads.resize(request.threads);
     block.warps.resize(request.threads / 32);
+    // An even shuffle keeps everyone in step. Races need whole blocks and warps to lag far behind.
+    const int block_lag = cluster->random() % 12;
+    uint64_t slowness = 1;
     for (Thread& thread : block.threads) {
+      if (request.seed && block.live_threads % 32 == 0) {
+        slowness = uint64_t(64) << (block_lag + cluster->random() % 8);
+      }
+      thread.slowness = slowness;
       const int stack = cluster->live_threads++;
       thread.block = &block;
       thread.index = block.live_threads++;
       thread.fiber.prepare(stacks.bottom(stack), stacks.size(stack), thread_main);
-      cluster->ready.push_back(&thread);
+      make_ready(&thread);
     }
   }
 }
@@ -64,9 +71,9 @@ static void run_cluster() {
       if (!finish_one_box_load()) report_deadlock();
       continue;
     }
-    if (cluster->request.seed) std::swap(ready.front(), ready[cluster->random() % ready.size()]);
-    running = ready.front();
-    ready.pop_front();
+    cluster->clock = std::max(cluster->clock, ready.top().first);
+    running = ready.top().second;
+    ready.pop();
     cluster->scheduler.switch_to(running->fiber);
     if (!cluster->fault.empty()) throw Fault{cluster->fault};
   }
@@ -100,7 +107,8 @@ static void launch(const Request& request) {
 }
 
 // Returns null, or what went wrong.
-extern "C" __attribute__((visibility("default"))) const char* gemmary_launch(const Request* request) {
+extern "C" __attribute__((visibility("default"))) const char* gemmary_launch(
+    const Request* request) {
   static std::string message;
   try {
     launch(*request);

@@ -77,5 +77,7 @@ class OperandError(GemmaryError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A remedy for an unknown word: the nearest known one, or else all of them."""
     choices = list(known)
-    nearest = difflib.get_close_matches(word, choices, n=1)
+    nearest = difflib.get_close_matches(word, choices)
+    # Swapped letters are the likeliest slip.
+    nearest.sort(key=lambda choice: sorted(choice) != sorted(word))
     return f"Try {nearest[0]}" if nearest else f"Use one of {', '.join(choices)}"

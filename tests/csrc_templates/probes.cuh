@@ -152,7 +152,8 @@ struct Probe {
     prepare_barrier(1);
     if (thread == 0) {
       arch::barrier_arrive_expecting(barrier, 128 * columns);
-      arch::multicast_box(tile + 64 * columns * block, params.in_map, {}, {7 * block, 4}, barrier, 3);
+      arch::multicast_box(tile + 64 * columns * block, params.in_map, {}, {7 * block, 4}, barrier,
+                          3);
     }
     arch::barrier_wait(barrier, 0);
     report_tile(32 * columns);

@@ -6,9 +6,9 @@
 #define GEMMARY_COPY_BYTES __builtin_memcpy
 #define GEMMARY_OFFSET_OF(type, member) __builtin_offsetof(type, member)
 
-#define GEMMARY_KERNEL(name, threads, resident_blocks)          \
-  static void name(const Params& params);                       \
-  void gemmary::machine::run_kernel(const void* parameters) {   \
-    name(*static_cast<const Params*>(parameters));              \
-  }                                                             \
+#define GEMMARY_KERNEL(name, threads, resident_blocks)        \
+  static void name(const Params& params);                     \
+  void gemmary::machine::run_kernel(const void* parameters) { \
+    name(*static_cast<const Params*>(parameters));            \
+  }                                                           \
   static void name(const Params& params)

@@ -21,7 +21,10 @@ struct NarrowFloat {
 inline const NarrowFloat& narrow_float(Format format) {
   static constexpr NarrowFloat kF16{16, 10, 0x7bff, true, false}, kBf16{16, 7, 0x7f7f, true, false},
       kE4m3{8, 3, 0x7e, false, true}, kE5m2{8, 2, 0x7b, true, true};
-  return format == Format::f16 ? kF16 : format == Format::bf16 ? kBf16 : format == Format::e4m3 ? kE4m3 : kE5m2;
+  return format == Format::f16    ? kF16
+         : format == Format::bf16 ? kBf16
+         : format == Format::e4m3 ? kE4m3
+                                  : kE5m2;
 }
 
 inline std::vector<float> all_values(const NarrowFloat& type) {
@@ -29,8 +32,8 @@ inline std::vector<float> all_values(const NarrowFloat& type) {
   const unsigned one = 1u << type.fraction_bits;
   for (unsigned bits = 0; bits < type.sign_bit(); ++bits) {
     const int binade = std::max(0, int(bits / one) - 1);
-    float value = std::ldexp(float(bits - binade * one),
-                             type.least_exponent() + binade - type.fraction_bits);
+    float value =
+        std::ldexp(float(bits - binade * one), type.least_exponent() + binade - type.fraction_bits);
     if (bits > type.largest) value = type.has_infinity && bits == type.largest + 1 ? INFINITY : NAN;
     values[bits] = value;
     values[bits + type.sign_bit()] = -value;
@@ -57,7 +60,8 @@ unsigned encode_float(Format format, float value) {
     bits = std::rint(std::ldexp(double(std::abs(value)), type.fraction_bits - exponent));
     bits += (exponent - type.least_exponent()) << type.fraction_bits;
   }
-  return std::min(bits, type.largest + !type.saturates) | (std::signbit(value) ? type.sign_bit() : 0);
+  return std::min(bits, type.largest + !type.saturates) |
+         (std::signbit(value) ? type.sign_bit() : 0);
 }
 
 }  // namespace gemmary::machine

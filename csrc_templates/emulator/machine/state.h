@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
-#include <deque>
 #include <map>
+#include <queue>
 #include <random>
 #include <string>
 #include <vector>
@@ -77,6 +77,7 @@ struct Thread {
   int index = 0;
   bool exited = false;
   const char* awaits = nullptr;
+  uint64_t slowness = 1;
   unsigned proxy_fences = 0;
   Groups<Box> box_stores;
 };
@@ -122,6 +123,9 @@ struct BoxLoad {
   Thread* issuer;
 };
 
+// When a thread that can run is due to.
+using Turn = std::pair<uint64_t, Thread*>;
+
 struct Cluster {
   const Request& request;
   const void* parameters;
@@ -130,7 +134,8 @@ struct Cluster {
 
   std::vector<Block> blocks{};
   int live_threads = 0;
-  std::deque<Thread*> ready{};
+  uint64_t clock = 0;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> ready{};
   Waiters barrier{};
   std::vector<BoxLoad> box_loads{};
   Fiber scheduler{};

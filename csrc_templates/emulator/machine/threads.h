@@ -15,8 +15,13 @@ inline void wait_among(Waiters& waiters, const char* what) {
   running->fiber.switch_to(cluster->scheduler);
 }
 
+inline void make_ready(Thread* thread) {
+  const uint64_t delay = thread->slowness > 1 ? cluster->random() % thread->slowness : 0;
+  cluster->ready.push({++cluster->clock + delay, thread});
+}
+
 inline void wake(Waiters& waiters) {
-  cluster->ready.insert(cluster->ready.end(), waiters.begin(), waiters.end());
+  for (Thread* thread : waiters) make_ready(thread);
   waiters.clear();
 }
 
@@ -24,7 +29,7 @@ inline void wake(Waiters& waiters) {
 inline void maybe_yield() {
   check_deadline();
   if (cluster->request.seed && cluster->random() % 2) {
-    cluster->ready.push_back(running);
+    make_ready(running);
     running->fiber.switch_to(cluster->scheduler);
   }
 }
@@ -42,7 +47,9 @@ void sync_threads(int barrier, int threads) {
   gather(running->block->barriers[barrier], threads, "a named barrier");
 }
 
-void sync_block() { gather(running->block->barriers[0], running->block->live_threads, "sync_block"); }
+void sync_block() {
+  gather(running->block->barriers[0], running->block->live_threads, "sync_block");
+}
 void sync_cluster() { gather(cluster->barrier, cluster->live_threads, "sync_cluster"); }
 
 void meet_warp(const char* what, WarpAction act, void* argument) {
@@ -65,7 +72,8 @@ inline void retire_thread() {
   if (--block.live_threads == int(block.barriers[0].size())) wake(block.barriers[0]);
   if (--cluster->live_threads == int(cluster->barrier.size())) wake(cluster->barrier);
   for (const BoxLoad& load : cluster->box_loads) {
-    if (load.to == &block && !block.live_threads) fault("its block exited with a TMA load in flight");
+    if (load.to == &block && !block.live_threads)
+      fault("its block exited with a TMA load in flight");
   }
 }
 

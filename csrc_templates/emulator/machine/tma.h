@@ -85,7 +85,8 @@ inline bool finish_one_box_load() {
 
 void store_box(const Box& box) {
   check_box(box, *running->block);
-  for_each_chunk(box, [](Offset offset, uint64_t, int) { read_chunk_async(*running->block, offset); });
+  for_each_chunk(box,
+                 [](Offset offset, uint64_t, int) { read_chunk_async(*running->block, offset); });
   running->box_stores.add(box);
 }
 
