@@ -12,7 +12,6 @@ from gemmary.hardware.spellings import recognise
 from gemmary.manifest.document import read_text
 
 _SIZES = ("m", "n", "k", "batch")
-_CHOICES = {"element": list(ELEMENTS), "layout_a": list(LAYOUTS), "layout_b": list(LAYOUTS)}
 COLUMNS = ("suite", "operation", "element", "math", *_SIZES, "layout_a", "layout_b")
 
 
@@ -65,10 +64,13 @@ def read_workload(path: Path) -> list[Row]:
                 complain(name, f"`{cell}` is not a positive whole number", "Write digits alone")
             else:
                 values[name] = int(cell)
-        for name in cells.keys() & _CHOICES:
-            values[name] = known = recognise(cells[name], _CHOICES[name]) or ""
+        for name in cells.keys() & {"layout_a", "layout_b"}:
+            values[name] = known = recognise(cells[name], LAYOUTS) or ""
             if not known:
-                complain(name, f"`{cells[name]}` is unknown", suggest(cells[name], _CHOICES[name]))
+                complain(name, f"`{cells[name]}` is unknown", suggest(cells[name], LAYOUTS))
+        # An element that no kernel takes refuses its own row, and not the whole file.
+        element = cells.get("element", "")
+        values["element"] = recognise(element, ELEMENTS) or element
         values["math"] = cells.get("math", "").lower()
         if not mistakes:
             rows.append(Row(**values))  # type: ignore[arg-type]

@@ -46,7 +46,7 @@ def compile_cubin(compiler: Compiler, unit: Unit, target: str) -> Cubin:
 
 def check_pipelined(name: str, report: str) -> None:
     """ptxas mentions only in passing that it has halved a kernel's speed."""
-    if loss := re.search(r"\(C75\d\d\).*(serialized|ignored).*", report):
+    if loss := re.search(r"\(C75\d\d\).*", report):
         raise BuildError(
             f"ptxas could not keep {name} pipelined: {loss[0].partition(' in function')[0]}\n"
             "Use a smaller tile, such as 128x128x64, or a shorter epilogue."
