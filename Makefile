@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE_CODE = $(shell find csrc_templates tests -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-all lint format site
+.PHONY: demo test test-all test-cu12 lint format site
 
 demo: $(VENV)/.installed
 	$(BIN)/gemmary demo
@@ -12,6 +12,11 @@ test: $(VENV)/.installed-dev
 
 test-all: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto
+
+# The cu12 extra needs an older cuda-python, and so an environment of its own.
+test-cu12: $(VENV)-cu12/.installed
+	$(VENV)-cu12/bin/gemmary build --toolchain cu12 --arch sm_70 --kernels '*_rcr_*' --out build/cu12
+	$(VENV)-cu12/bin/pytest -n auto -m "not exhaustive" tests/toolchain/test_architectures.py -k compiles
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -35,4 +40,9 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(VENV)-cu12/.installed: pyproject.toml
+	python3 -m venv $(VENV)-cu12
+	$(VENV)-cu12/bin/pip install --quiet --editable '.[cu12]' pytest pytest-xdist
 	touch $@

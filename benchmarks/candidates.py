@@ -29,7 +29,7 @@ def measure(session: Session, row: Row) -> Iterator[list[Any]]:
         return lambda case: operation(**case.arguments(), kernel=name)
 
     contenders = [contender(kernel.name) for kernel in usable]
-    *times, peer = time_contenders([*contenders, peer_for(chosen) or contenders[0]], sets)
+    *times, peer = time_contenders([*contenders, peer_for(chosen, sets[0]) or contenders[0]], sets)
     for kernel, time in zip(usable, times, strict=True):
         yield [kernel.name, f"{time:.2f}", f"{peer:.2f}", int(kernel == chosen)]
 

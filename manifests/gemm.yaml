@@ -1,8 +1,10 @@
+# gemmary.matmul calls the first of these that takes its operands.
 format: 1
 operations:
   gemm:
-    summary: D = alpha A B + beta C. This is what gemmary.matmul calls.
-    element: [f16, bf16]
+    summary: D = alpha A B + beta C, for every element.
+    element: [f16, bf16, f32, f64, e4m3, e5m2, s8, u8, s4, u4, b1]
+    math: [native, tf32, xor_popc, and_popc]
     layout_a: [row, col]
 
   gemm_wide:
@@ -10,3 +12,8 @@ operations:
     element: [f16, bf16]
     output: f32
     layout_a: [row, col]
+
+  gemm_mixed:
+    summary: 16-bit activations by 8-bit integer weights, which are widened on the way in.
+    element: [f16, bf16]
+    element_b: [s8, u8]

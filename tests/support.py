@@ -9,6 +9,8 @@ import gemmary
 from gemmary.api import device_opener
 from gemmary.building import OnDemand
 from gemmary.catalog.catalog import Catalog
+from gemmary.hardware.coords import round_up
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.document import parse
 from gemmary.profiler.arrays import GpuArrays, HostArrays
 from gemmary.profiler.case import Case
@@ -59,9 +61,10 @@ def operation_of(operation, device, **settings):
 def awkward_problem(kernel):
     """Several tiles, ragged on every side, and deep enough to go round the stages."""
     tile = kernel.tile.mn * kernel.cluster
-    step = max(8, kernel.alignment)
-    sides = (2 * tile.row + step, tile.column + 3 * step)
-    return Row(*sides, k=(kernel.stages + 1) * kernel.tile.k + step, batch=2)
+    k = (kernel.stages + 1) * kernel.tile.k + kernel.tile.k // 4 - 1
+    if ELEMENTS[kernel.element].per_byte > 1:
+        k = round_up(k, kernel.alignment) - 1
+    return Row(2 * tile.row + 9, tile.column + 23, k, batch=2)
 
 
 def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), **keywords):
@@ -69,7 +72,9 @@ def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), *
     operation = library_of(source, device, arch, **dict(settings))[kernel.operation]
     arrays = GpuArrays() if device == "cuda" else HostArrays()
     epilogue = source.catalog.epilogues[kernel.operation]
-    case = Case(row or awkward_problem(kernel), kernel, epilogue, arrays, with_c=True)
+    # Lines start as far off as the kernel allows.
+    spacing = 1 if row else kernel.alignment
+    case = Case(row or awkward_problem(kernel), kernel, epilogue, arrays, True, spacing)
     operation(**case.arguments(), kernel=kernel, **keywords)
     return case.error()
 

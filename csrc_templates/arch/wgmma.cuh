@@ -23,7 +23,7 @@ GEMMARY_DEVICE void wgmma_wait() {
 }
 
 // The generated file derives from this and adds `issue`, whose operand list depends on N.
-template <class Accumulator, class A, class B, int N, bool KMajorA, bool KMajorB>
+template <Format Sum, Format A, Format B, int N, bool KMajorA, bool KMajorB>
 struct Wgmma {};
 
 }  // namespace gemmary::arch

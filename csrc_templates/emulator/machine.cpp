@@ -1,7 +1,9 @@
 // Runs a launch: cluster after cluster, and within each, one thread at a time until it must wait.
 #include <numeric>
 
+#include "emulator/machine/async_copy.h"
 #include "emulator/machine/matrix_copy.h"
+#include "emulator/machine/mma.h"
 #include "emulator/machine/tma.h"
 #include "emulator/machine/wgmma.h"
 

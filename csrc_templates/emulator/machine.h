@@ -1,6 +1,8 @@
 // What the twins of arch/ ask of the emulated machine. Each call acts for the running thread.
 #pragma once
 
+#include "layout/format.cuh"
+
 namespace gemmary::machine {
 
 using Offset = unsigned;
@@ -24,6 +26,12 @@ void* write_shared(Offset offset, int bytes);
 const void* read_global(const void* address, int bytes);
 void* write_global(void* address, int bytes);
 
+void require_alignment(Offset offset, int alignment);
+
+void copy_async(Offset to, const void* from, int bytes, int valid_bytes);
+void commit_copies();
+void await_copies(int pending);
+
 void load_matrices(unsigned* words, Offset row, bool transposed);
 void store_matrices(Offset row, const unsigned* words);
 
@@ -42,10 +50,16 @@ void commit_box_stores();
 void await_box_stores(int pending);
 void fence_async_proxy();
 
-enum class Format { f16, bf16, f32, f64, e4m3, e5m2, s8, u8, s32 };
-
 float decode_float(Format format, unsigned bits);
 unsigned encode_float(Format format, float value);
+
+struct Mma {
+  Format accumulator, a, b;
+  int m, k;
+  void* sums;
+  const void *a_registers, *b_registers;
+};
+void mma(Mma instruction);
 
 struct Wgmma {
   Format accumulator, a, b;

@@ -33,10 +33,9 @@ class ArrayInput {
     if (!wanted) {
       fill(piece, [](MatrixCoord) { return Values{}; });
     } else if (kVector > 1 && piece.allows_vectors(matrix)) {
-      const T* corner = matrix.address(piece.batch, piece.corner);
       fill(piece, [&](MatrixCoord at) {
         return at.row < piece.room.row
-                   ? arch::load_global<Values>(corner + at.dot(matrix.row_stride, 1))
+                   ? arch::load_global<Values>(matrix.address_in_row(piece.batch, piece.corner, at))
                    : Values{};
       });
     } else {

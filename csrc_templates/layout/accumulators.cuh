@@ -31,6 +31,16 @@ struct Accumulators {
   GEMMARY_DEVICE Sum& at(int band, int row, int column) {
     return sums[(band * Rows::kCount + row) * Columns::kCount + column];
   }
+
+  // Sets each sum to sum_at(band, row, column).
+  template <class SumAt>
+  GEMMARY_DEVICE void fill(SumAt sum_at) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int line = i / Columns::kCount;
+      sums[i] = sum_at(line / Rows::kCount, line % Rows::kCount, i % Columns::kCount);
+    }
+  }
 };
 
 // The i-th sum in an instruction's registers. f16 accumulators come two to a u32.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/platform.cuh"
+#include "layout/format.cuh"
 
 namespace gemmary {
 

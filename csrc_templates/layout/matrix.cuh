@@ -18,7 +18,7 @@ struct Matrix {
 
   T* data;
   s64 row_stride, column_stride, outer_stride, inner_stride;
-  // Every row is contiguous and starts on a multiple of this, at most 16. Otherwise 0.
+  // Every row, or interleaved run, is contiguous and starts on a multiple of this, at most 16. Otherwise 0.
   s32 row_alignment;
 
   GEMMARY_DEVICE s64 offset(MatrixCoord at) const {
@@ -28,6 +28,12 @@ struct Matrix {
 
   GEMMARY_DEVICE T* address(Batch batch, MatrixCoord at) const {
     return data + batch.outer * outer_stride + batch.inner * inner_stride + offset(at);
+  }
+
+  // The same where rows are known to be contiguous, so that a constant step folds into the access.
+  GEMMARY_DEVICE T* address_in_row(Batch batch, MatrixCoord corner, MatrixCoord step) const {
+    if constexpr (Interleave > 1) return address(batch, corner + step);
+    return address(batch, corner) + step.dot(row_stride, 1);
   }
 
   // A tensor map has one entry along an axis that is broadcast.

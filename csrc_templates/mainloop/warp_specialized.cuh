@@ -93,7 +93,10 @@ class WarpSpecialized {
 
     result.warp_origin = corner + MatrixCoord{warp % 4 * 16, 0};
     result.lane_origin = quad_origin(arch::thread_index() % 32);
-    collect(registers, result);
+    pin(registers);
+    result.fill([&](int band, int row, int column) {
+      return sum_in(registers[band], column / 2 * 4 + 2 * row + column % 2);
+    });
   }
 
   // Steps over the stages of a tile that another consumer takes.
@@ -149,17 +152,6 @@ class WarpSpecialized {
     for (auto& band : registers) {
 #pragma unroll
       for (Register& value : band) arch::pin(value);
-    }
-  }
-
-  static GEMMARY_DEVICE void collect(Registers& registers, Result& result) {
-    pin(registers);
-#pragma unroll
-    for (int band = 0; band < kBands; ++band) {
-#pragma unroll
-      for (int i = 0; i < GroupTile::kN / 2; ++i) {
-        result.at(band, i / 2 % 2, i / 4 * 2 + i % 2) = sum_in(registers[band], i);
-      }
     }
   }
 

@@ -13,6 +13,7 @@ from gemmary.errors import (
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
 from gemmary.runtime.library import Library
 from gemmary.runtime.operation import Operation
+from gemmary.runtime.packed import Packed, pack
 from gemmary.runtime.plan import Plan
 
 __all__ = [
@@ -26,8 +27,10 @@ __all__ = [
     "MatrixCoord",
     "OperandError",
     "Operation",
+    "Packed",
     "Plan",
     "Status",
     "load",
     "matmul",
+    "pack",
 ]

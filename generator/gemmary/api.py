@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmary.bundle.reader import Bundle
-from gemmary.errors import DeviceError, Status
+from gemmary.errors import DeviceError, OperandError, Status
 from gemmary.hardware.architectures import DEFAULT_TARGET
 from gemmary.runtime.device import KernelSource, OpenDevice
 from gemmary.runtime.library import Library
@@ -15,7 +15,7 @@ from gemmary.runtime.views import HOST
 
 Location = str | os.PathLike[str] | Traversable
 
-_MATMUL_OPERATIONS = ("gemm", "gemm_wide")
+_MATMUL_OPERATIONS = ("gemm", "gemm_wide", "gemm_mixed")
 
 
 def load(*locations: Location, device: str = "cuda") -> Library:
@@ -30,13 +30,16 @@ def load(*locations: Location, device: str = "cuda") -> Library:
 
 def matmul(a: Any, b: Any, *, device: str = "cuda", **keywords: Any) -> Any:
     """`alpha * a @ b + beta * c` on the stock kernels. It takes an operation's keywords."""
-    first, *others = (_stock_library(device)[name] for name in _MATMUL_OPERATIONS)
-    if "out" in keywords or "output" in keywords or "c" in keywords:
-        wrong_types = (Status.INVALID_DATA_TYPE, Status.NOT_SUPPORTED)
-        for operation in (first, *others):
-            if operation.can_implement(a, b, **keywords) not in wrong_types:
-                return operation(a, b, **keywords)
-    return first(a, b, **keywords)
+    refusals = []
+    for name in _MATMUL_OPERATIONS:
+        try:
+            plan = _stock_library(device)[name].plan(a, b, **keywords)
+        except OperandError as refusal:
+            refusals.append(refusal)
+        else:
+            return plan.run()
+    # An operation that took the types has the most to say about what is wrong.
+    raise next((r for r in refusals if r.status is not Status.INVALID_DATA_TYPE), refusals[0])
 
 
 @cache

@@ -2,7 +2,9 @@
 // one cluster. `in` is 64 by 64 words; `out` has a row of 64 for each thread.
 #pragma once
 
+#include "arch/async_copy.cuh"
 #include "arch/matrix_copy.cuh"
+#include "arch/mma.cuh"
 #include "arch/mbarrier.cuh"
 #include "arch/numeric.cuh"
 #include "arch/thread.cuh"
@@ -167,6 +169,60 @@ struct Probe {
       arch::commit_box_stores();
       arch::await_box_stores<0>();
     }
+  }
+
+  GEMMARY_DEVICE void async_copies() {
+    arch::copy_async<16>(tile + 16 * thread, input_at(4 * thread), thread % 17);
+    arch::commit_copies();
+    arch::copy_async<8>(tile + 2048 + 8 * thread, input_at(2 * thread), thread % 9);
+    arch::copy_async<4>(tile + 3072 + 4 * thread, input_at(thread), thread % 5);
+    arch::commit_copies();
+    arch::await_copies<1>();
+    report(arch::load_shared<u32>(tile + 16 * thread));
+    arch::await_copies<0>();
+    arch::sync_block();
+    report_tile(896);
+  }
+
+  GEMMARY_DEVICE void thread_products() {
+    const u32 a = input(thread), b = input(thread + 128), c = input(thread + 256);
+    report(arch::dot_add<s8, s8>(a, b, c));
+    report(arch::dot_add<s8, u8>(a, b, c));
+    report(arch::dot_add<u8, s8>(a, b, c));
+    report(arch::dot_add<u8, u8>(a, b, c));
+    const f32 x = s8(a) / 8.f, y = s8(b) / 8.f, z = s8(c) / 8.f;
+    report(arch::multiply_add(x, y, z));
+    report(f32(arch::multiply_add(f64(x), f64(y), f64(z))));
+    report(arch::multiply_add(arch::narrow<f16>(x), arch::narrow<f16>(y), arch::narrow<f16>(z)));
+    report(arch::round_to_tf32(a & 0xbfffffff) >> 13);
+    report(arch::round_to_tf32(b & 0xbfffe000 | 0x1000) >> 13);
+  }
+
+  template <class Instruction>
+  GEMMARY_DEVICE void mma() {
+    using Operand = typename Instruction::OperandRegister;
+    Operand operands[12];
+    for (int i = 0; i < 12; ++i) {
+      operands[i] = arch::load_global<Operand>(input_at((12 * thread + i) * sizeof(Operand) / 4));
+    }
+    typename Instruction::Register sums[Instruction::kRegisters] = {};
+    Instruction::issue(sums, operands, operands + 8);
+    Instruction::issue(sums, operands + 4, operands);
+    for (auto sum : sums) report(Either<sizeof(sum) == 8, f32, decltype(sum)>(sum));
+  }
+
+  template <class Instruction>
+  GEMMARY_DEVICE void wmma() {
+    fill_tile();
+    u32 a[8], b[8];
+    Instruction::load_a(a, tile + thread / 32 * 1024, 24);
+    Instruction::load_b(b, tile + 8192, 40);
+    typename Instruction::Register sums[Instruction::kRegisters] = {};
+    Instruction::issue(sums, a, b);
+    arch::sync_block();
+    Instruction::store(tile + thread / 32 * 1024, 16, sums);
+    arch::sync_block();
+    report_tile(1024);
   }
 
   template <class Instruction, int Span>

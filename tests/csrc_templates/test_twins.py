@@ -15,7 +15,7 @@ from gemmary.catalog.contracts import lay_out
 from gemmary.codegen.headers import read_headers
 from gemmary.codegen.render import render_instruction
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.hardware.instructions import wgmma
+from gemmary.hardware.instructions import FORMAT_ELEMENTS, WARP_INSTRUCTIONS, wgmma
 from gemmary.runtime.frameworks import view_of
 from gemmary.runtime.matrix import Matrix
 from gemmary.runtime.problem import Problem
@@ -47,7 +47,7 @@ class ProbeSource(OnDemand):
 def probes():
     for name in ("identity", "shuffles", "thread_barriers", "register_moves"):
         yield name, Probe(f"{name}()")
-    for name in ("matrix_copies", "barrier_phases"):
+    for name in ("matrix_copies", "barrier_phases", "async_copies", "thread_products"):
         yield name, Probe(f"{name}()")
     for name in ("conversions", "approximations"):
         yield name, Probe(f"{name}()", "floats")
@@ -59,6 +59,12 @@ def probes():
             wrapper = render_instruction(wgmma(element, element, accumulator, 64), majors)
             call = f"wgmma<Instruction, {span}>()"
             yield f"wgmma-{element}-{span}", Probe(call, element, definitions=wrapper)
+    for each in WARP_INSTRUCTIONS:
+        if each.family != "scalar":
+            majors = {name: SimpleNamespace(k_major=each.accumulator == "f16") for name in "ab"}
+            data = "words" if each.accumulator == "s32" else FORMAT_ELEMENTS.get(each.a, each.a)
+            probe = Probe(f"{each.family}<Instruction>()", data, 32, render_instruction(each, majors))
+            yield f"{each.family}-{each.shape}-{each.a}-{each.b}-{each.accumulator}", probe
 
 
 PROBES = dict(probes())

@@ -4,16 +4,8 @@
 
 namespace gemmary::arch {
 
-template <class T>
-constexpr machine::Format kFormat = kSame<T, f16>    ? machine::Format::f16
-                                    : kSame<T, bf16> ? machine::Format::bf16
-                                    : kSame<T, f32>  ? machine::Format::f32
-                                    : kSame<T, f64>  ? machine::Format::f64
-                                    : kSame<T, e4m3> ? machine::Format::e4m3
-                                    : kSame<T, e5m2> ? machine::Format::e5m2
-                                    : kSame<T, s8>   ? machine::Format::s8
-                                    : kSame<T, u8>   ? machine::Format::u8
-                                                     : machine::Format::s32;
+template <class Narrow>
+constexpr Format kFormat = kSame<Narrow, f16> ? Format::f16 : kSame<Narrow, bf16> ? Format::bf16 : kSame<Narrow, e4m3> ? Format::e4m3 : Format::e5m2;
 
 template <class From>
 f32 widen(From value) {

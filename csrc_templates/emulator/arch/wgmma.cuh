@@ -1,7 +1,6 @@
 #pragma once
 
 #include "arch/memory.cuh"
-#include "arch/numeric.cuh"
 #include "layout/descriptor.cuh"
 
 namespace gemmary::arch {
@@ -19,10 +18,10 @@ void wgmma_wait() {
   machine::wgmma_wait(Pending);
 }
 
-template <class Accumulator, class A, class B, int N, bool KMajorA, bool KMajorB>
+template <Format Sum, Format A, Format B, int N, bool KMajorA, bool KMajorB>
 struct Wgmma {
   static void issue(void* registers, u64 a, u64 b, bool accumulate) {
-    machine::wgmma_issue({kFormat<Accumulator>, kFormat<A>, kFormat<B>, N, KMajorA, KMajorB, a, b,
+    machine::wgmma_issue({Sum, A, B, N, KMajorA, KMajorB, a, b,
                           accumulate, registers});
   }
 };

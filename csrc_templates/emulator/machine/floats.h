@@ -64,4 +64,19 @@ unsigned encode_float(Format format, float value) {
          (std::signbit(value) ? type.sign_bit() : 0);
 }
 
+// Adds to the i-th sum in a lane's registers, or else replaces it.
+inline void add_to_sum(Format format, void* registers, int i, double term, bool accumulate = true) {
+  if (format == Format::f32) {
+    float& sum = static_cast<float*>(registers)[i];
+    sum = accumulate ? sum + term : term;
+  } else if (format == Format::f64) {
+    static_cast<double*>(registers)[i] += term;
+  } else if (format == Format::s32) {
+    static_cast<int*>(registers)[i] += int(term);
+  } else {
+    unsigned short& bits = static_cast<unsigned short*>(registers)[i];
+    bits = encode_float(format, accumulate ? decode_float(format, bits) + term : term);
+  }
+}
+
 }  // namespace gemmary::machine

@@ -18,8 +18,10 @@ template <bool Transposed>
 void distribute_matrices(void* const* lanes) {
   for (int matrix = 0; matrix < 4; ++matrix) {
     uint16_t units[8][8];
+    BankClaims claims;
     for (int row = 0; row < 8; ++row) {
       const Offset offset = matrix_lane(lanes, 8 * matrix + row).row;
+      if (cluster->request.forbid_bank_conflicts) claim_banks(claims, offset, 16);
       memcpy(units[row], shared_bytes(*running->block, offset, 16, 16), 16);
     }
     for (int lane = 0; lane < 32; ++lane) {

@@ -1,6 +1,7 @@
 // Checked access to shared and global memory.
 #pragma once
 
+#include "emulator/machine/banks.h"
 #include "emulator/machine/threads.h"
 
 namespace gemmary::machine {
@@ -44,10 +45,18 @@ inline unsigned char* write_shared_as(const Thread& thread, Offset offset, int b
 }
 
 const void* read_shared(Offset offset, int bytes, int rank) {
+  note_access(__builtin_return_address(0), offset, bytes);
   return shared_bytes(block_at(rank), offset, bytes, bytes);
 }
 
-void* write_shared(Offset offset, int bytes) { return write_shared_as(*running, offset, bytes); }
+void require_alignment(Offset offset, int alignment) {
+  shared_bytes(*running->block, offset, 0, alignment);
+}
+
+void* write_shared(Offset offset, int bytes) {
+  note_access(__builtin_return_address(0), offset, bytes);
+  return write_shared_as(*running, offset, bytes);
+}
 
 const void* read_global(const void* address, int bytes) {
   return global_bytes(reinterpret_cast<uint64_t>(address), bytes, bytes, false);

@@ -11,6 +11,7 @@
 #include <queue>
 #include <random>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "emulator/machine.h"
@@ -71,6 +72,15 @@ struct Block;
 struct Thread;
 using Waiters = std::vector<Thread*>;
 
+struct AsyncCopy {
+  Offset to;
+  const void* from;
+  int bytes, valid_bytes;
+};
+
+// The word that each bank has been asked for.
+using BankClaims = std::map<unsigned, unsigned>;
+
 struct Thread {
   Fiber fiber;
   Block* block = nullptr;
@@ -80,6 +90,8 @@ struct Thread {
   uint64_t slowness = 1;
   unsigned proxy_fences = 0;
   Groups<Box> box_stores;
+  Groups<AsyncCopy> copies;
+  std::map<const void*, unsigned> visits;
 };
 
 struct WarpWgmma {
@@ -93,6 +105,7 @@ struct Warp {
   void* arguments[32];
   Groups<WarpWgmma> wgmmas;
   bool fenced = false;
+  std::map<std::tuple<const void*, unsigned, int>, BankClaims> bank_claims;
 };
 
 struct Mbarrier {

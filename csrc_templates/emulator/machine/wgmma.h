@@ -36,19 +36,6 @@ inline void decode_operand(WgmmaOperand& values, uint64_t descriptor, Format for
   }
 }
 
-// Adds to the i-th sum in a lane's registers.
-inline void add_to_sum(Format format, void* registers, int i, float term, bool accumulate = true) {
-  if (format == Format::f32) {
-    float& sum = static_cast<float*>(registers)[i];
-    sum = accumulate ? sum + term : term;
-  } else {
-    uint16_t bits;
-    memcpy(&bits, static_cast<char*>(registers) + 2 * i, 2);
-    bits = encode_float(format, accumulate ? decode_float(format, bits) + term : term);
-    memcpy(static_cast<char*>(registers) + 2 * i, &bits, 2);
-  }
-}
-
 inline void execute_wgmma(const WarpWgmma& pending) {
   const Wgmma& op = pending.instruction;
   static WgmmaOperand a, b;

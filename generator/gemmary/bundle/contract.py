@@ -24,6 +24,8 @@ class Field:
     transposed: bool = False
     """Kernels see A and B with the contiguous axis last."""
     interleave: int = 1
+    alignment: int = 0
+    """The bytes that each of its rows must be aligned to; 0 if any strides will do."""
     box: tuple[int, int] = (0, 0)
     """Rows and columns of one TMA copy. A row is one swizzle span."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gemmary.bundle.contract import FIELD_KINDS, Field, LaunchContract
 from gemmary.bundle.records import Variant
-from gemmary.catalog.design import Design, operands_of
+from gemmary.catalog.design import Design, Operand, operands_of
 from gemmary.catalog.variants import input_elements
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
@@ -13,10 +13,15 @@ from gemmary.hardware.layouts import LAYOUTS
 
 
 def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> LaunchContract:
+    def factor(name: str, operand: Operand, transposed: bool) -> Field:
+        element, interleave = operand.element, operand.interleave
+        alignment = design.tactic.alignment * element.bits // 8
+        return Field(name, "matrix", 0, name, element.storage, transposed, interleave, alignment)
+
     a, b = operands_of(variant)
     matrices = [
-        Field("a", "matrix", 0, "a", a.element.storage, not a.k_major, a.interleave),
-        Field("b", "matrix", 0, "b", b.element.storage, b.k_major, b.interleave),
+        factor("a", a, transposed=not a.k_major),
+        factor("b", b, transposed=b.k_major),
         *epilogue_fields(variant, epilogue),
     ]
     maps = [

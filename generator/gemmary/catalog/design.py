@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.variants import is_transposed, multiplied_elements
 from gemmary.hardware.elements import ELEMENTS, Element
 from gemmary.hardware.instructions import Instruction
-from gemmary.hardware.layouts import LAYOUTS
+from gemmary.hardware.layouts import LAYOUTS, Layout
 
 Choices = Mapping[str, Any]
 """The fields that one combination of a kernel entry sets."""
@@ -22,20 +23,19 @@ class Operand:
     shared_element: Element
     k_major: bool
     interleave: int
+    """In the units that store it."""
 
 
+@cache
 def operands_of(variant: Variant) -> tuple[Operand, Operand]:
+    def operand(name: str, shared: str, layout: Layout, k_along_rows: bool) -> Operand:
+        element = ELEMENTS[name]
+        interleave = max(1, layout.interleave // element.per_byte)
+        return Operand(element, ELEMENTS[shared], layout.along_rows == k_along_rows, interleave)
+
     shared_a, shared_b = multiplied_elements(variant.element, variant.element_b)
-    layout_a, layout_b = LAYOUTS[variant.layout_a], LAYOUTS[variant.layout_b]
-    a = Operand(
-        ELEMENTS[variant.element], ELEMENTS[shared_a], layout_a.along_rows, layout_a.interleave
-    )
-    b = Operand(
-        ELEMENTS[variant.element_b],
-        ELEMENTS[shared_b],
-        not layout_b.along_rows,
-        layout_b.interleave,
-    )
+    a = operand(variant.element, shared_a, LAYOUTS[variant.layout_a], True)
+    b = operand(variant.element_b, shared_b, LAYOUTS[variant.layout_b], False)
     return (b, a) if is_transposed(variant) else (a, b)
 
 

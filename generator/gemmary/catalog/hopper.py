@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand, operands_of
-from gemmary.catalog.rejection import Rejection, require
+from gemmary.catalog.rejection import Unsuited, require
+from gemmary.hardware.layouts import LAYOUTS
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -17,7 +18,7 @@ _BARRIER_BYTES = 256
 _REGISTER_BUDGETS = {2: (40, 232, 160), 3: (32, 160, 96)}
 
 
-def completions(variant: Variant, choices: Choices) -> Iterator[Choices]:
+def completions(variant: Variant, choices: Choices, arch: Architecture) -> Iterator[Choices]:
     """`choices` with each tile and warp tile worth trying, best first."""
     given, step = choices.get("warp_tile"), choices.get("instruction")
     tiles = [GemmCoord(128, 256, 64), GemmCoord(128, 128, 64), GemmCoord(64, 64, 64)]
@@ -38,7 +39,9 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     cluster = choices.get("cluster", MatrixCoord(1, 1))
     instruction = _instruction(variant, a, b, group_tile.n)
     if arch.name != "sm_90a":
-        raise Rejection("mainloop", "warp_specialized runs only on sm_90a", too_new=True)
+        raise Unsuited("mainloop", "warp_specialized runs only on sm_90a")
+    if max(a.interleave, b.interleave, LAYOUTS[variant.layout_d].interleave) > 1:
+        raise Unsuited("mainloop", "warp_specialized takes no interleaved layout")
     _check_fixed_fields(choices, a, instruction)
     consumers = _count_consumers(tile, group_tile)
     producer_registers, consumer_registers = _budget_registers(group_tile, consumers)
@@ -49,13 +52,16 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     }
 
     output_size = ELEMENTS[variant.output].size
+    store = choices.get("store", "staged")
     widths = [span // output_size for span in _SWIZZLE_SPANS if span // output_size <= 64]
+    widths = widths if store == "staged" else [32, 16, 8]
     piece_width = next((w for w in widths if w >= 8 and group_tile.n % w == 0), 0)
     require(piece_width, "tile", f"a warpgroup's N must be a multiple of {max(8, widths[-1])}")
-    boxes["d"] = (16, piece_width)
+    if store == "staged":
+        boxes["d"] = (16, piece_width)
     pieces = group_tile.m // 64 * group_tile.n // piece_width
     # One staging buffer for each consumer warp.
-    buffer_bytes = 4 * consumers * 16 * piece_width * output_size
+    buffer_bytes = 4 * consumers * 16 * piece_width * output_size if store == "staged" else 0
 
     stage_bytes = round_up((tile.m + tile.n) * tile.k * a.element.size, 1024)
     room = arch.shared_bytes - _BARRIER_BYTES
@@ -65,7 +71,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     stages = choices.get("stages", max(2, roomy))
     require(2 <= stages <= fitting, "stages", f"this tile has room for 2 to {fitting} stages")
     staging_offset = stages * stage_bytes
-    buffers = min(pieces, 4, (room - staging_offset) // buffer_bytes)
+    buffers = min(pieces, 4, (room - staging_offset) // max(1, buffer_bytes))
     barrier_offset = staging_offset + buffers * buffer_bytes
 
     tactic = Tactic(
@@ -81,7 +87,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         partitions_k=1,
         swizzle=choices.get("swizzle", "grouped"),
         split_k=choices.get("split_k", "none"),
-        store=choices.get("store", "staged"),
+        store=store,
     )
     return Design(
         tactic,
@@ -93,7 +99,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         parts={
             "kernel": "kernel/specialized_product",
             "mainloop": "mainloop/warp_specialized",
-            "store": "epilogue/box_store",
+            "store": "epilogue/box_store" if store == "staged" else "epilogue/direct_store",
         },
         constants={
             "kStages": stages,
@@ -116,7 +122,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
 def _instruction(variant: Variant, a: Operand, b: Operand, n: int) -> Instruction:
     instruction = wgmma(a.element.name, b.element.name, variant.accumulator, n)
     if instruction is None:
-        raise Rejection("mainloop", "warp_specialized multiplies f16 by f16, or bf16 by bf16")
+        raise Unsuited("mainloop", "warp_specialized multiplies f16 by f16, or bf16 by bf16")
     return instruction
 
 
@@ -128,7 +134,8 @@ def _check_fixed_fields(choices: Choices, a: Operand, instruction: Instruction) 
         "instruction": (instruction.shape, "wgmma is 64 rows by the warp tile's N by 16"),
     }
     for field, (value, rule) in fixed.items():
-        require(choices.get(field, value) == value, field, rule)
+        if choices.get(field, value) != value:
+            raise Unsuited(field, rule)
 
 
 def _count_consumers(tile: GemmCoord, group_tile: GemmCoord) -> int:

@@ -7,6 +7,7 @@ from ruamel.yaml import YAML
 from gemmary.bundle.records import Variant
 from gemmary.catalog.variants import multiplied_elements
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
 from gemmary.manifest.document import MANIFESTS_FOLDER
 from gemmary.manifest.models import KernelEntry, Model
 from gemmary.manifest.values import Listed
@@ -28,8 +29,10 @@ def _presets() -> list[Preset]:
 def preset_entries(variant: Variant, target: str) -> tuple[KernelEntry, ...]:
     """The first preset that fits. With none, one empty entry leaves every choice open."""
     elements = (variant.element, variant.element_b)
+    layouts = (variant.layout_a, variant.layout_b, variant.layout_d)
     facts = vars(variant) | {
         "converts": "no" if multiplied_elements(*elements) == elements else "yes",
+        "interleaved": "yes" if any(LAYOUTS[name].interleave > 1 for name in layouts) else "no",
         "output_bits": str(ELEMENTS[variant.output].bits),
     }
     for preset in _presets():

@@ -10,6 +10,10 @@ class Rejection(Exception):
         self.too_new = too_new
 
 
+class Unsuited(Rejection):
+    """The entry is not for this mainloop at all, so another's objection tells the user more."""
+
+
 def require(condition: object, field: str, rule: str, remedy: str = "") -> None:
     if not condition:
         raise Rejection(field, rule, remedy)

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog import hopper
+from gemmary.catalog import hopper, portable
 from gemmary.catalog.design import Choices, Design
-from gemmary.catalog.rejection import Rejection
+from gemmary.catalog.rejection import Rejection, Unsuited
 from gemmary.hardware.architectures import ARCHITECTURES, Architecture
+
+_ROOMIEST = ARCHITECTURES["sm_90a"]
 
 
 def resolve(variant: Variant, choices: Choices, target: Architecture) -> Design:
@@ -15,25 +17,38 @@ def resolve(variant: Variant, choices: Choices, target: Architecture) -> Design:
     arch = ARCHITECTURES[choices["arch"]] if "arch" in choices else target
     if not target.includes(arch.name):
         raise Rejection("arch", f"{arch.name} is newer than {target.name}", too_new=True)
+    outcome = _best(variant, choices, arch)
+    if isinstance(outcome, Design):
+        _check_target(outcome, target)
+        return outcome
+    # Hopper has every instruction, and as much shared memory as any.
+    if "arch" not in choices and target is not _ROOMIEST:
+        outcome.too_new = isinstance(_best(variant, choices, _ROOMIEST), Design)
+    raise outcome
+
+
+def _best(variant: Variant, choices: Choices, arch: Architecture) -> Design | Rejection:
     rejections = []
     for outcome in _attempts(variant, choices, arch):
         if isinstance(outcome, Design):
-            _check_target(outcome, target)
             return outcome
-        # The entry's own arch is the user's choice, so too old a one is a mistake.
-        outcome.too_new &= "arch" not in choices
         rejections.append(outcome)
-    # The most telling rejection is one of something that the user wrote.
-    raise next((each for each in rejections if each.field in choices), rejections[0])
+    # The most telling objection is a fitting mainloop's, to something that the user wrote.
+    return min(rejections, key=lambda each: (isinstance(each, Unsuited), each.field not in choices))
 
 
 def _attempts(
     variant: Variant, choices: Choices, arch: Architecture
 ) -> Iterator[Design | Rejection]:
-    for completed in hopper.completions(variant, choices):
+    families = {"warp_specialized": [hopper], None: [hopper, portable]}
+    for family in families.get(choices.get("mainloop"), [portable]):
         try:
-            yield hopper.design(variant, completed, arch)
-        except Rejection as rejection:
+            for completed in family.completions(variant, choices, arch):
+                try:
+                    yield family.design(variant, completed, arch)
+                except Rejection as rejection:
+                    yield rejection
+        except Unsuited as rejection:
             yield rejection
 
 
@@ -57,10 +72,5 @@ def find_remedy(variant: Variant, choices: Choices, blamed: str, target: Archite
                 continue
             changes = [f"{f}: {v}" for f in freed if (v := getattr(tactic, f)) != choices[f]]
             return f"Try {', '.join(changes)}"
-    for newer in ARCHITECTURES.values():
-        try:
-            resolve(variant, {}, newer)
-        except Rejection:
-            continue
-        return f"Build with --arch {newer.name}"
-    return "Try element: f16"
+    oldest = next(a for a in ARCHITECTURES.values() if isinstance(_best(variant, {}, a), Design))
+    return f"Build with --arch {oldest.name}"

@@ -9,6 +9,7 @@ from gemmary.catalog.rejection import Rejection, require
 from gemmary.epilogue.tree import Call, Epilogue, Number
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.instructions import WARP_INSTRUCTIONS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.manifest.models import OperationEntry
 
@@ -27,7 +28,7 @@ def variants_of(entry: OperationEntry) -> Iterator[Variant]:
             output=given.output or _default_output(given.element, element_b),
             layout_a=given.layout_a or "row",
             layout_d=given.layout_d or "row",
-            math=given.math or "native",
+            math=given.math or _maths(given.element)[0],
         )
 
 
@@ -37,6 +38,10 @@ def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:
         if half in ("f16", "bf16") and byte in ("s8", "u8"):
             return half, half
     return element, element_b
+
+
+def _maths(element: str) -> tuple[str, ...]:
+    return {"f32": ("native", "tf32"), "b1": ("xor_popc", "and_popc")}.get(element, ("native",))
 
 
 def _accumulators(element: str, element_b: str) -> tuple[str, ...]:
@@ -84,6 +89,7 @@ def is_transposed(variant: Variant) -> bool:
 
 
 def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
+    _check_operands(variant)
     accumulators = _accumulators(variant.element, variant.element_b)
     require(
         variant.accumulator in accumulators,
@@ -106,6 +112,23 @@ def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) ->
             if not target.includes(oldest := ELEMENTS[name].converts_from):
                 rule = f"{name} needs {oldest} or newer"
                 raise Rejection(field, rule, f"Build with --arch {oldest}", too_new=True)
+
+
+def _check_operands(variant: Variant) -> None:
+    element, maths = variant.element, _maths(variant.element)
+    rule = f"{element} is multiplied with math {' or '.join(maths)}"
+    require(variant.math in maths, "math", rule, f"Try math: {maths[0]}")
+    a, b = multiplied_elements(element, variant.element_b)
+    rule = f"no instruction multiplies {element} by {variant.element_b}"
+    mixes = a == b or any((each.a, each.b) == (a, b) for each in WARP_INSTRUCTIONS)
+    require(mixes, "element_b", rule, f"Try element_b: {element}")
+    if (per_byte := ELEMENTS[element].per_byte) > 1:
+        for field, plain in (("layout_a", "row"), ("layout_b", "col")):
+            layout = LAYOUTS[getattr(variant, field)]
+            along_k = layout.along_rows == LAYOUTS[plain].along_rows
+            fits = along_k and not 1 < layout.interleave < 2 * per_byte
+            rule = f"{element} is packed along K, in runs of at least {2 * per_byte}"
+            require(fits, field, rule, f"Try {field}: {plain}")
 
 
 def _check_integer_arithmetic(epilogue: Epilogue, inputs: dict[str, str]) -> None:

@@ -12,16 +12,19 @@ from gemmary.api import is_bundle
 from gemmary.building import matching, open_catalog
 from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.cli.options import Toolchain, read_toolchain
 from gemmary.cli.options import Arch, Manifests, console, count, nothing_matches, read_targets, say
 
 
 def check(
     manifests: Manifests = None,
     arch: Arch = None,
+    toolchain: Toolchain = None,
     explain: Annotated[bool, typer.Option(help="Say why each combination is skipped.")] = False,
 ) -> None:
     """Validate manifests and count their kernels. Compiles nothing."""
     targets = read_targets(arch)
+    read_toolchain(toolchain, targets)
     catalog = open_catalog(manifests or [], targets)
     for target in targets:
         listings = [catalog.listing(name, target) for name in catalog.signatures]

@@ -20,10 +20,12 @@ def build(
     arch: Arch = None,
     pattern: KernelGlob = "*",
     jobs: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
+    toolchain: options.Toolchain = None,
 ) -> None:
     """Generate, compile and bundle the kernels."""
     started = time.monotonic()
     targets = read_targets(arch)
+    compiler = options.read_toolchain(toolchain, targets)
     catalog = building.open_catalog(manifests or [], targets)
     if not any(building.matching(catalog.kernels(n, targets), pattern) for n in catalog.signatures):
         raise options.nothing_matches(pattern)
@@ -33,7 +35,7 @@ def build(
     with Progress(*columns, console=options.errors, transient=True, disable=quiet) as progress:
         task = progress.add_task("Compiling", total=None)
         report = building.build(
-            building.OnDemand(catalog),
+            building.OnDemand(catalog, compiler),
             targets,
             out,
             pattern,

@@ -1,13 +1,15 @@
 """Arguments that several commands share, and where they print."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
 
 from gemmary.api import default_target
-from gemmary.errors import suggest
+from gemmary.building import choose_compiler
+from gemmary.errors import BuildError, suggest
+from gemmary.toolchain.cubins import Compiler
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.spellings import recognise
 
@@ -20,6 +22,11 @@ Arch = Annotated[
 ]
 KernelGlob = Annotated[
     str, typer.Option("--kernels", help="Globs for kernel or operation names, with commas between.")
+]
+
+Toolchain = Annotated[
+    Literal["nvcc", "cu12"] | None,
+    typer.Option(help="Default: cu12 if that extra is installed, or else nvcc."),
 ]
 
 # Users' text is never read as markup.
@@ -41,6 +48,16 @@ def read_targets(arch: str | None) -> list[str]:
             raise typer.BadParameter(message, param_hint="--arch")
         targets.append(target)
     return list(dict.fromkeys(targets))
+
+
+def read_toolchain(toolchain: str | None, targets: list[str]) -> Compiler:
+    compiler = choose_compiler(toolchain)
+    try:
+        for target in targets:
+            compiler.check_target(target)
+    except BuildError as error:
+        raise typer.BadParameter(str(error), param_hint="--arch") from None
+    return compiler
 
 
 def nothing_matches(pattern: str) -> typer.BadParameter:

@@ -87,6 +87,10 @@ def _asm_operands(indices: Iterable[int], access: str, register: str, array: str
     return ", ".join(f'"{access}{_CONSTRAINTS[register]}"({array}[{i}])' for i in indices)
 
 
+def _asm_slots(count: int, first: int = 0) -> str:
+    return "{" + ", ".join(f"%{first + index}" for index in range(count)) + "}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -102,6 +106,7 @@ def _environment() -> jinja2.Environment:
         field_type=_field_type,
         class_name=_class_name,
         operands=_asm_operands,
+        slots=_asm_slots,
         cuda_name=cuda_name,
     )
     return environment

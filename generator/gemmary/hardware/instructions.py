@@ -1,20 +1,32 @@
 """Matrix instructions."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gemmary.hardware.coords import GemmCoord
+from gemmary.hardware.elements import ELEMENTS
+
+# Formats that are not elements, and the element that each is stored as.
+FORMAT_ELEMENTS = {"tf32": "f32", "xor_popc": "b1", "and_popc": "b1"}
 
 
 @dataclass(frozen=True)
 class Instruction:
     family: str
+    """Names the template of its wrapper, in csrc_templates/arch/."""
     shape: GemmCoord
     a: str
     b: str
     accumulator: str
-    opcode: str
+    opcode: str = ""
+    arch: str = "sm_70"
     threads: int = 32
-    """How many hold one instruction's accumulators."""
+    """How many share one product of that shape."""
+
+    @property
+    def op_class(self) -> str:
+        return {"scalar": "simt", "wmma": "wmma"}.get(self.family, "tensorop")
 
     @property
     def accumulator_register(self) -> str:
@@ -25,6 +37,58 @@ class Instruction:
     def accumulator_registers(self) -> int:
         return self.shape.mn.product() // self.threads // (2 if self.accumulator == "f16" else 1)
 
+    @property
+    def operand_register(self) -> str:
+        return "f64" if self.a == "f64" else "u32"
+
+    @property
+    def a_registers(self) -> int:
+        return self._registers(self.shape.mk.product())
+
+    @property
+    def b_registers(self) -> int:
+        return self._registers(self.shape.nk.product())
+
+    def _registers(self, elements: int) -> int:
+        bits = ELEMENTS[FORMAT_ELEMENTS.get(self.a, self.a)].bits
+        return elements * bits // self.threads // max(32, bits)
+
+
+# Operand formats, which mix freely; accumulators; and the oldest architecture of each m and k,
+# best first. n is always 8.
+_MMA_SYNC: list[tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], str]]] = [
+    (("f16",), ("f32", "f16"), {(16, 16): "sm_80", (16, 8): "sm_75", (8, 4): "sm_70"}),
+    (("bf16",), ("f32",), {(16, 16): "sm_80", (16, 8): "sm_80"}),
+    (("tf32",), ("f32",), {(16, 8): "sm_80", (16, 4): "sm_80"}),
+    (("f64",), ("f64",), {(16, 8): "sm_90a", (16, 4): "sm_90a", (16, 16): "sm_90a", (8, 4): "sm_80"}),
+    (("e4m3", "e5m2"), ("f32",), {(16, 32): "sm_89"}),
+    (("s8", "u8"), ("s32",), {(16, 32): "sm_80", (8, 16): "sm_75"}),
+    (("s4", "u4"), ("s32",), {(16, 64): "sm_80", (8, 32): "sm_75"}),
+    (("xor_popc",), ("s32",), {(16, 256): "sm_80", (8, 128): "sm_75"}),
+    (("and_popc",), ("s32",), {(16, 256): "sm_80", (8, 128): "sm_80"}),
+]
+
+
+def _warp_instructions() -> Iterator[Instruction]:
+    for formats, accumulators, shapes in _MMA_SYNC:
+        for a, b, total in itertools.product(formats, formats, accumulators):
+            types = f"{total}.{a}.{b}.{total}"
+            if a.endswith("popc"):
+                types = f"s32.b1.b1.s32.{a.replace('_', '.')}"
+            for (m, k), arch in shapes.items():
+                opcode = f"mma.sync.aligned.m{m}n8k{k}.row.col.{types}"
+                threads = 8 if arch == "sm_70" else 32
+                yield Instruction("mma", GemmCoord(m, 8, k), a, b, total, opcode, arch, threads)
+    one = GemmCoord(1, 1, 1)
+    for element, total in [("f32", "f32"), ("f64", "f64"), ("f16", "f32"), ("f16", "f16")]:
+        yield Instruction("scalar", one, element, element, total, threads=1)
+    for a, b in itertools.product(("s8", "u8"), repeat=2):
+        yield Instruction("scalar", GemmCoord(1, 1, 4), a, b, "s32", threads=1)
+    for total in ("f32", "f16"):
+        yield Instruction("wmma", GemmCoord(16, 16, 16), "f16", "f16", total, "wmma.mma.sync.aligned")
+
+
+WARP_INSTRUCTIONS = tuple(_warp_instructions())
 
 _WGMMA_ACCUMULATORS = {"f16": ("f32", "f16"), "bf16": ("f32",)}
 
@@ -34,4 +98,4 @@ def wgmma(a: str, b: str, accumulator: str, n: int) -> Instruction | None:
     if a != b or accumulator not in _WGMMA_ACCUMULATORS.get(a, ()):
         return None
     opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k16.{accumulator}.{a}.{b}"
-    return Instruction("wgmma", GemmCoord(64, n, 16), a, b, accumulator, opcode, threads=128)
+    return Instruction("wgmma", GemmCoord(64, n, 16), a, b, accumulator, opcode, "sm_90a", 128)

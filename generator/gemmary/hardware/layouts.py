@@ -12,13 +12,17 @@ class Layout:
     """Whether neighbours in memory are neighbours in a row."""
     interleave: int
     """Such neighbours come in runs of this many; 1 when they go on to the matrix's edge."""
-    transposed: str
 
+
+_INTERLEAVES = (4, 8, 16, 32, 64)
 
 LAYOUTS = {
     layout.name: layout
     for layout in (
-        Layout("row", "r", True, 1, "col"),
-        Layout("col", "c", False, 1, "row"),
+        Layout("row", "r", True, 1),
+        Layout("col", "c", False, 1),
+        # As in CUTLASS: the name says how the runs lie, and each run goes across that.
+        *(Layout(f"row_interleaved{n}", f"r{n}", False, n) for n in _INTERLEAVES),
+        *(Layout(f"col_interleaved{n}", f"c{n}", True, n) for n in _INTERLEAVES),
     )
 }

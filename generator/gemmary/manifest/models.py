@@ -41,8 +41,8 @@ class KernelEntry(Model):
     """How to compute an operation. Lists multiply, and whatever is left out is chosen to fit."""
 
     arch: Listed[Annotated[str, one_of(ARCHITECTURES)]] = ()
-    op_class: Listed[Annotated[str, one_of(["tensorop"])]] = ()
-    mainloop: Listed[Annotated[str, one_of(["warp_specialized"])]] = ()
+    op_class: Listed[Annotated[str, one_of(["tensorop", "simt", "wmma"])]] = ()
+    mainloop: Listed[Annotated[str, one_of(["pipelined", "multistage", "warp_specialized"])]] = ()
     tile: Listed[TileShape] = ()
     warp_tile: Listed[TileShape] = ()
     instruction: Listed[TileShape] = ()
@@ -52,7 +52,7 @@ class KernelEntry(Model):
     partitions_k: Listed[Count] = ()
     swizzle: Listed[Annotated[str, one_of(["identity", "horizontal", "grouped"])]] = ()
     split_k: Listed[Annotated[str, one_of(["none"])]] = ()
-    store: Listed[Annotated[str, one_of(["staged"])]] = ()
+    store: Listed[Annotated[str, one_of(["staged", "direct"])]] = ()
 
 
 class InputDeclaration(Model):
@@ -92,7 +92,7 @@ class OperationEntry(Model):
     layout_a: Listed[LayoutName] = ()
     layout_b: Listed[LayoutName] = ()
     layout_d: Listed[LayoutName] = ()
-    math: Listed[Annotated[str, one_of(["native"])]] = ()
+    math: Listed[Annotated[str, one_of(["native", "tf32", "xor_popc", "and_popc"])]] = ()
     epilogue: Annotated[EpilogueDeclaration, BeforeValidator(_declared)] = Field(
         default="linear_combination",
         validate_default=True,

@@ -11,6 +11,8 @@ from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.reference import expected, share_of_bound
 from gemmary.profiler.workload import Row
+from gemmary.hardware.coords import round_up
+from gemmary.runtime.packed import Packed, pack
 from gemmary.runtime.selection import operand_elements
 
 _MOST_CHECKED_WHOLE = 2**28
@@ -20,9 +22,13 @@ _SAMPLED_BATCHES = 8
 
 class Case:
     def __init__(
-        self, row: Row, kernel: Kernel, epilogue: Epilogue, arrays: Arrays, with_c: bool = False
+        self, row: Row, kernel: Kernel, epilogue: Epilogue, arrays: Arrays, with_c: bool = False, line_multiple: int = 1
     ) -> None:
-        """`kernel` is any of the wanted variant. `with_c` also brings in alpha and beta."""
+        """`kernel` is any of the wanted variant. `with_c` also brings in alpha and beta.
+
+        Rows or columns are spaced at a multiple of `line_multiple` elements.
+        """
+        self._line_multiple = line_multiple
         self._row, self._kernel, self._epilogue, self._arrays = row, kernel, epilogue, arrays
         self._batch = (row.batch,) if row.batch > 1 else ()
         elements = operand_elements(kernel)
@@ -66,6 +72,7 @@ class Case:
                 values[name] = float(array)
                 continue
             if shape == "matrix":
+                array = array.unpack() if isinstance(array, Packed) else array
                 array = array[batches] if self._batch else array
                 array = array if name == "b" else array[..., rows, :]
                 array = array if name == "a" else array[..., columns]
@@ -77,9 +84,14 @@ class Case:
     def _matrix(
         self, rows: int, columns: int, element: str, layout: str, scale: float = 1.0
     ) -> Any:
-        if LAYOUTS[layout].along_rows:
-            return self._arrays.random((*self._batch, rows, columns), element, scale)
-        return self._arrays.random((*self._batch, columns, rows), element, scale).swapaxes(-1, -2)
+        if LAYOUTS[layout].interleave > 1 or ELEMENTS[element].per_byte > 1:
+            values = self._arrays.random((*self._batch, rows, columns), element, scale)
+            return pack(values, element, layout)
+        along_rows = LAYOUTS[layout].along_rows
+        lines, length = (rows, columns) if along_rows else (columns, rows)
+        shape = (*self._batch, lines, round_up(length, self._line_multiple))
+        array = self._arrays.random(shape, element, scale)[..., :length]
+        return array if along_rows else array.swapaxes(-1, -2)
 
 
 def _sample(extent: int, spacing: int) -> Any:

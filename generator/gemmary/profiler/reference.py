@@ -24,6 +24,10 @@ def expected(variant: Variant, epilogue: Epilogue, values: Mapping[str, Any]) ->
     # Roundings of sums of either sign grow as the root of their number. The worst case, which is
     # linear in k, would be too loose to notice a missing tile.
     relative = (2 * math.sqrt(a.shape[-1]) + 4) * _rounding(variant.accumulator)
+    if variant.math == "tf32":
+        relative += 2 * 2.0**-11
+    if variant.math == "xor_popc":
+        a, b = np.concatenate([a, 1 - a], axis=-1), np.concatenate([1 - b, b], axis=-2)
     known = {name: Estimate(values.get(name, 0.0)) for name in epilogue.inputs}
     rounding = _rounding(arithmetic_element(variant))
     acc = a @ b

@@ -13,6 +13,7 @@ from gemmary.profiler.peers import peer_for
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.workload import Row
 from gemmary.runtime.library import Library
+from gemmary.runtime.packed import unwrapped
 from gemmary.runtime.views import HOST
 
 
@@ -70,7 +71,7 @@ class Session:
         if not self._is_timed or verified.disposition != "passed":
             return verified
 
-        contenders = [lambda each: operation(**each.arguments()), peer_for(plan.kernel)]
+        contenders = [lambda each: operation(**each.arguments()), peer_for(plan.kernel, case)]
         ours, *peer = time_contenders(list(filter(None, contenders)), self.rotation(row))
         return replace(verified, microseconds=ours, peer_microseconds=min(peer, default=None))
 
@@ -79,7 +80,7 @@ class Session:
 
     def rotation(self, row: Row) -> list[Case]:
         first = self.case(row)
-        count = sets_to_outgrow_cache(first.operands["a"].nbytes + first.operands["b"].nbytes)
+        count = sets_to_outgrow_cache(sum(unwrapped(first.operands[name]).nbytes for name in "ab"))
         return [first, *(self.case(row) for _ in range(count - 1))]
 
     def _any_kernel(self, row: Row) -> Kernel:

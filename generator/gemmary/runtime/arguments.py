@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, Signature
 from gemmary.errors import OperandError, Status, suggest
-from gemmary.runtime.frameworks import view_of
+from gemmary.runtime.packed import operand_view
 from gemmary.runtime.views import HOST, View
 
 OPTIONS = (*VARIANT_FIELDS, "kernel", "split_k_slices")
@@ -37,7 +37,7 @@ def read_arguments(signature: Signature, given: Mapping[str, Any]) -> Arguments:
         elif signature.inputs.get(name) == "scalar" and isinstance(value, numbers.Real):
             arguments.scalars[name] = value  # type: ignore[assignment]
         else:
-            arguments.arrays[name], arguments.views[name] = value, view_of(name, value)
+            arguments.arrays[name], arguments.views[name] = value, operand_view(name, value)
     _complete_inputs(signature, arguments)
     _check_same_device(arguments)
     _check_written(signature, arguments.views)

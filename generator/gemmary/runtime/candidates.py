@@ -32,19 +32,22 @@ def _readable(kernels: Sequence[Kernel], problem: Problem, symmetric: bool) -> I
         natural = not LAYOUTS[kernel.layout_d].along_rows
         either_way = symmetric and kernel.element == kernel.element_b
         for transposed in (natural, not natural) if either_way else (natural,):
-            if all(reads_in_place(kernel, each, problems[transposed]) for each in factors(kernel)):
+            fields = product_of(kernel).contract.fields
+            if all(reads_in_place(each, problems[transposed]) for each in fields):
                 yield Candidate(kernel, problems[transposed], transposed)
 
 
-def factors(kernel: Kernel) -> list[Field]:
-    """The contract's fields for A and B."""
-    return [each for each in product_of(kernel).contract.fields if each.name in ("a", "b")]
-
-
-def reads_in_place(kernel: Kernel, field: Field, problem: Problem) -> bool:
-    matrix = problem.matrices[field.operand]
+def reads_in_place(field: Field, problem: Problem) -> bool:
+    if (matrix := problem.matrices.get(field.operand)) is None:
+        return True
     matrix = (matrix.transposed() if field.transposed else matrix).tidied()
-    return problem.size.k == 0 or (matrix.row_alignment == 16 and matrix.row_stride > 0)
+    if (matrix.row_run, matrix.column_run) != (1, field.interleave):
+        return False
+    if not field.alignment or problem.size.k == 0:
+        return True
+    if field.kind == "tensor_map" and matrix.row_stride == 0:
+        return False
+    return matrix.row_alignment >= field.alignment
 
 
 def _refusal(kernels: Sequence[Kernel], problem: Problem) -> OperandError:

@@ -128,6 +128,12 @@ def view_of(name: str, array: object) -> View:
     return framework.view(name, array)
 
 
+def new_like(array: object, shape: tuple[int, ...], element: str) -> Any:
+    """A new row-major array of the same kind, on the same device."""
+    ordinal, framework = view_of("the array", array).ordinal, cast(Framework, framework_of(array))
+    return framework.empty(shape, element, ordinal, framework.current_stream(ordinal))
+
+
 def stream_handle(stream: Any) -> int:
     if isinstance(stream, int):
         return stream

@@ -20,6 +20,9 @@ class Matrix(NamedTuple):
     """Its buffer's address modulo 16."""
     offset: int = 0
     """Bytes from its buffer's address."""
+    row_run: int = 1
+    column_run: int = 1
+    """When interleaved, an axis comes in contiguous runs, and its stride is between runs."""
 
     @property
     def element_size(self) -> int:
@@ -31,10 +34,14 @@ class Matrix(NamedTuple):
             columns=self.rows,
             row_stride=self.column_stride,
             column_stride=self.row_stride,
+            row_run=self.column_run,
+            column_run=self.row_run,
         )
 
     def tidied(self) -> "Matrix":
         """An axis of one element may have any stride, so give it one that suits every kernel."""
+        if self.row_run > 1 or self.column_run > 1:
+            return self
         return self._replace(
             row_stride=self.row_stride if self.rows > 1 else WIDEST_ACCESS,
             column_stride=self.column_stride if self.columns > 1 else 1,
@@ -45,7 +52,11 @@ class Matrix(NamedTuple):
         """Every row is contiguous and starts on a multiple of this many bytes. Otherwise 0."""
         tidy = self.tidied()
         strides = (tidy.row_stride, *tidy.batch_strides)
-        if tidy.column_stride != 1 or min(strides) < 0:
+        if self.column_run > 1:
+            strides += (self.column_run, self.column_stride)
+        elif tidy.column_stride != 1 or self.row_run > 1:
+            return 0
+        if min(strides) < 0:
             return 0
         start = self.misalignment + self.offset
         return math.gcd(WIDEST_ACCESS, start, *(stride * self.element_size for stride in strides))

@@ -9,6 +9,7 @@ from gemmary.errors import DeviceError, GemmaryError, OperandError, Status
 from gemmary.runtime.arguments import read_arguments
 from gemmary.runtime.device import Card, Device, KernelSource, OpenDevice
 from gemmary.runtime.frameworks import NumPy, framework_of
+from gemmary.runtime.packed import unwrapped
 from gemmary.runtime.plan import Plan
 from gemmary.runtime.recipe import Recipe, compose
 from gemmary.runtime.transfer import form_on_device
@@ -104,7 +105,7 @@ class Operation:
 
 def _check_copyable(arrays: Mapping[str, Any]) -> None:
     for name, array in arrays.items():
-        if not isinstance(framework_of(array), NumPy):
+        if not isinstance(framework_of(unwrapped(array)), NumPy):
             message = (
                 f"{name} is on the CPU. Move it to the GPU, or pass NumPy arrays to be copied."
             )

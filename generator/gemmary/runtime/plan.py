@@ -8,6 +8,7 @@ from gemmary.errors import OperandError, Status
 from gemmary.runtime.arguments import Arguments, read_arguments
 from gemmary.runtime.device import Device
 from gemmary.runtime.frameworks import Framework, framework_of, stream_handle
+from gemmary.runtime.packed import Packed, operand_view, unwrapped
 from gemmary.runtime.recipe import Recipe
 from gemmary.runtime.steps import pack_scalar
 from gemmary.runtime.transfer import copies_on
@@ -57,7 +58,7 @@ class Plan:
         after = read_arguments(self._signature, before.arrays | before.scalars | changes)
         if after.options:
             raise _needs_new_plan(f"{', '.join(after.options)} cannot be updated")
-        if type(self._framework) is not type(framework_of(after.arrays["a"])):
+        if type(self._framework) is not type(framework_of(unwrapped(after.arrays["a"]))):
             raise _needs_new_plan("a is another kind of array than was planned for")
         if after.ordinal != before.ordinal:
             raise _needs_new_plan("the arrays are on another device than was planned for")
@@ -78,7 +79,7 @@ class Plan:
         if (out := arrays.get("out")) is None:
             out = self._new_result(ordinal, handle)
             arrays = {**arrays, "out": out}
-            views = {**views, "out": self._framework.view("out", out)}
+            views = {**views, "out": operand_view("out", out)}
         if not self._recipe.steps:
             return out
         if ordinal == HOST and not self._device.reads_host_memory:
@@ -94,10 +95,13 @@ class Plan:
         elements = self._recipe.elements
         scalars = {n: pack_scalar(n, value, elements[n]) for n, value in arguments.scalars.items()}
         self._arguments, self._scalars = arguments, scalars
-        self._framework = cast(Framework, framework_of(arguments.arrays["a"]))
+        self._framework = cast(Framework, framework_of(unwrapped(arguments.arrays["a"])))
 
     def _new_result(self, ordinal: int, stream: int) -> Any:
-        element, shape, strides = self._recipe.result[:3]
+        element, shape, strides, _, packing = self._recipe.result
+        if packing:
+            array = self._framework.empty(shape, element, ordinal, stream)
+            return Packed(array, packing.shape, element, packing.layout)
         if strides[-1] == 1:
             return self._framework.empty(shape, element, ordinal, stream)
         transposed = (*shape[:-2], shape[-1], shape[-2])

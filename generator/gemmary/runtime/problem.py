@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gemmary.errors import OperandError, Status
-from gemmary.hardware.coords import GemmCoord
+from gemmary.hardware.coords import GemmCoord, ceil_div
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.matrix import Matrix
 from gemmary.runtime.views import Form
 
@@ -60,6 +62,9 @@ def describe_problem(forms: Mapping[str, Form], input_shapes: Mapping[str, str])
     """`forms` holds a, b, out and the epilogue's arrays."""
     *batch, m, n = shape = result_shape(forms["a"], forms["b"])
     k = forms["a"].shape[-1]
+    # Kernels see sub-byte elements only as the bytes that hold them.
+    stored_k = ceil_div(k, ELEMENTS[forms["a"].element].per_byte)
+    stored_sides = {"a": (m, stored_k), "b": (stored_k, n)}
     if forms["out"].shape != shape:
         raise _invalid(f"out has shape {forms['out'].shape}, but the result has shape {shape}.")
     sides = {"a": (m, k), "b": (k, n)}
@@ -81,16 +86,27 @@ def describe_problem(forms: Mapping[str, Form], input_shapes: Mapping[str, str])
     matrices = {
         "d" if name == "out" else name: Matrix(
             name,
-            forms[name].element,
-            *sides.get(name, (m, n)),
+            ELEMENTS[forms[name].element].storage,
+            *stored_sides.get(name, (m, n)),
             row_stride=each[-2],
             column_stride=each[-1],
             batch_strides=batch_strides[name],
             misalignment=forms[name].misalignment,
+            **_runs(name, forms[name]),
         )
         for name, each in strides.items()
     }
-    return Problem(GemmCoord(m, n, k), merged, matrices)
+    return Problem(GemmCoord(m, n, stored_k), merged, matrices)
+
+
+def _runs(name: str, form: Form) -> dict[str, int]:
+    if form.packing is None:
+        return {}
+    layout, per_byte = LAYOUTS[form.packing.layout], ELEMENTS[form.element].per_byte
+    if per_byte > 1 and layout.along_rows != (name == "a"):
+        message = f"{name} is packed as {layout.name}, but it must be packed along K."
+        raise OperandError(Status.INVALID_LAYOUT, message)
+    return {"column_run" if layout.along_rows else "row_run": max(1, layout.interleave // per_byte)}
 
 
 def _broadcast(name: str, form: Form, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -98,6 +114,8 @@ def _broadcast(name: str, form: Form, shape: tuple[int, ...]) -> tuple[int, ...]
     own = zip(form.shape, shape[added:], strict=False)
     if added < 0 or any(extent not in (1, wanted) for extent, wanted in own):
         raise _invalid(f"{name} has shape {form.shape}, which does not broadcast to {shape}.")
+    if form.packing and form.shape[-2:] != shape[-2:]:
+        raise _invalid(f"{name} is packed, so its rows and columns do not broadcast to {shape}.")
     kept = (0 if n == 1 else stride for n, stride in zip(form.shape, form.strides, strict=True))
     return (*[0] * added, *kept)
 

@@ -10,10 +10,10 @@ from gemmary.runtime.candidates import Candidate, candidates_for
 from gemmary.runtime.cost import estimate
 from gemmary.runtime.device import Card
 from gemmary.runtime.problem import describe_problem, result_shape
-from gemmary.runtime.selection import operand_elements, result_is_column_major, select_kernels
+from gemmary.runtime.selection import operand_elements, select_kernels
 from gemmary.runtime.steps import Step
 from gemmary.runtime.tiling import tile_problem
-from gemmary.runtime.views import Form, dense_form
+from gemmary.runtime.views import Form, result_form
 
 _MOST_BLOCKS = 2**31 - 2**16
 
@@ -37,11 +37,13 @@ def compose(
     options: Mapping[str, Any],
     card: Card,
 ) -> Recipe:
+    out = forms.get("out")
+    forms = {name: form.logical() for name, form in forms.items()}
     shape = result_shape(forms["a"], forms["b"])
     kernels = select_kernels(kernels, forms, options)
-    column_major = result_is_column_major(kernels, options)
-    result = forms.get("out") or dense_form(kernels[0].output, shape, column_major)
-    problem = describe_problem({**forms, "out": result}, signature.inputs)
+    layout = options.get("layout_d", kernels[0].layout_d)
+    result = out or result_form(kernels[0].output, shape, layout)
+    problem = describe_problem({**forms, "out": result.logical()}, signature.inputs)
     elements = operand_elements(kernels[0])
     if options.get("split_k_slices", 1) > 1:
         raise OperandError(Status.NOT_SUPPORTED, f"{signature.name} has no split-K kernel.")

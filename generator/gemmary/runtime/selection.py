@@ -5,7 +5,6 @@ from typing import Any
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, product_of
 from gemmary.errors import OperandError, Status, suggest
-from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.views import Form
 
 _TYPE_FIELDS = ("element", "element_b", "accumulator", "output", "math")
@@ -44,10 +43,6 @@ def select_kernels(
             kernels = keep(field, options[field], _field_of(field), Status.NOT_SUPPORTED)
     first = kernels[0]
     return [k for k in kernels if all(getattr(k, f) == getattr(first, f) for f in _TYPE_FIELDS)]
-
-
-def result_is_column_major(kernels: Sequence[Kernel], options: Mapping[str, Any]) -> bool:
-    return not LAYOUTS[options.get("layout_d", kernels[0].layout_d)].along_rows
 
 
 def _element_of(name: str) -> Callable[[Kernel], str]:

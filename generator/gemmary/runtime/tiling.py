@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gemmary.bundle.records import Kernel
 from gemmary.hardware.coords import MatrixCoord, ceil_div
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.device import Card
 from gemmary.runtime.problem import KERNEL_BATCH_AXES, Problem
 
@@ -47,6 +48,11 @@ def pack_divisor(value: int) -> bytes:
     return struct.pack("3I", value, ((1 << shift) - value << 32) // value + 1, shift)
 
 
+def stored_depth(kernel: Kernel) -> int:
+    """The tile's K, in the units that store its elements."""
+    return kernel.tile.k // ELEMENTS[kernel.element].per_byte
+
+
 def tile_problem(kernel: Kernel, problem: Problem, card: Card, slices: int = 1) -> Tiling:
     tile = kernel.tile.mn * kernel.cluster
     grid = problem.size.mn.ceil_div(tile)
@@ -57,5 +63,5 @@ def tile_problem(kernel: Kernel, problem: Problem, card: Card, slices: int = 1) 
         group_rows = ceil_div(grid.row, max(1, groups))
     else:
         group_rows = grid.row if kernel.swizzle == "identity" else 1
-    k_tiles = ceil_div(problem.size.k, kernel.tile.k)
+    k_tiles = ceil_div(problem.size.k, stored_depth(kernel))
     return Tiling(grid, problem.batch[-KERNEL_BATCH_AXES:], k_tiles, slices, group_rows)

@@ -5,12 +5,14 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from gemmary.runtime.device import Device
+from gemmary.runtime.packed import unwrapped
 from gemmary.runtime.views import Form, View, dense_form
 
 
 def form_on_device(form: Form) -> Form:
     """Copies are dense, and keep their original's orientation."""
-    return dense_form(form.element, form.shape, _is_column_major(form))
+    dense = dense_form(form.element, form.shape, _is_column_major(form))
+    return dense._replace(packing=form.packing)
 
 
 def _is_column_major(form: Form) -> bool:
@@ -24,13 +26,13 @@ def copies_on(
     import numpy
 
     def in_copy_order(name: str) -> Any:
-        array = arrays[name]
+        array = unwrapped(arrays[name])
         return array.swapaxes(-1, -2) if _is_column_major(views[name].form) else array
 
     with ExitStack() as stack:
         copies = {}
         for name, array in arrays.items():
-            address = stack.enter_context(device.scratch(array.nbytes, stream))
+            address = stack.enter_context(device.scratch(unwrapped(array).nbytes, stream))
             copies[name] = View(address, form_on_device(views[name].form))
             if name not in ("out", "workspace"):
                 dense = numpy.ascontiguousarray(in_copy_order(name))

@@ -4,9 +4,30 @@ import math
 from types import SimpleNamespace
 from typing import NamedTuple
 
+from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
 
 HOST = -1
+
+
+class Packing(NamedTuple):
+    """What a `Packed` operand says about its array."""
+
+    element: str
+    layout: str
+    shape: tuple[int, ...]
+
+    @property
+    def storage_shape(self) -> tuple[int, ...]:
+        layout, per_byte = LAYOUTS[self.layout], ELEMENTS[self.element].per_byte
+        *batch, lines, length = self.shape
+        if not layout.along_rows:
+            lines, length = length, lines
+        if (run := layout.interleave) > 1:
+            return (*batch, ceil_div(length, run), lines, run // per_byte)
+        sides = (lines, ceil_div(length, per_byte))
+        return (*batch, *(sides if layout.along_rows else sides[::-1]))
 
 
 class Form(NamedTuple):
@@ -18,6 +39,17 @@ class Form(NamedTuple):
     """In elements."""
     misalignment: int = 0
     """Its address modulo 16."""
+    packing: Packing | None = None
+
+    def logical(self) -> "Form":
+        """With the element and shape that the user means. A stride may then be between runs."""
+        if self.packing is None:
+            return self
+        strides, layout = self.strides, LAYOUTS[self.packing.layout]
+        if layout.interleave > 1:
+            *batch, run, line, _ = strides
+            strides = (*batch, line, run) if layout.along_rows else (*batch, run, line)
+        return self._replace(element=self.packing.element, shape=self.packing.shape, strides=strides)
 
     @property
     def size(self) -> int:
@@ -84,6 +116,13 @@ def dense_form(element: str, shape: tuple[int, ...], column_major: bool = False)
     if column_major:
         strides[-2:] = 1, shape[-2]
     return Form(element, shape, tuple(strides))
+
+
+def result_form(element: str, shape: tuple[int, ...], layout: str) -> Form:
+    if LAYOUTS[layout].interleave == 1:
+        return dense_form(element, shape, column_major=not LAYOUTS[layout].along_rows)
+    packing = Packing(element, layout, shape)
+    return dense_form(element, packing.storage_shape)._replace(packing=packing)
 
 
 def byte_view(address: int, size: int) -> View:

@@ -13,6 +13,9 @@ from gemmary.toolchain.unit import Unit
 
 
 class Compiler(Protocol):
+    def check_target(self, target: str) -> None:
+        """Raises if it cannot compile for that."""
+
     def identity(self, target: str) -> object:
         """All that decides its output, apart from the unit."""
 

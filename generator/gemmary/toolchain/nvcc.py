@@ -19,7 +19,12 @@ class Nvcc:
             )
         return str(path)
 
+    def check_target(self, target: str) -> None:
+        if target == "sm_70":
+            raise BuildError("CUDA 13 has dropped sm_70. Use --toolchain cu12, from the cu12 extra.")
+
     def identity(self, target: str) -> object:
+        self.check_target(target)
         return version_of(self._path), _flags(target)
 
     def compile(self, unit: Unit, target: str) -> tuple[bytes, str]:

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "arch/memory.cuh"
+
+namespace gemmary::arch {
+
+using machine::commit_copies;
+
+template <int Bytes>
+void copy_async(Shared to, const void* from, int valid_bytes) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
+  machine::copy_async(to.offset, from, Bytes, valid_bytes);
+}
+
+template <int Pending>
+void await_copies() {
+  machine::await_copies(Pending);
+}
+
+}  // namespace gemmary::arch

@@ -1,0 +1,26 @@
+// cp.async. The old contents go at once, and the new ones come only when they are waited for.
+#pragma once
+
+#include "emulator/machine/memory.h"
+
+namespace gemmary::machine {
+
+void copy_async(Offset to, const void* from, int bytes, int valid_bytes) {
+  if (valid_bytes < 0 || valid_bytes > bytes) fault("cp.async cannot read %d of %d bytes", valid_bytes, bytes);
+  if (valid_bytes) global_bytes(reinterpret_cast<uint64_t>(from), valid_bytes, bytes, false);
+  note_access(__builtin_return_address(0), to, bytes);
+  memset(write_shared_as(*running, to, bytes), kPoison, bytes);
+  running->copies.add({to, from, bytes, valid_bytes});
+}
+
+void commit_copies() { running->copies.commit(); }
+
+void await_copies(int pending) {
+  running->copies.finish_all_but(pending, [](const AsyncCopy& copy) {
+    unsigned char* to = write_shared_as(*running, copy.to, copy.bytes);
+    memset(to, 0, copy.bytes);
+    if (copy.valid_bytes) memcpy(to, copy.from, copy.valid_bytes);
+  });
+}
+
+}  // namespace gemmary::machine

@@ -1,0 +1,47 @@
+// `store: direct`, CUTLASS's DirectEpilogueTensorOp: from registers straight to global memory.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "epilogue/piece.cuh"
+
+namespace gemmary {
+
+template <class T, int Interleave, class Piece, class Value>
+GEMMARY_DEVICE void write_piece(const Matrix<T, Interleave>& matrix, const Piece& piece,
+                                const Value (&values)[Piece::kRows][Piece::kColumns]) {
+  constexpr int kVector = Piece::template kVector<T>;
+  const bool in_vectors = piece.allows_vectors(matrix);
+#pragma unroll
+  for (int row = 0; row < Piece::kRows; ++row) {
+    if (piece.place(row, 0).row >= piece.room.row) continue;
+    if (in_vectors) {
+#pragma unroll
+      for (int column = 0; column < Piece::kColumns; column += kVector) {
+        arch::store_global(matrix.address_in_row(piece.batch, piece.corner, piece.place(row, column)),
+                           pack<T, kVector>(&values[row][column]));
+      }
+    } else {
+#pragma unroll
+      for (int column = 0; column < Piece::kColumns; ++column) {
+        const MatrixCoord at = piece.place(row, column);
+        if (at.column >= piece.room.column) continue;
+        arch::store_global(matrix.address(piece.batch, piece.corner + at), convert<T>(values[row][column]));
+      }
+    }
+  }
+}
+
+template <class Config, class Piece>
+struct DirectStore {
+  GEMMARY_DEVICE explicit DirectStore(int) {}
+
+  template <class Value>
+  GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,
+                            const Value (&values)[Piece::kRows][Piece::kColumns]) const {
+    write_piece(params.d, piece, values);
+  }
+
+  GEMMARY_DEVICE void drain() const {}
+};
+
+}  // namespace gemmary

@@ -1,0 +1,36 @@
+// The portable `store: staged`: through shared memory, so that a warp writes whole rows.
+#pragma once
+
+#include "epilogue/staging.cuh"
+
+namespace gemmary {
+
+template <class Config, class Piece>
+class StagedStore {
+  using Output = typename Config::Output;
+  using Buffer = Staging<Output, Piece>;
+  static constexpr int kVector = least(16 / kBytes<Output>, Piece::kWidth);
+
+ public:
+  GEMMARY_DEVICE explicit StagedStore(int warp) : buffer_{Shared{Config::kStagingOffset} + warp * Buffer::kPieceBytes} {}
+
+  template <class Value>
+  GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,
+                            const Value (&values)[Piece::kRows][Piece::kColumns]) const {
+    buffer_.put(piece, values);
+    arch::sync_warp();
+    if (piece.has_all_columns() && params.d.row_alignment >= kVector * kBytes<Output>) {
+      buffer_.template copy_out<kVector>(params.d, piece);
+    } else {
+      buffer_.template copy_out<1>(params.d, piece);
+    }
+    arch::sync_warp();
+  }
+
+  GEMMARY_DEVICE void drain() const {}
+
+ private:
+  Buffer buffer_;
+};
+
+}  // namespace gemmary

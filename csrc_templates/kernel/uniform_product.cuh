@@ -1,0 +1,56 @@
+// A product in which every warp both loads and multiplies: the portable mainloops' kernel.
+#pragma once
+
+#include "epilogue/finish.cuh"
+#include "layout/parked_sums.cuh"
+#include "warp/place.cuh"
+
+namespace gemmary {
+
+template <class Config>
+class UniformProduct {
+  using Warp = typename Config::Warp;
+  using Result = typename Warp::Result;
+  using Place = WarpPlace<Config>;
+
+ public:
+  static GEMMARY_DEVICE void run(const typename Config::Params& params) {
+    const Place place;
+    typename Config::Scheduler scheduler(params.tiling, arch::block_index());
+    Work work;
+    scheduler.next(work);
+    arch::await_previous_kernel();
+
+    Warp warp(place);
+    Config::Mainloop::run(params, work, warp);
+    // From here on the stages' memory is reused.
+    arch::sync_block();
+    Result result;
+    result.warp_origin = place.origin().mn();
+    warp.collect(place, result);
+    add_partitions(place, result);
+    if (place.partition() == 0) {
+      Finisher<Config, Result>(params, place.member()).finish(params, work, result);
+    }
+  }
+
+ private:
+  // The warps of the first partition of K take in the others' sums, in order.
+  static GEMMARY_DEVICE void add_partitions(Place place, Result& result) {
+    using Parked = ParkedSums<Result>;
+    const Shared slot{u32(place.member() * Parked::kWarpBytes)};
+#pragma unroll 1
+    for (int partition = 1; partition < Place::kPartitions; ++partition) {
+      if (place.partition() == partition) {
+        Parked::put(result, place.lane, [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
+      }
+      arch::sync_block();
+      if (place.partition() == 0) {
+        Parked::add(result, place.lane, [&](u32 at) { return arch::load_shared<typename Parked::Values>(slot + at); });
+      }
+      arch::sync_block();
+    }
+  }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,39 @@
+// A warp's sums set down in memory, to be added to another warp's.
+#pragma once
+
+#include "layout/accumulators.cuh"
+
+namespace gemmary {
+
+// Only a warp of the same shape reads them back, so they lie lane by lane, in vectors.
+template <class Result>
+struct ParkedSums {
+  using Sum = typename Result::Sum;
+  static constexpr int kVector = least(16 / kBytes<Sum>, Result::kCount & -Result::kCount);
+  static constexpr int kWarpBytes = 32 * Result::kCount * kBytes<Sum>;
+  using Values = Vector<Sum, kVector>;
+
+  // Calls store(byte offset, values).
+  template <class Store>
+  static GEMMARY_DEVICE void put(const Result& result, int lane, Store store) {
+#pragma unroll
+    for (int i = 0; i < Result::kCount; i += kVector) {
+      store(offset(lane, i), pack<Sum, kVector>(&result.sums[i]));
+    }
+  }
+
+  template <class Load>
+  static GEMMARY_DEVICE void add(Result& result, int lane, Load load) {
+#pragma unroll
+    for (int i = 0; i < Result::kCount; i += kVector) {
+      const Values values = load(offset(lane, i));
+#pragma unroll
+      for (int j = 0; j < kVector; ++j) result.sums[i + j] += values[j];
+    }
+  }
+
+ private:
+  static GEMMARY_DEVICE u32 offset(int lane, int i) { return (32 * i + lane * kVector) * kBytes<Sum>; }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,73 @@
+// A ring of stages in shared memory, filled by cp.async several tiles ahead.
+#pragma once
+
+#include "arch/async_copy.cuh"
+#include "mainloop/tile_iterator.cuh"
+
+namespace gemmary {
+
+template <class Config>
+class Multistage {
+  using Warp = typename Config::Warp;
+  static constexpr int kStages = Config::kStages, kLastStep = Warp::kSteps - 1;
+
+ public:
+  static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work, Warp& warp) {
+    TileIterators<Config> tiles(params, work);
+    Stage<Config> reading{0}, writing{0};
+    // A tile's copies are spread over the steps, so that they queue behind no one burst.
+    const auto copy_part = [&](int part) {
+      copy(tiles.a, writing.a(), part);
+      copy(tiles.b, writing.b(), part);
+    };
+    const auto close_stage = [&] {
+      arch::commit_copies();
+      tiles.a.advance();
+      tiles.b.advance();
+      writing = writing.next();
+    };
+    const auto await_stage = [] {
+      arch::await_copies<kStages - 2>();
+      arch::sync_block();
+    };
+
+#pragma unroll 1
+    for (int stage = 0; stage < kStages - 1; ++stage) {
+#pragma unroll
+      for (int part = 0; part < kLastStep; ++part) copy_part(part);
+      close_stage();
+    }
+    await_stage();
+    warp.load(reading, 0);
+#pragma unroll 1
+    for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile) {
+#pragma unroll
+      for (int step = 0; step < kLastStep; ++step) {
+        warp.load(reading, step + 1);
+        copy_part(step);
+        warp.multiply(step);
+      }
+      close_stage();
+      await_stage();
+      warp.load(reading = reading.next(), 0);
+      warp.multiply(kLastStep);
+    }
+    // The copies past the end still write zeros, and the epilogue reuses their memory.
+    arch::await_copies<0>();
+  }
+
+ private:
+  template <class Iterator>
+  static GEMMARY_DEVICE void copy(const Iterator& iterator, Shared tile, int part) {
+    constexpr int kSize = sizeof(typename Iterator::Element);
+    if (!iterator.takes_part()) return;
+#pragma unroll
+    for (int access = 0; access < Iterator::kAccesses; ++access) {
+      if (access * kLastStep / Iterator::kAccesses != part) continue;
+      arch::copy_async<Iterator::kVector * kSize>(iterator.place(tile, access), iterator.address(access),
+                                                  iterator.valid(access) * kSize);
+    }
+  }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,110 @@
+// A thread's share of copying one operand's tiles, along K, out of global memory.
+#pragma once
+
+#include "arch/thread.cuh"
+#include "layout/matrix.cuh"
+#include "layout/operand_tile.cuh"
+#include "scheduler/tiling.cuh"
+
+namespace gemmary {
+
+// Neighbouring threads take neighbouring vectors, and each takes kAccesses of them.
+template <class Operand, class Tile, int Threads>
+class TileIterator {
+ public:
+  using Element = typename Operand::Element;
+  using SharedElement = typename Tile::Element;
+  using Source = Matrix<Element, Operand::kInterleave>;
+  static constexpr int kVector = Operand::kVector;
+  static constexpr int kPerRow = Tile::kColumns / kVector, kVectors = Tile::kRows * kPerRow;
+  static constexpr int kAccesses = greatest(1, kVectors / Threads);
+
+  // `corner` and `end` are (position, k).
+  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner, MatrixCoord end)
+      : source_(source) {
+    const MatrixCoord mine = vector_at(arch::thread_index() % kVectors);
+    const MatrixCoord first = Tile::oriented(corner) + mine;
+    address_ = source.address(batch, first);
+    room_ = Tile::oriented(end) - first;
+    column_ = first.column;
+    shared_offset_ = Tile::offset(Tile::oriented(mine));
+  }
+
+  // A small tile has fewer vectors than the block has threads.
+  GEMMARY_DEVICE bool takes_part() const {
+    return kVectors >= Threads || arch::thread_index() < kVectors;
+  }
+
+  GEMMARY_DEVICE const Element* address(int access) const {
+    return address_ + distance(vector_at(access * Threads));
+  }
+
+  GEMMARY_DEVICE Shared place(Shared tile, int access) const {
+    return tile + Tile::moved(shared_offset_, Tile::oriented(vector_at(access * Threads)));
+  }
+
+  // How many of the vector's elements lie inside the operand.
+  GEMMARY_DEVICE int valid(int access) const {
+    const MatrixCoord at = vector_at(access * Threads);
+    return at.row < room_.row ? greatest(0, least(room_.column - at.column, +kVector)) : 0;
+  }
+
+  // Whether the operand's edge cuts through one of this tile's vectors.
+  GEMMARY_DEVICE bool has_partial_vector() const {
+    return room_.column % kVector != 0 && u32(room_.column) < Tile::kColumns;
+  }
+
+  GEMMARY_DEVICE void advance() {
+    constexpr MatrixCoord kStep =
+        Tile::kKMajor ? MatrixCoord{0, Tile::kColumns} : MatrixCoord{Tile::kRows, 0};
+    // A step shorter than an interleaved run sometimes crosses into the next run.
+    const int in_run = Tile::kColumns < Source::kInterleave ? column_ % Source::kInterleave : 0;
+    address_ += distance(kStep + MatrixCoord{0, in_run}) - in_run;
+    room_ = room_ - kStep;
+    column_ += kStep.column;
+  }
+
+ private:
+  static GEMMARY_DEVICE constexpr MatrixCoord vector_at(u32 index) {
+    u32 row = index / kPerRow;
+    // Short padded rows share a line without conflict only when they are these many rows apart.
+    if constexpr (Operand::kPadding > 0 && Tile::kRowBytes < 128) {
+      constexpr u32 kPerLine = 128 / Tile::kRowBytes;
+      row = row / 8 * 8 + row % kPerLine * (8 / kPerLine) + row % 8 / kPerLine;
+    }
+    return {int(row), int(index % kPerRow * kVector)};
+  }
+
+  GEMMARY_DEVICE s64 distance(MatrixCoord step) const {
+    return Source::kInterleave > 1 ? source_.offset(step) : step.dot(source_.row_stride, 1);
+  }
+
+  const Source& source_;
+  const Element* address_;
+  MatrixCoord room_;
+  int column_;
+  u32 shared_offset_;
+};
+
+// Both operands' iterators, over one job's range of K.
+template <class Config>
+struct TileIterators {
+  using A = TileIterator<typename Config::A, typename Stage<Config>::A, Config::kThreads>;
+  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads>;
+  static constexpr int kDepth = Config::Tile::kK;
+
+  GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
+      : a(params.a, work.batch, {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
+        b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth}, end(params, work).nk()) {}
+
+  A a;
+  B b;
+
+ private:
+  // Past the end of its slice, a mainloop's prefetches read nothing.
+  static GEMMARY_DEVICE GemmCoord end(const typename Config::Params& params, const Work& work) {
+    return {params.problem.m, params.problem.n, least(params.problem.k, work.k_end * kDepth)};
+  }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,119 @@
+"""Operands that an array cannot describe by itself: sub-byte elements and interleaved layouts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gemmary.errors import OperandError, Status, suggest
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.runtime.frameworks import new_like, view_of
+from gemmary.runtime.views import Packing, View
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """An array, with the logical shape, element and layout of the matrices that it stores.
+
+    `s4`, `u4` and `b1` are packed in `uint8`, low bits first, and spare bits must be zero: along
+    each row for `row`, which suits A, and along each column for `col`, which suits B.
+    `col_interleaved32` has the shape `(..., ceil(columns / 32), rows, 32)`, and
+    `row_interleaved32` has `(..., ceil(rows / 32), columns, 32)`. `gemmary.pack` makes all these.
+    """
+
+    array: Any
+    shape: tuple[int, ...]
+    element: str
+    layout: str
+
+    def unpack(self) -> Any:
+        """An ordinary array of the same kind. Sub-byte elements come back as `int8`."""
+        operand_view("the packed array", self)
+        element, layout = ELEMENTS[self.element], LAYOUTS[self.layout]
+        if layout.interleave > 1:
+            runs = self.array.swapaxes(-2, -3)
+            lines = runs.reshape(*runs.shape[:-2], runs.shape[-2] * runs.shape[-1])
+        else:
+            lines = _along_lines(self.array, self.layout)
+        if element.per_byte > 1:
+            values = new_like(lines, (*lines.shape[:-1], lines.shape[-1] * element.per_byte), "s8")
+            for index in range(element.per_byte):
+                bits = (lines >> index * element.bits) & (2**element.bits - 1)
+                values[..., index :: element.per_byte] = bits
+            lines = (values << 4) >> 4 if element.lowest < 0 else values
+        return _along_lines(lines, self.layout)[..., : self.shape[-2], : self.shape[-1]]
+
+
+def pack(values: Any, element: str | None = None, layout: str = "row") -> Packed:
+    """Stores a NumPy, torch or CuPy array of matrices as `element`, in `layout`."""
+    held = view_of("values", values).form.element
+    packing = _checked(Packing(element or held, layout, tuple(values.shape)))
+    kind = ELEMENTS[packing.element]
+    _check_values(values, held, kind.name)
+
+    lines = _along_lines(values, layout)
+    run = LAYOUTS[layout].interleave
+    padded_length = -(-lines.shape[-1] // max(run, kind.per_byte)) * max(run, kind.per_byte)
+    padded = new_like(values, (*lines.shape[:-1], padded_length), kind.storage)
+    padded[...] = 0
+    padded[..., : lines.shape[-1]] = lines
+    if kind.per_byte > 1:
+        digits = padded & (2**kind.bits - 1)
+        padded = sum(digits[..., i :: kind.per_byte] << i * kind.bits for i in range(kind.per_byte))
+    if run == 1:
+        return Packed(_along_lines(padded, layout), packing.shape, kind.name, layout)
+    array = new_like(values, shape := packing.storage_shape, kind.storage)
+    array[...] = padded.reshape(*shape[:-3], shape[-2], shape[-3], shape[-1]).swapaxes(-2, -3)
+    return Packed(array, packing.shape, kind.name, layout)
+
+
+def unwrapped(operand: Any) -> Any:
+    return operand.array if isinstance(operand, Packed) else operand
+
+
+def operand_view(name: str, packed: Any) -> View:
+    view = view_of(name, unwrapped(packed))
+    if not isinstance(packed, Packed):
+        return view
+    packing = _checked(Packing(packed.element, packed.layout, tuple(packed.shape)))
+    wanted = ELEMENTS[packing.element].storage, packing.storage_shape
+    if view.form[:2] != wanted:
+        message = f"{name} should be stored as {wanted}, but its array is {view.form[:2]}."
+        raise OperandError(Status.INVALID_LAYOUT, message)
+    if LAYOUTS[packing.layout].interleave > 1:
+        if view.form.size and view.form.strides[-1] != 1:
+            raise OperandError(Status.INVALID_LAYOUT, f"{name}'s interleaved runs are not contiguous.")
+    elif ELEMENTS[packing.element].per_byte == 1:
+        return view
+    return view._replace(form=view.form._replace(packing=packing))
+
+
+def _along_lines(array: Any, layout: str) -> Any:
+    """Puts the axis that the layout packs last, or puts it back."""
+    return array if LAYOUTS[layout].along_rows else array.swapaxes(-1, -2)
+
+
+def _checked(packing: Packing) -> Packing:
+    element, layout, shape = packing
+    if element not in ELEMENTS:
+        message = f"{element} is not an element. {suggest(str(element), ELEMENTS)}."
+        raise OperandError(Status.INVALID_DATA_TYPE, message)
+    if layout not in LAYOUTS:
+        message = f"{layout} is not a layout. {suggest(str(layout), LAYOUTS)}."
+        raise OperandError(Status.INVALID_LAYOUT, message)
+    if 1 < LAYOUTS[layout].interleave < 2 * ELEMENTS[element].per_byte:
+        raise OperandError(Status.INVALID_LAYOUT, f"A run of {element} in {layout} is too short.")
+    if len(shape) < 2:
+        raise OperandError(Status.INVALID_PROBLEM, f"The shape is {shape}, but a matrix has two axes.")
+    return packing
+
+
+def _check_values(values: Any, held: str, element: str) -> None:
+    kind = ELEMENTS[element]
+    if held == element:
+        return
+    if kind.per_byte == 1 or ELEMENTS[held].is_float:
+        message = f"The values are {held}, and pack does not convert them to {element}."
+        raise OperandError(Status.INVALID_DATA_TYPE, message)
+    if 0 not in values.shape and not kind.lowest <= int(values.min()) <= int(values.max()) <= kind.highest:
+        message = f"{element} holds {kind.lowest} to {kind.highest}, and some values are outside that."
+        raise OperandError(Status.INVALID_DATA_TYPE, message)
