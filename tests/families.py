@@ -2,10 +2,9 @@
 
 import itertools
 
-from support import source_of
-
 from gemmary import ManifestError
 from gemmary.hardware.instructions import FORMAT_ELEMENTS, WARP_INSTRUCTIONS
+from support import source_of
 
 LAYOUTS = itertools.cycle(itertools.product(("row", "col"), repeat=2))
 MAINLOOPS = itertools.cycle(["pipelined", "multistage", "multistage"])

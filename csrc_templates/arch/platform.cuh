@@ -3,7 +3,11 @@
 
 #define GEMMARY_DEVICE __device__ __forceinline__
 #define GEMMARY_COPY_BYTES memcpy
+#ifdef __CUDACC_RTC__
+#define GEMMARY_OFFSET_OF(type, member) __INTADDR__(&((type*)0)->member)
+#else
 #define GEMMARY_OFFSET_OF(type, member) __builtin_offsetof(type, member)
+#endif
 
 // Opens the kernel's definition. Without the second bound, ptxas ignores setmaxnreg.
 #define GEMMARY_KERNEL(name, threads, resident_blocks)                   \

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/mbarrier.cuh"
+#include "arch/tma.cuh"
 #include "epilogue/finish.cuh"
 
 namespace gemmary {

@@ -5,11 +5,11 @@ import random
 import re
 
 import pytest
-from support import kernel_error, source_of
 
 from gemmary import ManifestError
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.models import BUILT_IN_EPILOGUES
+from support import kernel_error, source_of
 
 SIDES = [8, 16, 32, 32, 64, 64, 64, 96, 128, 128, 256]
 LAYOUTS = ["row", "col"] * 4 + ["col_interleaved32", "row_interleaved8", "row_interleaved64"]

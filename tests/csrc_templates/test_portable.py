@@ -2,12 +2,18 @@ import itertools
 
 import numpy as np
 import pytest
-from families import FAMILIES, kernel_for
-from support import exact_product, fetch, kernel_error, operation_of, place, source_of, whole_numbers
 
+from families import FAMILIES, kernel_for
 from gemmary import DeviceError
 from gemmary.building import OnDemand
 from gemmary.profiler.workload import Row
+from support import (
+    exact_product,
+    fetch,
+    kernel_error,
+    operation_of,
+    whole_numbers,
+)
 
 NO_CONFLICTS = {"check_banks": 1}
 
@@ -36,7 +42,9 @@ def test_every_family_is_right_and_free_of_bank_conflicts(family, device):
         ("element: bf16, element_b: s8", "mainloop: pipelined, tile: 64x64x32"),
     ],
 )
-@pytest.mark.parametrize("layouts", ["layout_a: row, layout_b: row", "layout_a: col, layout_b: col"])
+@pytest.mark.parametrize(
+    "layouts", ["layout_a: row, layout_b: row", "layout_a: col, layout_b: col"]
+)
 def test_full_size_tiles_are_free_of_bank_conflicts(operation, entry, layouts):
     entry = f"{entry}, stages: 2, store: direct"
     assert error_of(f"{operation}, {layouts}", entry, "emulator", settings=NO_CONFLICTS) <= 1
@@ -61,18 +69,27 @@ def test_a_bank_conflict_would_be_noticed():
         ("element: f16, layout_b: row", "tile: 64x64x32, alignment: 1"),
         ("element: f16, layout_b: row", "tile: 64x64x32, alignment: 2, mainloop: multistage"),
         ("element: s8, layout_b: col, output: s8", "tile: 32x32x64, alignment: 1"),
-        ("element: f32, layout_b: col, layout_d: col", "tile: 32x64x8, alignment: 1, swizzle: identity"),
+        (
+            "element: f32, layout_b: col, layout_d: col",
+            "tile: 32x64x8, alignment: 1, swizzle: identity",
+        ),
         ("element: u8, element_b: f16, layout_b: row", "tile: 64x32x32, alignment: 4"),
         ("element: bf16, layout_b: col", "tile: 32x32x128, partitions_k: 4, swizzle: horizontal"),
         ("element: f32, layout_b: row", "tile: 32x32x16, partitions_k: 2, store: direct"),
         ("element: f16, layout_b: col", "op_class: wmma, tile: 32x32x64, partitions_k: 2"),
-        ("element: f16, layout_b: col", "mainloop: warp_specialized, tile: 64x72x64, stages: 2, store: direct"),
+        (
+            "element: f16, layout_b: col",
+            "mainloop: warp_specialized, tile: 64x72x64, stages: 2, store: direct",
+        ),
         (
             "element: s8, output: s8, epilogue: linear_combination_clamp, layout_a: col_interleaved32,"
             " layout_b: row_interleaved32, layout_d: col_interleaved32",
             "tile: 64x64x64, mainloop: pipelined",
         ),
-        ("element: s4, layout_a: col_interleaved64, layout_b: row_interleaved64", "tile: 32x32x128"),
+        (
+            "element: s4, layout_a: col_interleaved64, layout_b: row_interleaved64",
+            "tile: 32x32x128",
+        ),
         (
             "element: f32, layout_a: row_interleaved4, layout_b: row_interleaved32,"
             " layout_d: row_interleaved8",
@@ -91,7 +108,9 @@ def test_each_swizzle_visits_every_tile(swizzle, device):
 
 
 def test_integer_sums_are_exact(device):
-    operation = operation_of("{element: s8, layout_b: col, kernels: [{tile: 32x32x64, alignment: 1}]}", device)
+    operation = operation_of(
+        "{element: s8, layout_b: col, kernels: [{tile: 32x32x64, alignment: 1}]}", device
+    )
     a = np.full((1, 1041), 127, np.int8)
     assert operation(a, a.T) == 16790289
 

@@ -63,7 +63,9 @@ def probes():
         if each.family != "scalar":
             majors = {name: SimpleNamespace(k_major=each.accumulator == "f16") for name in "ab"}
             data = "words" if each.accumulator == "s32" else FORMAT_ELEMENTS.get(each.a, each.a)
-            probe = Probe(f"{each.family}<Instruction>()", data, 32, render_instruction(each, majors))
+            probe = Probe(
+                f"{each.family}<Instruction>()", data, 32, render_instruction(each, majors)
+            )
             yield f"{each.family}-{each.shape}-{each.a}-{each.b}-{each.accumulator}", probe
 
 

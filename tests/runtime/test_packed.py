@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support import exact_product, whole_numbers
 
 import gemmary
 from gemmary import OperandError, Packed, pack
+from support import exact_product, whole_numbers
 
 
 def test_low_bits_come_first():
@@ -19,7 +19,9 @@ def test_interleaving_is_cutlasss():
 
 
 @pytest.mark.parametrize("layout", ["row", "col", "row_interleaved32", "col_interleaved16"])
-@pytest.mark.parametrize(("element", "low", "high"), [("s4", -8, 8), ("u4", 0, 16), ("b1", 0, 2), ("s8", -9, 9)])
+@pytest.mark.parametrize(
+    ("element", "low", "high"), [("s4", -8, 8), ("u4", 0, 16), ("b1", 0, 2), ("s8", -9, 9)]
+)
 def test_unpack_undoes_pack(element, low, high, layout):
     torch = pytest.importorskip("torch")
     values = np.random.default_rng(0).integers(low, high, (2, 37, 19), np.int8)
@@ -53,6 +55,8 @@ def test_torchs_fp8_tensors_are_operands(device):
     torch = pytest.importorskip("torch")
     a, b = whole_numbers(20, 64), whole_numbers(30, 64).T
     where = "cuda" if device == "cuda" else "cpu"
-    d = gemmary.matmul(*(torch.from_numpy(x).to(where).to(torch.float8_e4m3fn) for x in (a, b)), device=device)
+    d = gemmary.matmul(
+        *(torch.from_numpy(x).to(where).to(torch.float8_e4m3fn) for x in (a, b)), device=device
+    )
     assert d.dtype == torch.bfloat16
     np.testing.assert_array_equal(d.float().cpu(), exact_product(a, b))

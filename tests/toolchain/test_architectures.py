@@ -1,15 +1,17 @@
 """Compiles each family for each architecture that has it, with whichever toolchain is installed."""
 
 import pytest
-from families import FAMILIES, kernel_for
-from support import TINY, covering, kernel_error
 
+from families import FAMILIES, kernel_for
 from gemmary.building import OnDemand, open_catalog
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
 from gemmary.toolchain.cu12 import installed_versions
+from support import TINY, covering, kernel_error
 
 TARGETS = [name for name in ARCHITECTURES if name != "sm_70" or installed_versions()]
-OPERATIONS = FAMILIES | {"wgmma-64x64x16-f16": TINY.replace("{tile", "{mainloop: warp_specialized, tile")}
+OPERATIONS = FAMILIES | {
+    "wgmma-64x64x16-f16": TINY.replace("{tile", "{mainloop: warp_specialized, tile")
+}
 
 
 def parameters():

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand, operands_of
 from gemmary.catalog.rejection import Unsuited, require
-from gemmary.hardware.layouts import LAYOUTS
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction, wgmma
+from gemmary.hardware.layouts import LAYOUTS
 
 _SWIZZLE_SPANS = (128, 64, 32)
 _MOST_STAGES = 12

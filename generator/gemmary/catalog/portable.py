@@ -22,7 +22,9 @@ def completions(variant: Variant, choices: Choices, arch: Architecture) -> Itera
     if choices.get("cluster", MatrixCoord(1, 1)).product() > 1:
         raise Unsuited("cluster", "only warp_specialized shares loads within a cluster")
     mainloops = [choices["mainloop"]] if "mainloop" in choices else ["multistage", "pipelined"]
-    for instruction, mainloop in itertools.product(_instructions(variant, choices, arch), mainloops):
+    for instruction, mainloop in itertools.product(
+        _instructions(variant, choices, arch), mainloops
+    ):
         for tile in _tiles(variant, choices):
             completed = {"mainloop": mainloop, "instruction": instruction, "tile": tile}
             given = choices.get("warp_tile")
@@ -75,10 +77,12 @@ def _warp_tiles(tile: GemmCoord, depth: int, instruction: Instruction) -> list[G
 
     def rank(warp_tile: GemmCoord) -> tuple[bool, int, int]:
         warps = tile.product() // warp_tile.product()
-        return warp_tile.mn.product() > most_sums, max(warps, 32 // warps), warp_tile.mn.sum()
+        return warp_tile.mn.product() > most_sums, max(warps, 16 // warps), warp_tile.mn.sum()
 
     splits = [(m, n) for m in (8, 4, 2, 1) for n in (1, 2, 4, 8) if m * n <= 16]
-    fitting = [GemmCoord(tile.m // m, tile.n // n, depth) for m, n in splits if tile.mn >= max(m, n)]
+    fitting = [
+        GemmCoord(tile.m // m, tile.n // n, depth) for m, n in splits if tile.mn >= max(m, n)
+    ]
     return sorted(fitting, key=rank)
 
 
@@ -93,13 +97,17 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     warp = shape_warp(instruction, warp_tile, a, b)
 
     operand_constants, tile_bytes = {}, []
-    for name, operand, extent, own in zip("ab", operands, tile.mn, warp.operand_constants, strict=True):
+    for name, operand, extent, own in zip(
+        "ab", operands, tile.mn, warp.operand_constants, strict=True
+    ):
         vector, depth = alignment // operand.element.per_byte, tile.k // operand.element.per_byte
         rows, columns = (extent, depth) if operand.k_major else (depth, extent)
         row_bytes = columns * operand.shared_element.size
         require(row_bytes >= 16, "tile", "an operand's contiguous side must be at least 16 bytes")
         accesses = rows * columns // vector // (32 * warps)
-        rule = f"each thread would make {accesses} loads of a tile, and {_MOST_ACCESSES} is the most"
+        rule = (
+            f"each thread would make {accesses} loads of a tile, and {_MOST_ACCESSES} is the most"
+        )
         require(accesses <= _MOST_ACCESSES, "tile", rule)
         tile_bytes.append(round_up(rows * (row_bytes + own["kPadding"]), 128))
         operand_constants[name] = own | {"kVector": vector, "kInterleave": operand.interleave}
@@ -115,7 +123,9 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         tile.mn.product() * ELEMENTS[sum_element(variant)].size if partitions > 1 else 0,
         warps // partitions * piece_bytes if store == "staged" else 0,
     )
-    rule = f"it needs {shared_bytes} bytes of shared memory, and {arch.name} has {arch.shared_bytes}"
+    rule = (
+        f"it needs {shared_bytes} bytes of shared memory, and {arch.name} has {arch.shared_bytes}"
+    )
     require(shared_bytes <= arch.shared_bytes, "stages" if "stages" in choices else "tile", rule)
 
     tactic = Tactic(
@@ -160,7 +170,9 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
 def _alignment(operands: tuple[Operand, Operand], choices: Choices) -> int:
     least = operands[0].element.per_byte
     most = 128 // operands[0].shared_element.bits
-    most = min(most, *(each.interleave * least if each.interleave > 1 else most for each in operands))
+    most = min(
+        most, *(each.interleave * least if each.interleave > 1 else most for each in operands)
+    )
     alignment: int = choices.get("alignment", most)
     rule = f"for these operands it is a power of two from {least} to {most}"
     require(least <= alignment <= most and alignment.bit_count() == 1, "alignment", rule)
@@ -168,7 +180,11 @@ def _alignment(operands: tuple[Operand, Operand], choices: Choices) -> int:
 
 
 def _check_mainloop(
-    mainloop: str, stages: int, operands: tuple[Operand, Operand], alignment: int, arch: Architecture
+    mainloop: str,
+    stages: int,
+    operands: tuple[Operand, Operand],
+    alignment: int,
+    arch: Architecture,
 ) -> None:
     if mainloop == "pipelined":
         if stages != 2:

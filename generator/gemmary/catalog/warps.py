@@ -58,7 +58,9 @@ def _simt(instruction: Instruction, tile: GemmCoord, a: Operand, b: Operand) -> 
     _require_at_least(tile, GemmCoord(8, 8, 2 * instruction.shape.k))
     steps = tile.k // instruction.shape.k
     work = tile.mn.product() // 32 * steps
-    require(work <= 4096, "warp_tile", f"its loop would be {work} instructions, and 4096 is the most")
+    require(
+        work <= 4096, "warp_tile", f"its loop would be {work} instructions, and 4096 is the most"
+    )
 
     def constants(operand: Operand, extent: int, lanes: int) -> dict[str, int]:
         widest = min(4, 16 // (operand.shared_element.size * instruction.shape.k))

@@ -12,8 +12,17 @@ from gemmary.api import is_bundle
 from gemmary.building import matching, open_catalog
 from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, Signature
-from gemmary.cli.options import Toolchain, read_toolchain
-from gemmary.cli.options import Arch, Manifests, console, count, nothing_matches, read_targets, say
+from gemmary.cli.options import (
+    Arch,
+    Manifests,
+    Toolchain,
+    console,
+    count,
+    nothing_matches,
+    read_targets,
+    read_toolchain,
+    say,
+)
 
 
 def check(

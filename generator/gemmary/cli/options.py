@@ -9,9 +9,9 @@ from rich.console import Console
 from gemmary.api import default_target
 from gemmary.building import choose_compiler
 from gemmary.errors import BuildError, suggest
-from gemmary.toolchain.cubins import Compiler
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.spellings import recognise
+from gemmary.toolchain.cubins import Compiler
 
 Manifests = Annotated[
     list[Path] | None, typer.Argument(help="YAML files. With none, the stock manifests.")

@@ -60,7 +60,11 @@ _MMA_SYNC: list[tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], st
     (("f16",), ("f32", "f16"), {(16, 16): "sm_80", (16, 8): "sm_75", (8, 4): "sm_70"}),
     (("bf16",), ("f32",), {(16, 16): "sm_80", (16, 8): "sm_80"}),
     (("tf32",), ("f32",), {(16, 8): "sm_80", (16, 4): "sm_80"}),
-    (("f64",), ("f64",), {(16, 8): "sm_90a", (16, 4): "sm_90a", (16, 16): "sm_90a", (8, 4): "sm_80"}),
+    (
+        ("f64",),
+        ("f64",),
+        {(16, 8): "sm_90a", (16, 4): "sm_90a", (16, 16): "sm_90a", (8, 4): "sm_80"},
+    ),
     (("e4m3", "e5m2"), ("f32",), {(16, 32): "sm_89"}),
     (("s8", "u8"), ("s32",), {(16, 32): "sm_80", (8, 16): "sm_75"}),
     (("s4", "u4"), ("s32",), {(16, 64): "sm_80", (8, 32): "sm_75"}),
@@ -85,7 +89,9 @@ def _warp_instructions() -> Iterator[Instruction]:
     for a, b in itertools.product(("s8", "u8"), repeat=2):
         yield Instruction("scalar", GemmCoord(1, 1, 4), a, b, "s32", threads=1)
     for total in ("f32", "f16"):
-        yield Instruction("wmma", GemmCoord(16, 16, 16), "f16", "f16", total, "wmma.mma.sync.aligned")
+        yield Instruction(
+            "wmma", GemmCoord(16, 16, 16), "f16", "f16", total, "wmma.mma.sync.aligned"
+        )
 
 
 WARP_INSTRUCTIONS = tuple(_warp_instructions())

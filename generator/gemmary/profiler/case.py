@@ -6,12 +6,12 @@ import numpy as np
 
 from gemmary.bundle.records import Kernel
 from gemmary.epilogue.tree import Epilogue
+from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.reference import expected, share_of_bound
 from gemmary.profiler.workload import Row
-from gemmary.hardware.coords import round_up
 from gemmary.runtime.packed import Packed, pack
 from gemmary.runtime.selection import operand_elements
 
@@ -22,7 +22,13 @@ _SAMPLED_BATCHES = 8
 
 class Case:
     def __init__(
-        self, row: Row, kernel: Kernel, epilogue: Epilogue, arrays: Arrays, with_c: bool = False, line_multiple: int = 1
+        self,
+        row: Row,
+        kernel: Kernel,
+        epilogue: Epilogue,
+        arrays: Arrays,
+        with_c: bool = False,
+        line_multiple: int = 1,
     ) -> None:
         """`kernel` is any of the wanted variant. `with_c` also brings in alpha and beta.
 

@@ -81,7 +81,9 @@ def operand_view(name: str, packed: Any) -> View:
         raise OperandError(Status.INVALID_LAYOUT, message)
     if LAYOUTS[packing.layout].interleave > 1:
         if view.form.size and view.form.strides[-1] != 1:
-            raise OperandError(Status.INVALID_LAYOUT, f"{name}'s interleaved runs are not contiguous.")
+            raise OperandError(
+                Status.INVALID_LAYOUT, f"{name}'s interleaved runs are not contiguous."
+            )
     elif ELEMENTS[packing.element].per_byte == 1:
         return view
     return view._replace(form=view.form._replace(packing=packing))
@@ -103,7 +105,9 @@ def _checked(packing: Packing) -> Packing:
     if 1 < LAYOUTS[layout].interleave < 2 * ELEMENTS[element].per_byte:
         raise OperandError(Status.INVALID_LAYOUT, f"A run of {element} in {layout} is too short.")
     if len(shape) < 2:
-        raise OperandError(Status.INVALID_PROBLEM, f"The shape is {shape}, but a matrix has two axes.")
+        raise OperandError(
+            Status.INVALID_PROBLEM, f"The shape is {shape}, but a matrix has two axes."
+        )
     return packing
 
 
@@ -114,6 +118,11 @@ def _check_values(values: Any, held: str, element: str) -> None:
     if kind.per_byte == 1 or ELEMENTS[held].is_float:
         message = f"The values are {held}, and pack does not convert them to {element}."
         raise OperandError(Status.INVALID_DATA_TYPE, message)
-    if 0 not in values.shape and not kind.lowest <= int(values.min()) <= int(values.max()) <= kind.highest:
-        message = f"{element} holds {kind.lowest} to {kind.highest}, and some values are outside that."
+    if (
+        0 not in values.shape
+        and not kind.lowest <= int(values.min()) <= int(values.max()) <= kind.highest
+    ):
+        message = (
+            f"{element} holds {kind.lowest} to {kind.highest}, and some values are outside that."
+        )
         raise OperandError(Status.INVALID_DATA_TYPE, message)

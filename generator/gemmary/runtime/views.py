@@ -49,7 +49,9 @@ class Form(NamedTuple):
         if layout.interleave > 1:
             *batch, run, line, _ = strides
             strides = (*batch, line, run) if layout.along_rows else (*batch, run, line)
-        return self._replace(element=self.packing.element, shape=self.packing.shape, strides=strides)
+        return self._replace(
+            element=self.packing.element, shape=self.packing.shape, strides=strides
+        )
 
     @property
     def size(self) -> int:

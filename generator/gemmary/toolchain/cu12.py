@@ -39,7 +39,7 @@ class Cu12:
 
 
 def _flags(target: str) -> list[str]:
-    return ["-std=c++17", f"-arch={target.replace('sm', 'compute')}"]
+    return ["-std=c++17", "-default-device", f"-arch={target.replace('sm', 'compute')}"]
 
 
 def _ptx(unit: Unit, target: str) -> str:
@@ -57,7 +57,9 @@ def _ptx(unit: Unit, target: str) -> str:
     try:
         flags = [flag.encode() for flag in _flags(target)]
         if nvrtc.nvrtcCompileProgram(program, len(flags), flags)[0]:
-            raise unit.failure("NVRTC", text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
+            raise unit.failure(
+                "NVRTC", text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            )
         return text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -21,7 +21,9 @@ class Nvcc:
 
     def check_target(self, target: str) -> None:
         if target == "sm_70":
-            raise BuildError("CUDA 13 has dropped sm_70. Use --toolchain cu12, from the cu12 extra.")
+            raise BuildError(
+                "CUDA 13 has dropped sm_70. Use --toolchain cu12, from the cu12 extra."
+            )
 
     def identity(self, target: str) -> object:
         self.check_target(target)
