@@ -63,6 +63,7 @@ def awkward_problem(kernel):
     tile = kernel.tile.mn * kernel.cluster
     k = (kernel.stages + 1) * kernel.tile.k + kernel.tile.k // 4 - 1
     if ELEMENTS[kernel.element].per_byte > 1:
+        # Packed lines have no padding, so only this keeps them from being repacked.
         k = round_up(k, kernel.alignment) - 1
     return Row(2 * tile.row + 9, tile.column + 23, k, batch=2)
 

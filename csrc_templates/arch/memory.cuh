@@ -29,6 +29,25 @@ GEMMARY_DEVICE T load_shared(Shared place) {
   return bit_cast<T>(bits);
 }
 
+// From another block of the cluster.
+template <class T>
+GEMMARY_DEVICE T load_shared_at(Shared place, int rank) {
+  static_assert(sizeof(T) == 16 || sizeof(T) == 8);
+  Carrier<T> bits;
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+                 : "r"(address_of(Shared{0}, rank) + place.offset)
+                 : "memory");
+  } else {
+    asm volatile("ld.shared::cluster.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(bits.x), "=r"(bits.y)
+                 : "r"(address_of(Shared{0}, rank) + place.offset)
+                 : "memory");
+  }
+  return bit_cast<T>(bits);
+}
+
 template <class T>
 GEMMARY_DEVICE void store_shared(Shared place, T value) {
   *reinterpret_cast<Carrier<T>*>(arena + place.offset) = bit_cast<Carrier<T>>(value);

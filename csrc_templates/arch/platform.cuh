@@ -10,6 +10,6 @@
 #endif
 
 // Opens the kernel's definition. Without the second bound, ptxas ignores setmaxnreg.
-#define GEMMARY_KERNEL(name, threads, resident_blocks)                   \
-  extern "C" __global__ void __launch_bounds__(threads, resident_blocks) \
+#define GEMMARY_KERNEL(name, threads)                   \
+  extern "C" __global__ void __launch_bounds__(threads, 1) \
       name(const __grid_constant__ Params params)

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "emulator/machine/async_copy.h"
+#include "emulator/machine/counter.h"
 #include "emulator/machine/matrix_copy.h"
 #include "emulator/machine/mma.h"
 #include "emulator/machine/tma.h"

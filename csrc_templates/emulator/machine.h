@@ -28,6 +28,10 @@ void* write_global(void* address, int bytes);
 
 void require_alignment(Offset offset, int alignment);
 
+int count_up(int* counter);
+int read_count(const int* counter);
+void await_count(const int* counter, int count);
+
 void copy_async(Offset to, const void* from, int bytes, int valid_bytes);
 void commit_copies();
 void await_copies(int pending);

@@ -12,10 +12,11 @@ class SpecializedProduct {
   using Params = typename Config::Params;
   using Mainloop = typename Config::Mainloop;
   using Scheduler = typename Config::Scheduler;
+  using Split = typename Config::Split;
   using Result = typename Mainloop::Result;
 
   static constexpr int kConsumerWarps = 4 * Config::kConsumers;
-  static constexpr int kWarpsPerTile = 4 * Mainloop::kGroupsPerTile;
+  static constexpr int kWarpsPerTile = Config::kWarpsPerTile;
   // Two consumers take alternate tiles, so that one's epilogue hides behind the other's mainloop.
   static constexpr bool kPingPong = kConsumerWarps > kWarpsPerTile;
   static constexpr bool kMovesRegisters = Config::kConsumerRegisters > 0;
@@ -32,10 +33,12 @@ class SpecializedProduct {
     }
     arch::await_previous_kernel();
 
-    const Scheduler scheduler(params.tiling, arch::block_index());
+    const Scheduler scheduler(params.tiling, Split::number_block(params));
     if (warp >= kConsumerWarps) {
       if constexpr (kMovesRegisters) arch::release_registers<Config::kProducerRegisters>();
       if (warp == kConsumerWarps && arch::elect_lane()) produce(params, scheduler);
+      arch::sync_warp();
+      Split::stand_by(params);
     } else {
       if constexpr (kMovesRegisters) arch::claim_registers<Config::kConsumerRegisters>();
       consume(params, scheduler, warp);
@@ -83,8 +86,9 @@ class SpecializedProduct {
       mainloop.consume(work, member, result, [&] {
         if constexpr (kPingPong) arch::barrier_arrive(turn_of(team ^ 1));
       });
-      finisher.finish(params, work, result);
+      if (Split::combine(params, work, member, result)) finisher.finish(params, work, result);
     }
+    if (team > 0) Split::stand_by(params);
     finisher.drain();
   }
 };

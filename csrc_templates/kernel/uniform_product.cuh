@@ -12,15 +12,24 @@ class UniformProduct {
   using Warp = typename Config::Warp;
   using Result = typename Warp::Result;
   using Place = WarpPlace<Config>;
+  using Params = typename Config::Params;
+  using Scheduler = typename Config::Scheduler;
+  using Split = typename Config::Split;
 
  public:
-  static GEMMARY_DEVICE void run(const typename Config::Params& params) {
-    const Place place;
-    typename Config::Scheduler scheduler(params.tiling, arch::block_index());
-    Work work;
-    scheduler.next(work);
-    arch::await_previous_kernel();
+  static GEMMARY_DEVICE void run(const Params& params) {
+    Scheduler scheduler(params.tiling, Split::number_block(params));
+    for (Work work; scheduler.next(work);) {
+      compute(params, work);
+      // A loop that cannot repeat would still cost registers.
+      if constexpr (!Scheduler::kAlwaysRepeats) return;
+      arch::sync_block();
+    }
+  }
 
+ private:
+  static GEMMARY_DEVICE void compute(const Params& params, const Work& work) {
+    const Place place;
     Warp warp(place);
     Config::Mainloop::run(params, work, warp);
     // From here on the stages' memory is reused.
@@ -29,12 +38,13 @@ class UniformProduct {
     result.warp_origin = place.origin().mn();
     warp.collect(place, result);
     add_partitions(place, result);
-    if (place.partition() == 0) {
+    if (place.partition() > 0) {
+      Split::stand_by(params);
+    } else if (Split::combine(params, work, place.member(), result)) {
       Finisher<Config, Result>(params, place.member()).finish(params, work, result);
     }
   }
 
- private:
   // The warps of the first partition of K take in the others' sums, in order.
   static GEMMARY_DEVICE void add_partitions(Place place, Result& result) {
     using Parked = ParkedSums<Result>;

@@ -32,6 +32,10 @@ struct Accumulators {
     return sums[(band * Rows::kCount + row) * Columns::kCount + column];
   }
 
+  GEMMARY_DEVICE void clear() {
+    fill([](int, int, int) { return Sum{}; });
+  }
+
   // Sets each sum to sum_at(band, row, column).
   template <class SumAt>
   GEMMARY_DEVICE void fill(SumAt sum_at) {

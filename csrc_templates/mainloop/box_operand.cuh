@@ -27,6 +27,12 @@ struct BoxOperand {
     u16 sharers;  // their ranks, as bits
   };
 
+  // TMA is slow to fill rows with zeros, so a skinny operand's boxes are cut down to its height.
+  // The rest of the tile keeps whatever was there, and reaches only sums that are never stored.
+  static GEMMARY_DEVICE int loaded_bytes(int extent) {
+    return Operand::kClipsBox ? least(extent, +kRows) * kSpan * kBoxes : kTileBytes;
+  }
+
   static GEMMARY_DEVICE void load(Shared tile, const Source& source, int k, Shared barrier) {
     const int first_row = source.share * (kRows / Sharers);
     const MatrixCoord corner =

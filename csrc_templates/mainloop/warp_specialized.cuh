@@ -31,13 +31,12 @@ class WarpSpecialized {
  public:
   using Result =
       Accumulators<typename Config::Sum, kBands, 64, Axis<2, 1, 8>, Axis<GroupTile::kN / 4, 2, 8>>;
-  static constexpr int kGroupsPerTile = kGroupRows * (Tile::kN / GroupTile::kN);
   static constexpr int kBarrierBytes = 16 * kStages;
 
   static GEMMARY_DEVICE void initialize_barriers() {
     for (int stage = 0; stage < kStages; ++stage) {
       arch::barrier_init(filled(stage), 1);
-      arch::barrier_init(emptied(stage), 4 * kGroupsPerTile * Place::kSize);
+      arch::barrier_init(emptied(stage), Config::kWarpsPerTile * Place::kSize);
     }
   }
 
@@ -50,11 +49,12 @@ class WarpSpecialized {
                                place.column, u16(kRowRanks << place.row)};
     const typename B::Source b{params.b_map, params.b.stored(work.batch), work.origin.column,
                                place.row, u16(kColumnRanks << place.column * Place::kRows)};
+    const int bytes = A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n);
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
       const Shared tiles{u32(stage_ * kStageBytes)};
       arch::barrier_wait(emptied(stage_), parity_ ^ 1);
-      arch::barrier_arrive_expecting(filled(stage_), A::kTileBytes + B::kTileBytes);
+      arch::barrier_arrive_expecting(filled(stage_), bytes);
       A::load(tiles, a, k_tile * Tile::kK, filled(stage_));
       B::load(tiles + A::kTileBytes, b, k_tile * Tile::kK, filled(stage_));
     }

@@ -11,6 +11,9 @@ class RoundRobin {
   using Place = ClusterPlace<Config>;
 
  public:
+  // Launched with a cluster for each job, it gives each just one.
+  static constexpr bool kAlwaysRepeats = false;
+
   GEMMARY_DEVICE RoundRobin(const Tiling& tiling, int block)
       : tiling_(tiling), place_{block % Place::kSize}, job_(block / Place::kSize) {}
 

@@ -18,7 +18,7 @@ struct Divisor {
 // Filled in by the host. A tile here is what a whole cluster computes.
 struct Tiling {
   Divisor slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows, last_group_rows;
-  s32 tile_count, tile_columns, full_groups, k_tiles;
+  s32 tile_count, tile_columns, full_groups, k_tiles, streamed_tiles;
 
   GEMMARY_DEVICE Batch batch_of(int tile) const {
     const int batch = tiles_per_batch.quotient(tile);

@@ -32,6 +32,7 @@ KERNEL_FIELDS = {
     "alignment": [1, 2, 3, 4, 8, 16],
     "partitions_k": [1, 2, 3, 4],
     "swizzle": ["identity", "horizontal", "grouped"],
+    "split_k": ["serial", "parallel", "cluster", "stream"],
     "store": ["staged", "direct"],
 }
 
@@ -84,5 +85,6 @@ def parameters():
 def test_what_is_accepted_compiles_and_is_right(seed, where):
     source = accepted(seed)
     (kernel,) = source.kernels("op", None)
+    slices = 1 if kernel.split_k == "none" else 3
     assert source.cubin(kernel.name, ["sm_90a"])
-    assert kernel_error(source, kernel, where) <= 1
+    assert kernel_error(source, kernel, where, split_k_slices=slices) <= 1

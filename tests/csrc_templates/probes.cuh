@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/async_copy.cuh"
+#include "arch/counter.cuh"
 #include "arch/matrix_copy.cuh"
 #include "arch/mma.cuh"
 #include "arch/mbarrier.cuh"
@@ -10,6 +11,7 @@
 #include "arch/thread.cuh"
 #include "arch/tma.cuh"
 #include "arch/wgmma.cuh"
+#include "layout/vector.cuh"
 
 using namespace gemmary;
 
@@ -182,6 +184,24 @@ struct Probe {
     arch::await_copies<0>();
     arch::sync_block();
     report_tile(896);
+  }
+
+  GEMMARY_DEVICE void remote_loads() {
+    fill_tile();
+    arch::sync_cluster();
+    report(arch::load_shared_at<Vector<u32, 4>>(tile + 16 * thread, block ^ 1)[3]);
+    report(arch::load_shared_at<Vector<u32, 2>>(tile + 8 * thread, block)[1]);
+    arch::sync_cluster();
+  }
+
+  // The warps take turns, last first, at a counter in a spare word of `out`.
+  GEMMARY_DEVICE void counters() {
+    s32* counter = reinterpret_cast<s32*>(params.out.data + 63);
+    const int start = arch::read_count(counter);
+    arch::sync_cluster();
+    if (thread % 32) return;
+    arch::await_count(counter, start + 7 - 4 * block - thread / 32);
+    report(arch::count_up(counter) - start);
   }
 
   GEMMARY_DEVICE void thread_products() {

@@ -30,4 +30,5 @@ def parameters():
 
 @pytest.mark.parametrize(("kernel", "where"), list(parameters()))
 def test_is_within_the_rounding_bound(kernel, where):
-    assert kernel_error(SOURCE, kernel, where) <= 1
+    for slices in (1,) if kernel.split_k == "none" else (1, 3):
+        assert kernel_error(SOURCE, kernel, where, split_k_slices=slices) <= 1

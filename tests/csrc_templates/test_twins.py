@@ -40,14 +40,14 @@ class ProbeSource(OnDemand):
         self.probe, self.compiler = probe, Nvcc()
 
     def source(self, program):
-        kernel = f"GEMMARY_KERNEL(probe, 128, 1) {{ Probe{{params}}.{self.probe.call}; }}\n"
+        kernel = f"GEMMARY_KERNEL(probe, 128) {{ Probe{{params}}.{self.probe.call}; }}\n"
         return PROBES_TEXT.replace("#pragma once", "") + self.probe.definitions + kernel
 
 
 def probes():
     for name in ("identity", "shuffles", "thread_barriers", "register_moves"):
         yield name, Probe(f"{name}()")
-    for name in ("matrix_copies", "barrier_phases", "async_copies", "thread_products"):
+    for name in ("matrix_copies", "barrier_phases", "async_copies", "thread_products", "remote_loads", "counters"):
         yield name, Probe(f"{name}()")
     for name in ("conversions", "approximations"):
         yield name, Probe(f"{name}()", "floats")
@@ -113,7 +113,7 @@ def run(probe, device_name):
     views = {name: view_of(name, array) for name, array in arrays.items()}
 
     device = device_opener(device_name)(HOST)
-    step = Step(Program("probe", contract), Problem(None, (1, 1), matrices), 2, 2)
+    step = Step(Program("probe", contract), Problem(None, (1, 1), matrices), b"", 2, 2)
     step.load(device, ProbeSource(probe))
     device.run([step.bind(device, views, {})], 0, views)
     return fetch(arrays["out"]).view(np.uint32)

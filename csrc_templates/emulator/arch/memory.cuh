@@ -17,6 +17,11 @@ T load_shared(Shared place) {
 }
 
 template <class T>
+T load_shared_at(Shared place, int rank) {
+  return copy_from<T>(machine::read_shared(place.offset, sizeof(T), rank));
+}
+
+template <class T>
 void store_shared(Shared place, T value) {
   __builtin_memcpy(machine::write_shared(place.offset, sizeof(T)), &value, sizeof(T));
 }

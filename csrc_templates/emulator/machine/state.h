@@ -149,7 +149,7 @@ struct Cluster {
   int live_threads = 0;
   uint64_t clock = 0;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> ready{};
-  Waiters barrier{};
+  Waiters barrier{}, spinners{};
   std::vector<BoxLoad> box_loads{};
   Fiber scheduler{};
   std::string fault{};

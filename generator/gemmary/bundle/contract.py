@@ -9,7 +9,8 @@ FIELD_KINDS = {
     "matrix": (48, 8),
     "scalar": (16, 8),
     "problem": (12, 4),
-    "tiling": (88, 4),
+    "tiling": (92, 4),
+    "address": (8, 8),
 }
 
 
@@ -19,7 +20,7 @@ class Field:
     kind: str
     offset: int = 0
     operand: str = ""
-    """The array or scalar that it describes."""
+    """The array or scalar that it describes. An `@` keeps scratch memory from users' names."""
     element: str = ""
     transposed: bool = False
     """Kernels see A and B with the contiguous axis last."""
@@ -28,11 +29,14 @@ class Field:
     """The bytes that each of its rows must be aligned to; 0 if any strides will do."""
     box: tuple[int, int] = (0, 0)
     """Rows and columns of one TMA copy. A row is one swizzle span."""
+    clips_box: bool = False
+    """Whether the box has no more rows than the matrix."""
 
 
 @dataclass(frozen=True)
 class LaunchContract:
     role: str
+    """`product`, `reduce` or `repack`."""
     fields: tuple[Field, ...]
     parameter_bytes: int
     threads: int
@@ -41,6 +45,9 @@ class LaunchContract:
     """`persistent`: as many clusters as fit on the card. `per_job`: one for each job."""
     cluster_blocks: int = 1
     workspace: str = "none"
+    """The split-K mode, which sizes the workspace and may overrule the grid."""
+    starts_early: bool = False
+    """Whether it waits for the kernel before it by itself, and so may be launched ahead."""
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,58 @@
-"""Everything that the generator needs to write one program's source."""
+"""Everything that the generator needs to write each program's source."""
 
 from dataclasses import dataclass
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Variant
-from gemmary.catalog.contracts import product_contract
-from gemmary.catalog.design import Design
+from gemmary.catalog.contracts import product_contract, reduce_contract, repack_contract
+from gemmary.catalog.design import Design, operands_of
+from gemmary.catalog.names import reduce_name
 from gemmary.epilogue.tree import Epilogue
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class RepackBlueprint:
+    program: Program
+
+
+@dataclass(frozen=True)
+class ReduceBlueprint:
+    program: Program
+    variant: Variant
+    epilogue: Epilogue
+
+
+@dataclass(frozen=True)
+class ProductBlueprint:
     program: Program
     variant: Variant
     epilogue: Epilogue
     design: Design
 
 
+Blueprint = RepackBlueprint | ReduceBlueprint | ProductBlueprint
+
+
 def draw(
     name: str, operation: str, variant: Variant, design: Design, epilogue: Epilogue
 ) -> tuple[Kernel, list[Blueprint]]:
     """A kernel's record, and the blueprints of every program that it may launch."""
-    program = Program(name, product_contract(variant, design, epilogue))
-    fields = vars(variant) | vars(design.tactic)
-    kernel = Kernel(**fields, name=name, operation=operation, _product=program, _helpers={})
-    return kernel, [Blueprint(program, variant, epilogue, design)]
+    helpers: dict[str, Blueprint] = {}
+    for letter, operand in zip("ab", operands_of(variant), strict=True):
+        if operand.interleave == 1:
+            bits = 8 * operand.element.size
+            repack = Program(f"repack_{bits}", repack_contract(bits))
+            helpers[f"repack_{letter}"] = RepackBlueprint(repack)
+    if design.tactic.split_k == "parallel":
+        reduce = Program(reduce_name(operation, variant), reduce_contract(variant, epilogue))
+        helpers["reduce"] = ReduceBlueprint(reduce, variant, epilogue)
+
+    product = Program(name, product_contract(variant, design, epilogue))
+    kernel = Kernel(
+        **(vars(variant) | vars(design.tactic)),
+        name=name,
+        operation=operation,
+        _product=product,
+        _helpers={purpose: each.program for purpose, each in helpers.items()},
+    )
+    return kernel, [ProductBlueprint(product, variant, epilogue, design), *helpers.values()]

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
 from gemmary.bundle.contract import FIELD_KINDS, Field, LaunchContract
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Design, Operand, operands_of
-from gemmary.catalog.variants import input_elements
+from gemmary.catalog.variants import input_elements, sum_element
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.layouts import LAYOUTS
+
+_EXTENTS = (Field("problem", "problem"), Field("tiling", "tiling"))
 
 
 def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> LaunchContract:
@@ -25,22 +28,47 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
         *epilogue_fields(variant, epilogue),
     ]
     maps = [
-        replace(each, name=f"{each.name}_map", kind="tensor_map", box=design.boxes[each.name])
+        replace(
+            each,
+            name=f"{each.name}_map",
+            kind="tensor_map",
+            box=design.boxes[each.name],
+            clips_box=bool(design.operand_constants.get(each.name, {}).get("kClipsBox")),
+        )
         for each in matrices
         if each.name in design.boxes
     ]
-    fields, size = lay_out(
-        [*maps, *matrices, Field("problem", "problem"), Field("tiling", "tiling")]
-    )
+    split = design.tactic.split_k
     return LaunchContract(
-        role="product",
-        fields=fields,
-        parameter_bytes=size,
+        "product",
+        *lay_out([*maps, *matrices, *_split_fields(variant, split), *_EXTENTS]),
         threads=design.threads,
         shared_bytes=design.shared_bytes,
         grid=design.grid,
         cluster_blocks=design.tactic.cluster.product(),
+        workspace=split,
+        starts_early=design.starts_early,
     )
+
+
+def reduce_contract(variant: Variant, epilogue: Epilogue) -> LaunchContract:
+    fields = [*epilogue_fields(variant, epilogue), *_split_fields(variant, "parallel"), *_EXTENTS]
+    return LaunchContract("reduce", *lay_out(fields), 512, 0, "persistent", starts_early=True)
+
+
+@cache
+def repack_contract(bits: int) -> LaunchContract:
+    matrices = [Field(name, "matrix", 0, name, f"u{bits}") for name in ("original", "copy")]
+    fields = lay_out([*matrices, *_EXTENTS])
+    return LaunchContract("repack", *fields, 1024, 0, "persistent", starts_early=True)
+
+
+def _split_fields(variant: Variant, split: str) -> Iterator[Field]:
+    if split == "parallel":
+        yield Field("partials", "matrix", 0, "@partials", sum_element(variant))
+    elif split in ("serial", "stream"):
+        yield Field("slots", "address", 0, "@slots", sum_element(variant))
+        yield Field("counters", "address", 0, "@counters", "s32")
 
 
 def epilogue_fields(variant: Variant, epilogue: Epilogue) -> Iterator[Field]:

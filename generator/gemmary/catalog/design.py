@@ -51,5 +51,4 @@ class Design:
     constants: Mapping[str, int]
     operand_constants: Mapping[str, Mapping[str, int]]
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
-    resident_blocks: int = 1
-    """How many blocks the compiler should leave registers for."""
+    starts_early: bool = False

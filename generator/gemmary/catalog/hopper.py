@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand, operands_of
 from gemmary.catalog.rejection import Unsuited, require
+from gemmary.catalog.splits import checked_split, split_parts
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -74,6 +75,11 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     buffers = min(pieces, 4, (room - staging_offset) // max(1, buffer_bytes))
     barrier_offset = staging_offset + buffers * buffer_bytes
 
+    split = checked_split(choices, arch)
+    if split == "cluster":
+        rule = "the stages must be able to hold the tile's f32 sums, which the slices exchange there"
+        require(4 * tile.mn.product() <= staging_offset, "split_k", rule)
+
     tactic = Tactic(
         arch=arch.name,
         op_class="tensorop",
@@ -86,7 +92,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         alignment=16 // a.element.size,
         partitions_k=1,
         swizzle=choices.get("swizzle", "grouped"),
-        split_k=choices.get("split_k", "none"),
+        split_k=split,
         store=store,
     )
     return Design(
@@ -99,6 +105,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         parts={
             "kernel": "kernel/specialized_product",
             "mainloop": "mainloop/warp_specialized",
+            **split_parts(split),
             "store": "epilogue/box_store" if store == "staged" else "epilogue/direct_store",
         },
         constants={
@@ -111,11 +118,18 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
             "kStagingOffset": staging_offset,
             "kStagingBuffers": buffers,
             "kBarrierOffset": barrier_offset,
+            "kTicketOffset": barrier_offset + _BARRIER_BYTES - 4,
+            "kWarpsPerTile": 4 * (tile // group_tile).product(),
         },
         operand_constants={
-            name: {"kSwizzleBytes": boxes[name][1] * a.element.size} for name in ("a", "b")
+            name: {
+                "kSwizzleBytes": boxes[name][1] * a.element.size,
+                "kClipsBox": int(operand.k_major and sharers == 1),
+            }
+            for name, operand, sharers in (("a", a, cluster.column), ("b", b, cluster.row))
         },
         boxes=boxes,
+        starts_early=True,
     )
 
 

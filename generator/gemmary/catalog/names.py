@@ -17,6 +17,11 @@ def variant_name(operation: str, variant: Variant) -> str:
     return f"{operation}__{'_'.join(words)}"
 
 
+def reduce_name(operation: str, variant: Variant) -> str:
+    words = [variant.element, variant.accumulator, variant.output, LAYOUTS[variant.layout_d].code]
+    return f"{operation}__reduce_{'_'.join(words)}"
+
+
 def kernel_name(operation: str, variant: Variant, tactic: Tactic) -> str:
     words = [
         variant_name(operation, variant),

@@ -7,6 +7,7 @@ from functools import cache
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand, operands_of
 from gemmary.catalog.rejection import Unsuited, require
+from gemmary.catalog.splits import checked_split, split_parts
 from gemmary.catalog.variants import sum_element
 from gemmary.catalog.warps import WarpShape, shape_warp
 from gemmary.hardware.architectures import Architecture
@@ -39,9 +40,9 @@ def _instructions(variant: Variant, choices: Choices, arch: Architecture) -> lis
         formats = (variant.math, variant.math)
     what = f"{' by '.join(formats)} into {variant.accumulator}"
     found = _instructions_for(*formats, variant.accumulator)
-    if op_class := choices.get("op_class"):
-        if not (found := [each for each in found if each.op_class == op_class]):
-            raise Unsuited("op_class", f"{op_class} cannot multiply {what}")
+    op_class = choices.get("op_class")
+    if not (found := [each for each in found if op_class in (None, each.op_class)]):
+        raise Unsuited("op_class", f"{op_class} cannot multiply {what}")
     if shape := choices.get("instruction"):
         shapes = ", ".join(str(each.shape) for each in found)
         if not (found := [each for each in found if each.shape == shape]):
@@ -116,11 +117,13 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     partitions = tile.k // warp_tile.k
     piece_width = _piece_width(variant, warp, warp_tile)
     piece_bytes = warp.band.row * piece_width * ELEMENTS[variant.output].size
+    split = checked_split(choices, arch)
+    parks_sums = partitions > 1 or split == "cluster"
     # These uses follow one another, each in the same memory.
     shared_bytes = max(
         stages * sum(tile_bytes),
         warps * warp.scratch_bytes,
-        tile.mn.product() * ELEMENTS[sum_element(variant)].size if partitions > 1 else 0,
+        tile.mn.product() * ELEMENTS[sum_element(variant)].size if parks_sums else 0,
         warps // partitions * piece_bytes if store == "staged" else 0,
     )
     rule = (
@@ -140,7 +143,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         alignment=alignment,
         partitions_k=partitions,
         swizzle=choices.get("swizzle", "grouped"),
-        split_k=choices.get("split_k", "none"),
+        split_k=split,
         store=store,
     )
     return Design(
@@ -153,6 +156,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
             "kernel": "kernel/uniform_product",
             "warp": warp.header,
             "mainloop": f"mainloop/{mainloop}",
+            **split_parts(split),
             "store": f"epilogue/{store}_store",
         },
         constants={
@@ -161,6 +165,8 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
             "kOffsetOfB": tile_bytes[0],
             "kPieceWidth": piece_width,
             "kStagingOffset": 0,
+            "kTicketOffset": 0,
+            "kWarpsPerTile": warps // partitions,
             **warp.constants,
         },
         operand_constants=operand_constants,

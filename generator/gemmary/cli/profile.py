@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
 from gemmary.building import OnDemand, open_catalog
-from gemmary.cli.options import Manifests, console, errors, say
+from gemmary.cli.options import Manifests, errors, say
 
 if TYPE_CHECKING:
     from gemmary.profiler.session import Measurement
@@ -44,8 +45,10 @@ def profile(
     )
     measurements = [session.measure(row) for row in progress]
 
-    table = _table(measurements, session.card.name)
-    console.print(table, width=None if console.is_terminal else 200, crop=False)
+    # A figure cut short would mislead, so the table takes the width that it needs.
+    Console(markup=False, highlight=False, emoji=False, width=200).print(
+        _table(measurements, session.card.name)
+    )
     for refusal in dict.fromkeys(each.refusal for each in measurements if each.refusal):
         say(f"Not supported: {refusal}")
     for name, (ratio, timed, total) in suite_ratios(measurements).items():

@@ -8,7 +8,7 @@ import jinja2
 
 from gemmary.bundle.contract import Field
 from gemmary.bundle.records import Variant
-from gemmary.catalog.blueprints import Blueprint
+from gemmary.catalog.blueprints import Blueprint, ProductBlueprint, ReduceBlueprint, RepackBlueprint
 from gemmary.catalog.design import Operand, operands_of
 from gemmary.catalog.variants import arithmetic_element, is_transposed, sum_element
 from gemmary.codegen.headers import TEMPLATES_FOLDER
@@ -27,20 +27,19 @@ _CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
 
 
 def render(blueprint: Blueprint) -> str:
-    variant, design = blueprint.variant, blueprint.design
-    a, b = operands_of(variant)
-    return (
-        _environment()
-        .get_template("kernel.cu.j2")
-        .render(
-            program=blueprint.program,
-            design=design,
-            instruction=render_instruction(design.instruction, {"a": a, "b": b}),
-            parts={"scheduler": "scheduler/round_robin", **design.parts},
-            operands={"a": a, "b": b},
-            **_epilogue_context(variant, blueprint.epilogue),
-        )
-    )
+    context: dict[str, Any]
+    match blueprint:
+        case RepackBlueprint():
+            template, context = "repack.cu.j2", {"parts": {"kernel": "kernel/repack"}}
+        case ReduceBlueprint(_, variant, epilogue):
+            template, context = "reduce.cu.j2", _epilogue_context(variant, epilogue)
+            context["parts"] = {"kernel": "kernel/reduce", "store": "epilogue/direct_store"}
+        case ProductBlueprint(_, variant, epilogue, design):
+            template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
+            operands = dict(zip("ab", operands_of(variant), strict=True))
+            context["instruction"] = render_instruction(design.instruction, operands)
+            context |= {"design": design, "parts": design.parts, "operands": operands}
+    return _environment().get_template(template).render(program=blueprint.program, **context)
 
 
 def render_instruction(instruction: Instruction, operands: Mapping[str, Operand]) -> str:
@@ -74,6 +73,7 @@ def _field_type(field: Field) -> str:
         "tensor_map": "TensorMap",
         "matrix": f"Matrix<{field.element}{interleave}>",
         "scalar": f"Scalar<{field.element}>",
+        "address": f"{field.element}*",
         "problem": "GemmCoord",
         "tiling": "Tiling",
     }[field.kind]

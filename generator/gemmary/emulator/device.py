@@ -13,7 +13,7 @@ from gemmary.emulator.settings import Settings
 from gemmary.emulator.tensor_maps import encode_tensor_map
 from gemmary.errors import DeviceError, OperandError, Status
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
-from gemmary.runtime.device import Card, KernelSource, Launch
+from gemmary.runtime.device import Card, KernelSource, Launch, Zero
 from gemmary.runtime.views import HOST, View
 from gemmary.toolchain.host import compile_for_host
 
@@ -78,12 +78,16 @@ class Emulator:
         ctypes.memset(memory, _POISON, len(memory))
         yield -(-ctypes.addressof(memory) // 256) * 256
 
-    def run(self, launches: Sequence[Launch], stream: int, memory: Mapping[str, View]) -> None:
+    def run(self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]) -> None:
         settings = self._settings
         regions = _words(
             *(n for name, v in memory.items() for n in (*v.bounds(), name in _WRITTEN))
         )
-        for (program, entry_point), blocks, cluster_blocks, parameters in launches:
+        for launch in launches:
+            if isinstance(launch, Zero):
+                ctypes.memset(launch.address, 0, launch.size)
+                continue
+            (program, entry_point), blocks, cluster_blocks, parameters = launch
             # The fields of Request, in csrc_templates/emulator/machine/state.h.
             request = _words(
                 ctypes.addressof(ctypes.c_char.from_buffer(parameters)),

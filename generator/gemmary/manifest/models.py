@@ -51,7 +51,7 @@ class KernelEntry(Model):
     alignment: Listed[Count] = ()
     partitions_k: Listed[Count] = ()
     swizzle: Listed[Annotated[str, one_of(["identity", "horizontal", "grouped"])]] = ()
-    split_k: Listed[Annotated[str, one_of(["none"])]] = ()
+    split_k: Listed[Annotated[str, one_of(["none", "serial", "parallel", "cluster", "stream"])]] = ()
     store: Listed[Annotated[str, one_of(["staged", "direct"])]] = ()
 
 
@@ -84,7 +84,7 @@ class OperationEntry(Model):
     """What is computed. Lists multiply."""
 
     summary: Text = ""
-    kind: Annotated[str, one_of(["gemm"])] = "gemm"
+    kind: Annotated[str, one_of(["gemm", "gemm_splitk_parallel"])] = "gemm"
     element: Listed[OperandElement]
     element_b: Listed[OperandElement] = ()
     accumulator: Listed[Annotated[str, one_of(["f32", "f16", "f64", "s32"])]] = ()

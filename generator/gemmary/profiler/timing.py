@@ -10,7 +10,6 @@ from gemmary.profiler.arrays import import_torch
 T = TypeVar("T")
 
 REPLAYS = 7
-_REPLAY_MICROSECONDS = 4000
 _MOST_CALLS = 256
 
 
@@ -19,11 +18,11 @@ def sets_to_outgrow_cache(set_bytes: int) -> int:
     return max(2, min(_MOST_CALLS, -(-2 * cache_bytes // set_bytes)))
 
 
-def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[T]) -> list[float]:
+def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[T], replay_microseconds: float = 4000) -> list[float]:
     """Each one's median microseconds for a call, as it rotates over the input sets."""
     torch = import_torch()
     rough = _replay(torch, _capture(torch, contenders[0], sets[:2])) / 2
-    rounds = max(1, int(min(_MOST_CALLS, _REPLAY_MICROSECONDS / rough)) // len(sets))
+    rounds = max(1, int(min(_MOST_CALLS, replay_microseconds / rough)) // len(sets))
     graphs = [_capture(torch, contender, list(sets) * rounds) for contender in contenders]
     # They take turns, so that a card that is heating up slows them all alike.
     times = [[_replay(torch, graph) for graph in graphs] for _ in range(REPLAYS)]

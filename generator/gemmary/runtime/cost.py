@@ -1,18 +1,154 @@
-"""Estimates how long a candidate takes."""
+"""Estimates how long a candidate takes, from the problem's shape and the card."""
 
+import math
+from dataclasses import dataclass
+
+from gemmary.bundle.records import Kernel, product_of
 from gemmary.hardware.coords import ceil_div
-from gemmary.runtime.candidates import Candidate
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.runtime.candidates import Candidate, repacking_traffic
 from gemmary.runtime.device import Card
-from gemmary.runtime.tiling import tile_problem
+from gemmary.runtime.tiling import Tiling, blocks_per_multiprocessor, stored_depth, sum_bytes, tile_problem
 
 
-def estimate(candidate: Candidate, card: Card) -> float:
-    """In cycles of one multiprocessor."""
-    kernel, tile = candidate.kernel, candidate.kernel.tile
-    tiling = tile_problem(kernel, candidate.problem, card)
-    waves = ceil_div(tiling.jobs * kernel.cluster.product(), card.multiprocessors)
-    # Loading is not free even where it hides: a busy card is limited by its power.
-    k_tile = tile.product() / 2048 + 0.2 * (tile.mn // kernel.cluster).sum() * tile.k / 16
-    by_rows = candidate.problem.matrices["d"].row_alignment > 0
-    epilogue = tile.mn.product() / (16 if by_rows else 1)
-    return waves * (tiling.k_tiles * k_tile + epilogue)
+@dataclass(frozen=True)
+class Costs:
+    """In cycles, and in bytes for each cycle of one multiprocessor.
+
+    Fitted to benchmarks/candidates.py on an H100. Other cards differ more in scale than in
+    proportion, and only the order of the estimates matters.
+    """
+
+    memory_rate: float = 13.0
+    load_rate: float = 55.0
+    memory_latency: float = 1500.0
+    step: float = 120.0
+    wgmma_operand: float = 0.1
+    multicast_saving: float = 0.1
+    cluster_start: float = 600.0
+    launch: float = 2500.0
+    job: float = 500.0
+    store_rate: float = 32.0
+    unaligned_store: float = 0.3
+    scattered_store: float = 1.0
+    hidden_epilogue: float = 0.3
+    reduce_launch: float = 2500.0
+    reduce_rate: float = 20.0
+    reduce_slice: float = 25.0
+    park_rate: float = 40.0
+    cluster_meeting: float = 1200.0
+    cluster_sum: float = 8.0
+    clearing: float = 4000.0
+    turn: float = 1500.0
+    repack_launch: float = 3000.0
+    portable_operand: float = 5.0
+    portable_warps: float = 1.0
+    through_registers: float = 0.3
+    overlap: float = 6.0
+
+
+COSTS = Costs()
+
+
+def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
+    """In cycles."""
+    kernel, problem = candidate.kernel, candidate.problem
+    tiling = tile_problem(kernel, problem, card, candidate.slices)
+    jobs, steps = _load_of_busiest(kernel, tiling, card)
+    element_size = problem.matrices["a"].element_size
+    # What lies outside the problem is multiplied, but not loaded.
+    loaded = min(kernel.tile.m, problem.size.m) + min(kernel.tile.n, problem.size.n)
+    step_bytes = loaded * stored_depth(kernel) * element_size
+    resident = min(jobs, blocks_per_multiprocessor(kernel, card))
+    step = _overlapped(
+        costs,
+        _arithmetic(kernel, resident, costs),
+        step_bytes / costs.load_rate,
+        costs.memory_latency / ((kernel.stages - 1) * resident),
+        costs.step / resident,
+    )
+    epilogue = _epilogue(candidate, tiling, costs)
+    takes_turns = kernel.mainloop == "warp_specialized" and kernel.tile == kernel.warp_tile
+    exposed = costs.hidden_epilogue if takes_turns or resident > 1 else 1
+    work = steps * step + (jobs - 1) * exposed * epilogue
+
+    m, n, k = problem.size
+    batches = math.prod(tiling.batch)
+    traffic = ((m + n) * k * element_size + m * n * problem.matrices["d"].element_size) * batches
+    memory = traffic / (costs.memory_rate * card.multiprocessors)
+    start = costs.launch + (costs.cluster_start if kernel.cluster.row * kernel.cluster.column > 1 else 0)
+    total = start + _overlapped(costs, work, memory) + epilogue
+    total += _splitting(candidate, tiling, jobs, card, costs)
+    repacking = repacking_traffic(candidate.repacked, problem) / (costs.memory_rate * card.multiprocessors)
+    return total + len(candidate.repacked) * costs.repack_launch + repacking
+
+
+def _overlapped(costs: Costs, *times: float) -> float:
+    """Nearly the longest: things that overlap still get in one another's way when they are close."""
+    return float(sum(time**costs.overlap for time in times) ** (1 / costs.overlap))
+
+
+def _load_of_busiest(kernel: Kernel, tiling: Tiling, card: Card) -> tuple[int, int]:
+    """The jobs and the steps of K that fall to the busiest multiprocessor."""
+    together = tiling.slices if kernel.split_k == "cluster" else kernel.cluster.row * kernel.cluster.column
+    # Clusters of more than two leave some of each processor group unused.
+    usable = card.multiprocessors if together <= 2 else int(card.multiprocessors * 0.91)
+    places = max(1, usable // together) * together
+    blocks = tiling.jobs * kernel.cluster.row * kernel.cluster.column
+    if not tiling.streamed_tiles:
+        jobs = ceil_div(blocks, places)
+        return jobs, jobs * ceil_div(tiling.k_tiles, tiling.slices)
+    rounds = ceil_div(tiling.stream_workers * together, places)
+    steps = ceil_div(tiling.tile_count * tiling.k_tiles, tiling.stream_workers)
+    return rounds * ceil_div(steps, tiling.k_tiles), rounds * steps
+
+
+def _arithmetic(kernel: Kernel, resident: int, costs: Costs) -> float:
+    """One step of K, with the share of its operands' movement that does not hide."""
+    tile, warp_tile = kernel.tile, kernel.warp_tile
+    bits = max(ELEMENTS[kernel.element].bits, ELEMENTS[kernel.element_b].bits)
+    multiply_adds = tile.m * tile.n * tile.k
+    if kernel.mainloop == "warp_specialized":
+        operands = tile.m / kernel.cluster.column + tile.n / kernel.cluster.row
+        traffic = costs.wgmma_operand * (tile.m + tile.n) + costs.multicast_saving * operands
+        return multiply_adds * bits / 32768 + traffic * tile.k / 64
+    if bits == 64:
+        rate = 128 if kernel.op_class == "tensorop" else 64
+    else:
+        rate = 128 * kernel.instruction.k if kernel.op_class == "simt" else 20000 // bits
+    warps = resident * product_of(kernel).contract.threads // 32
+    slowdown = 1 + costs.portable_operand * (1 / warp_tile.m + 1 / warp_tile.n)
+    slowdown *= (1 + costs.portable_warps / warps) * max(1, 4 / warps)
+    slowdown *= 1 + (costs.through_registers if kernel.mainloop == "pipelined" else 0)
+    narrow_loads = (128 / bits / kernel.alignment) ** 0.5
+    return float(multiply_adds / rate * slowdown * narrow_loads)
+
+
+def _epilogue(candidate: Candidate, tiling: Tiling, costs: Costs) -> float:
+    kernel, size = candidate.kernel, candidate.problem.size
+    elements = min(kernel.tile.m, size.m) * min(kernel.tile.n, size.n)
+    if tiling.slices > 1 and kernel.split_k == "parallel":
+        return costs.job + elements * sum_bytes(kernel) / costs.park_rate
+    d = candidate.problem.matrices["d"]
+    slow = {0: costs.scattered_store, 16: 0}.get(d.row_alignment, costs.unaligned_store)
+    return costs.job + elements * (d.element_size / costs.store_rate + slow)
+
+
+def _splitting(candidate: Candidate, tiling: Tiling, jobs: int, card: Card, costs: Costs) -> float:
+    kernel, size = candidate.kernel, candidate.problem.size
+    if tiling.slices == 1 and not tiling.streamed_tiles:
+        return 0
+    parking = kernel.tile.m * kernel.tile.n * sum_bytes(kernel) / costs.park_rate
+    match kernel.split_k:
+        case "parallel":
+            partials = size.m * size.n * math.prod(tiling.batch) * tiling.slices * sum_bytes(kernel)
+            reading = partials / (costs.reduce_rate * card.multiprocessors)
+            return costs.reduce_launch + reading + costs.reduce_slice * tiling.slices
+        case "cluster":
+            sums = kernel.warp_tile.m * kernel.warp_tile.n / 128
+            meeting = costs.cluster_meeting + costs.cluster_sum * sums * tiling.slices
+            return costs.cluster_start + jobs * meeting + (jobs - 1) * costs.launch
+        case "serial":
+            return costs.clearing + jobs * (tiling.slices - 1) * (costs.turn + 2 * parking)
+    sharers = ceil_div(tiling.stream_workers, tiling.streamed_tiles)
+    return costs.clearing + costs.turn + (1 + sharers) * parking

@@ -12,7 +12,7 @@ from cuda.bindings import driver
 from gemmary.bundle.contract import Program
 from gemmary.errors import DeviceError
 from gemmary.hardware.architectures import targets_for
-from gemmary.runtime.device import Card, KernelSource, Launch, TensorLayout
+from gemmary.runtime.device import Card, KernelSource, Launch, TensorLayout, Zero
 from gemmary.runtime.views import HOST, View
 
 _TENSOR_TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "FLOAT64"}
@@ -40,8 +40,8 @@ def open_gpu(ordinal: int) -> "Gpu":
     """Arrays on the host go to the thread's current GPU, or else the first."""
     if ordinal == HOST:
         _start_driver()
-        status, current = driver.cuCtxGetDevice()
-        ordinal = 0 if status else int(current)
+        has_context = int(_checked(driver.cuCtxGetCurrent()))
+        ordinal = int(_checked(driver.cuCtxGetDevice())) if has_context else 0
     return _gpu(ordinal)
 
 
@@ -52,8 +52,15 @@ def _gpu(ordinal: int) -> "Gpu":
 
 
 class _Function:
-    def __init__(self, handle: Any, program: Program, starts_early: bool) -> None:
-        self.handle, self._contract, self._starts_early = handle, program.contract, starts_early
+    def __init__(self, handle: Any, program: Program, card: Card) -> None:
+        self.handle, self._contract = handle, program.contract
+        self._starts_early = program.contract.starts_early and card.capability >= 90
+        # Blocks that start early would pile onto whichever multiprocessors fall idle first.
+        # Asking for over half of shared memory keeps them one to each.
+        least = card.shared_bytes // 2 + 1024 if self._starts_early else 0
+        self._shared_bytes = max(least, program.contract.shared_bytes)
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _checked(driver.cuFuncSetAttribute(handle, limit, self._shared_bytes))
         # Building a configuration takes longer than launching with it.
         self.configuration = lru_cache(256)(self._configure)
 
@@ -71,7 +78,7 @@ class _Function:
         config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
         config.blockDimX, config.blockDimY, config.blockDimZ = self._contract.threads, 1, 1
-        config.sharedMemBytes, config.hStream = self._contract.shared_bytes, driver.CUstream(stream)
+        config.sharedMemBytes, config.hStream = self._shared_bytes, driver.CUstream(stream)
         config.attrs, config.numAttrs = attributes, len(attributes)
         return config
 
@@ -94,7 +101,6 @@ class Gpu:
             shared_bytes=self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             targets=tuple(targets_for(capability)),
         )
-        self.cache_bytes = self._attribute("L2_CACHE_SIZE")
         self._context: Any = None
 
     def admit(self, multiply_adds: int) -> None:
@@ -110,9 +116,7 @@ class Gpu:
                     self._modules[image] = _checked(driver.cuModuleLoadData(image))
                 module = self._modules[image]
                 handle = _checked(driver.cuModuleGetFunction(module, program.name.encode()))
-                limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                _checked(driver.cuFuncSetAttribute(handle, limit, program.contract.shared_bytes))
-            functions[program.name] = _Function(handle, program, self.card.capability >= 90)
+                functions[program.name] = _Function(handle, program, self.card)
         return functions[program.name]
 
     def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
@@ -133,9 +137,13 @@ class Gpu:
             finally:
                 _checked(driver.cuMemFreeAsync(address, stream))
 
-    def run(self, launches: Sequence[Launch], stream: int, memory: Mapping[str, View]) -> None:
+    def run(self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]) -> None:
         with self._current():
-            for function, blocks, cluster_blocks, parameters in launches:
+            for launch in launches:
+                if isinstance(launch, Zero):
+                    _checked(driver.cuMemsetD8Async(launch.address, 0, launch.size, stream))
+                    continue
+                function, blocks, cluster_blocks, parameters = launch
                 config = function.configuration(blocks, cluster_blocks, stream)
                 pointer = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(parameters)))
                 _checked(

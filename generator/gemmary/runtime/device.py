@@ -51,6 +51,11 @@ class Launch(NamedTuple):
     parameters: bytearray
 
 
+class Zero(NamedTuple):
+    address: int
+    size: int
+
+
 class Device(Hashable, Protocol):
     @property
     def card(self) -> Card: ...
@@ -72,7 +77,7 @@ class Device(Hashable, Protocol):
     def scratch(self, size: int, stream: int) -> AbstractContextManager[int]:
         """The address of memory that lasts for the work queued inside the context."""
 
-    def run(self, launches: Sequence[Launch], stream: int, memory: Mapping[str, View]) -> None:
+    def run(self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]) -> None:
         """Queues the launches, which may touch only `memory`."""
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:

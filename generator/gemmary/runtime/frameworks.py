@@ -23,6 +23,10 @@ class Framework(ABC):
     def current_stream(self, ordinal: int) -> int:
         return 0
 
+    def lends_scratch(self, ordinal: int, stream: int) -> bool:
+        """Whether a new array stays out of other hands until the work now queued on it is done."""
+        return False
+
 
 class NumPy(Framework):
     def view(self, name: str, array: Any) -> View:
@@ -55,6 +59,11 @@ class CuPy(Framework):
 
     def current_stream(self, ordinal: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
+
+    def lends_scratch(self, ordinal: int, stream: int) -> bool:
+        # CuPy's pool would hand out memory that a captured graph still uses.
+        current = sys.modules["cupy"].cuda.get_current_stream(ordinal)
+        return stream == current.ptr and not current.is_capturing()
 
 
 class Torch(Framework):
@@ -91,6 +100,9 @@ class Torch(Framework):
     def current_stream(self, ordinal: int) -> int:
         # torch.cuda.current_stream alone takes longer than a launch.
         return 0 if ordinal == HOST else int(self._torch._C._cuda_getCurrentRawStream(ordinal))
+
+    def lends_scratch(self, ordinal: int, stream: int) -> bool:
+        return ordinal != HOST and stream == self.current_stream(ordinal)
 
 
 class _Stream:

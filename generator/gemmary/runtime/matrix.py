@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from gemmary.bundle.contract import Field
 from gemmary.hardware.elements import ELEMENTS
 
 WIDEST_ACCESS = 16
@@ -46,6 +47,9 @@ class Matrix(NamedTuple):
             row_stride=self.row_stride if self.rows > 1 else WIDEST_ACCESS,
             column_stride=self.column_stride if self.columns > 1 else 1,
         )
+
+    def seen_by(self, field: Field) -> "Matrix":
+        return (self.transposed() if field.transposed else self).tidied()
 
     @property
     def row_alignment(self) -> int:

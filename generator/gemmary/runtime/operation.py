@@ -11,7 +11,7 @@ from gemmary.runtime.device import Card, Device, KernelSource, OpenDevice
 from gemmary.runtime.frameworks import NumPy, framework_of
 from gemmary.runtime.packed import unwrapped
 from gemmary.runtime.plan import Plan
-from gemmary.runtime.recipe import Recipe, compose
+from gemmary.runtime.recipe import Recipe, Survey
 from gemmary.runtime.transfer import form_on_device
 from gemmary.runtime.views import HOST, Form
 
@@ -94,7 +94,7 @@ class Operation:
                 remedy = f"Build with --arch {card.targets[0]}"
             message = f"{self.name} has no kernel that {card.name} can run. {remedy}."
             raise OperandError(Status.ARCH_MISMATCH, message)
-        recipe = compose(self._signature, kernels, dict(forms), dict(options), card)
+        recipe = Survey(self._signature, kernels, dict(forms), dict(options), card).best()
         device.admit(recipe.multiply_adds)
         return recipe
 

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.errors import OperandError, Status
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arguments import Arguments, read_arguments
 from gemmary.runtime.device import Device
 from gemmary.runtime.frameworks import Framework, framework_of, stream_handle
@@ -12,7 +13,7 @@ from gemmary.runtime.packed import Packed, operand_view, unwrapped
 from gemmary.runtime.recipe import Recipe
 from gemmary.runtime.steps import pack_scalar
 from gemmary.runtime.transfer import copies_on
-from gemmary.runtime.views import HOST, View
+from gemmary.runtime.views import HOST, View, byte_view
 
 
 class Plan:
@@ -42,7 +43,7 @@ class Plan:
 
     def explain(self) -> str:
         """What a run does, and why."""
-        launches = [f"  {step.program.name}: {step.blocks} blocks" for step in self._recipe.steps]
+        launches = [f"  {step}" for step in self._recipe.steps]
         return "\n".join(
             [
                 f"{self._signature.name} on {self._device.card.name}: {self._signature.formula}",
@@ -84,14 +85,16 @@ class Plan:
             return out
         if ordinal == HOST and not self._device.reads_host_memory:
             with copies_on(self._device, arrays, views, handle) as copies:
-                self._launch(copies, handle)
+                self._launch_with_workspace(copies, handle)
         else:
-            self._launch(views, handle)
+            self._launch_with_workspace(views, handle)
         return out
 
     __call__ = run
 
     def _adopt(self, arguments: Arguments) -> None:
+        if "workspace" in arguments.views:
+            _check_workspace(arguments.views["workspace"], self.workspace_size)
         elements = self._recipe.elements
         scalars = {n: pack_scalar(n, value, elements[n]) for n, value in arguments.scalars.items()}
         self._arguments, self._scalars = arguments, scalars
@@ -107,9 +110,33 @@ class Plan:
         transposed = (*shape[:-2], shape[-1], shape[-2])
         return self._framework.empty(transposed, element, ordinal, stream).swapaxes(-1, -2)
 
+    def _launch_with_workspace(self, views: Mapping[str, View], stream: int) -> None:
+        """Each run takes its own, in stream order, so runs may overlap on other streams."""
+        size, ordinal = self.workspace_size, self._arguments.ordinal
+        if not size or "workspace" in views:
+            self._launch(views, stream)
+        elif self._framework.lends_scratch(ordinal, stream):
+            scratch = self._framework.empty((size,), "u8", ordinal, stream)
+            self._launch({**views, "workspace": operand_view("workspace", scratch)}, stream)
+        else:
+            with self._device.scratch(size, stream) as address:
+                self._launch({**views, "workspace": byte_view(address, size)}, stream)
+
     def _launch(self, views: Mapping[str, View], stream: int) -> None:
         launches = [step.bind(self._device, views, self._scalars) for step in self._recipe.steps]
         self._device.run(launches, stream, views)
+
+
+def _check_workspace(workspace: View, size: int) -> None:
+    low, high = workspace.bounds()
+    if high - low > workspace.form.size * ELEMENTS[workspace.form.element].size:
+        raise OperandError(Status.INVALID_LAYOUT, "workspace has gaps. Pass a contiguous array.")
+    if high - low < size:
+        message = f"workspace has {high - low} bytes, but this call needs {size}."
+        raise OperandError(Status.WORKSPACE_TOO_SMALL, message)
+    if size and (low % 16 or low != workspace.address):
+        message = "workspace must start on a multiple of 16 bytes, and run forwards."
+        raise OperandError(Status.MISALIGNED_OPERAND, message)
 
 
 def _needs_new_plan(cause: str) -> OperandError:

@@ -1,20 +1,22 @@
 """Narrows an operation's kernels to those that compute what a call asks for."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, product_of
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.runtime.views import Form
 
-_TYPE_FIELDS = ("element", "element_b", "accumulator", "output", "math")
+_TYPES = attrgetter("element", "element_b", "accumulator", "output", "math")
+_OPERAND_FIELDS = {"a": "element", "b": "element_b", "out": "output"}
 
 
 def operand_elements(kernel: Kernel) -> dict[str, str]:
     """The element that the kernel takes for each of a call's arguments."""
     fields = product_of(kernel).contract.fields
     inputs = {each.operand: each.element for each in fields if each.name.endswith("_input")}
-    return {"a": kernel.element, "b": kernel.element_b, "out": kernel.output, **inputs}
+    return {name: getattr(kernel, field) for name, field in _OPERAND_FIELDS.items()} | inputs
 
 
 def select_kernels(
@@ -40,14 +42,14 @@ def select_kernels(
         kernels = keep(name, form.element, key, Status.INVALID_DATA_TYPE)
     for field in VARIANT_FIELDS:
         if field in options and not (field == "layout_d" and options[field] in ("row", "col")):
-            kernels = keep(field, options[field], _field_of(field), Status.NOT_SUPPORTED)
-    first = kernels[0]
-    return [k for k in kernels if all(getattr(k, f) == getattr(first, f) for f in _TYPE_FIELDS)]
+            kernels = keep(field, options[field], attrgetter(field), Status.NOT_SUPPORTED)
+    return [kernel for kernel in kernels if _TYPES(kernel) == _TYPES(kernels[0])]
 
 
 def _element_of(name: str) -> Callable[[Kernel], str]:
+    if name in _OPERAND_FIELDS:
+        return attrgetter(_OPERAND_FIELDS[name])
     return lambda kernel: operand_elements(kernel)[name]
 
 
-def _field_of(field: str) -> Callable[[Kernel], str]:
-    return lambda kernel: str(getattr(kernel, field))
+

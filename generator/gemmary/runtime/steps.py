@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from gemmary.bundle.contract import Field, Program
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.runtime.device import Device, KernelSource, Launch, TensorLayout
+from gemmary.runtime.device import Device, KernelSource, Launch, TensorLayout, Zero
 from gemmary.runtime.matrix import WIDEST_ACCESS, Matrix
 from gemmary.runtime.problem import Problem
 from gemmary.runtime.views import View
@@ -21,11 +21,13 @@ class Step:
         self,
         program: Program,
         problem: Problem,
+        tiling: bytes,
         blocks: int,
         cluster_blocks: int = 1,
-        packed: Mapping[str, bytes] = {},
+        persistent: bool = False,
     ) -> None:
-        """`packed` holds, by name, the fields that the problem does not give."""
+        """A persistent step gets no more blocks than the device holds at once."""
+        self._persistent = persistent
         self.program, self.blocks, self.cluster_blocks = program, blocks, cluster_blocks
         self._function: Any = None
         self._template = bytearray(program.contract.parameter_bytes)
@@ -33,7 +35,7 @@ class Step:
         self._tensor_maps: list[tuple[int, str, int, TensorLayout]] = []
         self._scalars: list[Field] = []
         for field in program.contract.fields:
-            data = packed.get(field.name) or self._fill(field, problem)
+            data = tiling if field.kind == "tiling" else self._fill(field, problem)
             self._template[field.offset : field.offset + len(data)] = data
 
     def _fill(self, field: Field, problem: Problem) -> bytes:
@@ -42,21 +44,26 @@ class Step:
         if field.kind == "scalar":
             self._scalars.append(field)
         elif matrix := problem.matrices.get(field.operand):
-            matrix = (matrix.transposed() if field.transposed else matrix).tidied()
-            if field.kind == "matrix":
+            matrix = matrix.seen_by(field)
+            if field.kind != "tensor_map":
                 self._addresses.append((field.offset, matrix.buffer, matrix.offset))
+            if field.kind == "matrix":
                 strides = (matrix.row_stride, matrix.column_stride, *matrix.batch_strides)
                 return struct.pack("8x4qi", *strides, matrix.row_alignment)
             # Without these the kernel has nothing to load, or stores D by itself.
-            if matrix.columns and matrix.rows and matrix.row_alignment == WIDEST_ACCESS:
-                layout = _tensor_layout(matrix, problem.batch, field.box)
+            mappable = matrix.columns and matrix.rows and matrix.row_alignment == WIDEST_ACCESS
+            if field.kind == "tensor_map" and mappable:
+                layout = _tensor_layout(matrix, problem.batch, field)
                 self._tensor_maps.append((field.offset, matrix.buffer, matrix.offset, layout))
         return b""
+
+    def __str__(self) -> str:
+        return f"{self.program.name}: {self.blocks} blocks"
 
     def load(self, device: Device, source: KernelSource) -> None:
         if self._function is None:
             function = device.load(source, self.program)
-            if self.program.contract.grid == "persistent":
+            if self._persistent:
                 self.blocks = min(
                     self.blocks, device.resident_blocks(function, self.cluster_blocks)
                 )
@@ -80,12 +87,30 @@ class Step:
         return Launch(self._function, self.blocks, self.cluster_blocks, parameters)
 
 
-def _tensor_layout(matrix: Matrix, batch: tuple[int, ...], box: tuple[int, int]) -> TensorLayout:
+class Clearing(NamedTuple):
+    """Zeroes part of the workspace."""
+
+    offset: int
+    size: int
+
+    def load(self, device: Device, source: KernelSource) -> None:
+        pass
+
+    def bind(self, device: Device, views: Mapping[str, View], scalars: Mapping[str, bytes]) -> Zero:
+        return Zero(views["workspace"].address + self.offset, self.size)
+
+    def __str__(self) -> str:
+        return f"zero {self.size} bytes of counters"
+
+
+def _tensor_layout(matrix: Matrix, batch: tuple[int, ...], field: Field) -> TensorLayout:
+    rows, columns = field.box
+    box = (columns, min(rows, matrix.rows) if field.clips_box else rows, 1, 1)
     extents, strides = [matrix.columns, matrix.rows], [matrix.row_stride * matrix.element_size]
     for extent, stride in zip(batch[::-1], matrix.batch_strides[::-1], strict=True):
         extents.append(extent if stride else 1)
         strides.append(stride * matrix.element_size or WIDEST_ACCESS)
-    return TensorLayout(matrix.element_size, tuple(extents), tuple(strides), (*box[::-1], 1, 1))
+    return TensorLayout(matrix.element_size, tuple(extents), tuple(strides), box)
 
 
 def pack_scalar(name: str, value: float, element: str) -> bytes:

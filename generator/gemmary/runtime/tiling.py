@@ -1,14 +1,24 @@
-"""The host's half of csrc_templates/scheduler/tiling.cuh."""
+"""The host's half of csrc_templates/scheduler/."""
 
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gemmary.bundle.records import Kernel
+from gemmary.bundle.records import Kernel, product_of
+from gemmary.errors import OperandError, Status
 from gemmary.hardware.coords import MatrixCoord, ceil_div
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.device import Card
 from gemmary.runtime.problem import KERNEL_BATCH_AXES, Problem
+
+BALANCED = 0
+"""As a number of slices: stream-K, in as many shares as the card has room for."""
+
+# Jobs are numbered in 32 bits, and a block steps past the last.
+_MOST_JOBS = 2**31 - 2**22
+_LEAST_STEPS_IN_A_SHARE = 4
+_REGISTERS = 64 * 1024
+_RESERVED_SHARED_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -17,19 +27,25 @@ class Tiling:
 
     grid: MatrixCoord
     batch: tuple[int, ...]
-    k_tiles: int
-    slices: int
-    group_rows: int
+    group_rows: int = 1
+    k_tiles: int = 0
+    slices: int = 1
+    streamed_tiles: int = 0
+    stream_workers: int = 0
 
     @property
     def tile_count(self) -> int:
-        return self.grid.product() * math.prod(self.batch)
+        return self.grid.row * self.grid.column * math.prod(self.batch)
 
     @property
     def jobs(self) -> int:
         return self.tile_count * self.slices
 
-    def pack(self) -> bytes:
+    def pack(self, blocks_per_job: int = 1) -> bytes:
+        jobs = max(self.jobs * blocks_per_job, self.streamed_tiles * self.k_tiles)
+        if jobs > _MOST_JOBS:
+            message = f"The call is {jobs} jobs, and one launch takes {_MOST_JOBS}. Split it up."
+            raise OperandError(Status.NOT_SUPPORTED, message)
         rows, columns = self.grid
         divisors = (
             self.slices,
@@ -39,8 +55,8 @@ class Tiling:
             self.group_rows,
             rows % self.group_rows or self.group_rows,
         )
-        counts = struct.pack("4i", self.tile_count, columns, rows // self.group_rows, self.k_tiles)
-        return b"".join(map(pack_divisor, divisors)) + counts
+        counts = (self.tile_count, columns, rows // self.group_rows, self.k_tiles, self.streamed_tiles)
+        return b"".join(map(pack_divisor, divisors)) + struct.pack("5i", *counts)
 
 
 def pack_divisor(value: int) -> bytes:
@@ -53,15 +69,50 @@ def stored_depth(kernel: Kernel) -> int:
     return kernel.tile.k // ELEMENTS[kernel.element].per_byte
 
 
+def sum_bytes(kernel: Kernel) -> int:
+    return 8 if kernel.accumulator == "f64" else 4
+
+
+def blocks_per_multiprocessor(kernel: Kernel, card: Card) -> int:
+    contract = product_of(kernel).contract
+    if contract.starts_early:
+        return 1
+    # An estimate, since a kernel is chosen before it is compiled.
+    registers = min(255, 100 + kernel.warp_tile.m * kernel.warp_tile.n * sum_bytes(kernel) // 120)
+    by_memory = (card.shared_bytes + _RESERVED_SHARED_BYTES) // (contract.shared_bytes + _RESERVED_SHARED_BYTES)
+    return max(1, min(by_memory, _REGISTERS // (registers * contract.threads)))
+
+
+def resident_clusters(kernel: Kernel, card: Card) -> int:
+    blocks = card.multiprocessors * blocks_per_multiprocessor(kernel, card)
+    return max(1, blocks // product_of(kernel).contract.cluster_blocks)
+
+
 def tile_problem(kernel: Kernel, problem: Problem, card: Card, slices: int = 1) -> Tiling:
-    tile = kernel.tile.mn * kernel.cluster
-    grid = problem.size.mn.ceil_div(tile)
+    height, width = kernel.tile.m * kernel.cluster.row, kernel.tile.n * kernel.cluster.column
+    grid = MatrixCoord(ceil_div(problem.size.m, height), ceil_div(problem.size.n, width))
     if kernel.swizzle == "grouped":
         # The tiles in flight read least when they cover a square of D.
-        in_flight = card.multiprocessors / kernel.cluster.product()
-        groups = round(grid.row / math.sqrt(in_flight * tile.column / tile.row))
+        groups = round(grid.row / math.sqrt(resident_clusters(kernel, card) * width / height))
         group_rows = ceil_div(grid.row, max(1, groups))
     else:
         group_rows = grid.row if kernel.swizzle == "identity" else 1
     k_tiles = ceil_div(problem.size.k, stored_depth(kernel))
-    return Tiling(grid, problem.batch[-KERNEL_BATCH_AXES:], k_tiles, slices, group_rows)
+    tiling = Tiling(grid, problem.batch[-KERNEL_BATCH_AXES:], group_rows, k_tiles)
+    if slices == 1:
+        return tiling
+    if kernel.split_k != "stream":
+        return replace(tiling, slices=slices)
+    return _streamed(tiling, slices, resident_clusters(kernel, card))
+
+
+def _streamed(tiling: Tiling, slices: int, room: int) -> Tiling:
+    tiles = tiling.tile_count
+    if slices != BALANCED:
+        return replace(tiling, streamed_tiles=tiles, stream_workers=tiles * slices)
+    # The last, unfilled wave goes with a full one, so that few tiles are cut more than once.
+    streamed = min(tiles, tiles % room + room)
+    workers = min(room, streamed * tiling.k_tiles // _LEAST_STEPS_IN_A_SHARE)
+    if tiles % room == 0 or workers < min(room, tiles + 1):
+        return tiling
+    return replace(tiling, streamed_tiles=streamed, stream_workers=workers)

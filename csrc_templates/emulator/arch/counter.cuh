@@ -1,0 +1,11 @@
+#pragma once
+
+#include "layout/element.cuh"
+
+namespace gemmary::arch {
+
+using machine::await_count;
+using machine::count_up;
+using machine::read_count;
+
+}  // namespace gemmary::arch

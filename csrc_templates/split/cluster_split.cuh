@@ -1,0 +1,49 @@
+// `split_k: cluster`: a tile's slices are one cluster, and meet in its shared memory.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "split/no_split.cuh"
+
+namespace gemmary {
+
+template <class Config>
+struct ClusterSplit : NoSplit<Config> {
+  using Params = typename Config::Params;
+
+  template <class Result>
+  static GEMMARY_DEVICE bool combine(const Params& params, const Work& work, int warp, Result& result) {
+    const Divisor& slices = params.tiling.slices;
+    if (slices.value == 1) return true;
+    using Parked = ParkedSums<Result>;
+    const int lane = ClusterSplit::lane();
+    const Shared slot{u32(warp * Parked::kWarpBytes)};
+    const bool matters = ClusterSplit::touches_d(params, work, result);
+    // The ranks share out the warps' parts of the tile.
+    const bool finishes = matters && slices.remainder(warp) == work.slice;
+
+    // The slots lie over the stages, which a slower warp may still be reading.
+    arch::sync_threads(1, 32 * Config::kWarpsPerTile);
+    if (matters) {
+      Parked::put(result, lane, [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
+    }
+    arch::sync_cluster();
+    if (finishes) {
+      result.clear();
+#pragma unroll 1
+      for (int rank = 0; rank < slices.value; ++rank) {
+        Parked::add(result, lane, [&](u32 at) { return arch::load_shared_at<typename Parked::Values>(slot + at, rank); });
+      }
+    }
+    // No block may exit, or reuse its slots, while another still reads them.
+    arch::sync_cluster();
+    return finishes;
+  }
+
+  static GEMMARY_DEVICE void stand_by(const Params& params) {
+    if (params.tiling.slices.value == 1) return;
+    arch::sync_cluster();
+    arch::sync_cluster();
+  }
+};
+
+}  // namespace gemmary

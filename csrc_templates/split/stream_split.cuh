@@ -1,0 +1,45 @@
+// `split_k: stream`: whoever finishes a shared tile last adds up its parts. Nobody waits.
+#pragma once
+
+#include "scheduler/stream_k.cuh"
+#include "split/global_slot.cuh"
+#include "split/no_split.cuh"
+
+namespace gemmary {
+
+template <class Config>
+struct StreamSplit : NoSplit<Config> {
+  template <class Result>
+  static GEMMARY_DEVICE bool combine(const typename Config::Params& params, const Work& work, int warp, Result& result) {
+    const int k_tiles = params.tiling.k_tiles, first_step = work.tile * k_tiles;
+    if (work.k_end - work.k_begin == k_tiles) return true;
+    if (!StreamSplit::touches_d(params, work, result)) return false;
+
+    constexpr int kBlocks = ClusterPlace<Config>::kSize, kWarps = kBlocks * Config::kWarpsPerTile;
+    const int member = arch::block_index() % kBlocks * Config::kWarpsPerTile + warp;
+    const Shares shares(params.tiling, StreamK<Config>::workers());
+    // A share has at most two unfinished tiles: the one that it starts in, and its last.
+    const auto slot_of = [&](int worker) {
+      const bool is_last = shares.begin(worker) < first_step;
+      return GlobalSlot<Result>(params.slots, (2 * s64(worker) + is_last) * kWarps + member);
+    };
+    s32* arrivals = params.counters + s64(work.tile) * kWarps + member;
+    int first = shares.owner(first_step), last = shares.owner(first_step + k_tiles - 1);
+
+    // Two sums add up the same either way round, so the second to come need not park its own.
+    const bool other_is_in = last - first == 1 && arch::shuffle(arch::read_count(arrivals), 0) == 1;
+    arch::sync_warp();
+    if (other_is_in) {
+      first = last = first + last - work.slice;
+    } else if (slot_of(work.slice).publish(result, arrivals) == last - first) {
+      result.clear();
+    } else {
+      return false;
+    }
+#pragma unroll 1
+    for (int worker = first; worker <= last; ++worker) slot_of(worker).add_to(result);
+    return true;
+  }
+};
+
+}  // namespace gemmary
