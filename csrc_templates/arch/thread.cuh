@@ -17,9 +17,13 @@ GEMMARY_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Waits for every thread of the cluster that has not exited.
+// Waits for every thread of the cluster that has not exited. It orders shared memory alone: the
+// default would also wait for writes to global memory, which takes far longer.
 GEMMARY_DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster;\n"
+      "barrier.cluster.arrive.relaxed;\n"
+      "barrier.cluster.wait;" ::: "memory");
 }
 
 template <class T>

@@ -6,31 +6,45 @@
 
 namespace gemmary::arch {
 
+// How long L2 should keep what a copy reads.
+GEMMARY_DEVICE u64 cache_policy(bool reads_once) {
+  u64 brief, usual;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(brief));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
+  return reads_once ? brief : usual;
+}
+
 GEMMARY_DEVICE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// Into L2, which is coherent, so this may come before the box has been written.
+GEMMARY_DEVICE void prefetch_box(const TensorMap& map, Batch batch, MatrixCoord at, u64 policy) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint [%0, {%1, %2, %3, %4}], %5;"
+               :
+               : "l"(&map), "r"(at.column), "r"(at.row), "r"(batch.inner), "r"(batch.outer), "l"(policy)
+               : "memory");
+}
+
 // Whatever lies outside the matrix arrives as zeros, and counts toward the barrier's bytes.
-GEMMARY_DEVICE void load_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at,
-                             Shared barrier) {
+GEMMARY_DEVICE void load_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at, u64 policy, Shared barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4, %5}], [%6];"
+      ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;"
       :
       : "r"(address_of(to)), "l"(&map), "r"(at.column), "r"(at.row), "r"(batch.inner),
-        "r"(batch.outer), "r"(address_of(barrier))
+        "r"(batch.outer), "r"(address_of(barrier)), "l"(policy)
       : "memory");
 }
 
 // The same, into every block of the cluster whose bit is set in `ranks`.
-GEMMARY_DEVICE void multicast_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at,
-                                  Shared barrier, u16 ranks) {
+GEMMARY_DEVICE void multicast_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at, u64 policy, Shared barrier, u16 ranks) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster [%0], [%1, {%2, %3, %4, %5}], [%6], %7;"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;"
       :
       : "r"(address_of(to)), "l"(&map), "r"(at.column), "r"(at.row), "r"(batch.inner),
-        "r"(batch.outer), "r"(address_of(barrier)), "h"(ranks)
+        "r"(batch.outer), "r"(address_of(barrier)), "h"(ranks), "l"(policy)
       : "memory");
 }
 

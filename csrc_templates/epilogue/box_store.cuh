@@ -14,8 +14,10 @@ class BoxStore {
   static constexpr int kBuffers = Config::kStagingBuffers;
 
  public:
-  GEMMARY_DEVICE explicit BoxStore(int warp)
-      : buffers_(Shared{Config::kStagingOffset} + warp * kBuffers * Buffer::kPieceBytes) {}
+  GEMMARY_DEVICE BoxStore(const typename Config::Params& params, int warp)
+      : buffers_(Shared{Config::kStagingOffset} + warp * kBuffers * Buffer::kPieceBytes) {
+    if (arch::elect_lane()) arch::prefetch_map(params.d_map);
+  }
 
   template <class Value>
   GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,

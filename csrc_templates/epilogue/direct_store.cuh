@@ -33,7 +33,7 @@ GEMMARY_DEVICE void write_piece(const Matrix<T, Interleave>& matrix, const Piece
 
 template <class Config, class Piece>
 struct DirectStore {
-  GEMMARY_DEVICE explicit DirectStore(int) {}
+  GEMMARY_DEVICE DirectStore(const typename Config::Params&, int) {}
 
   template <class Value>
   GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,

@@ -5,54 +5,61 @@
 
 namespace gemmary {
 
-// A warp takes 64 columns of one row at a time.
+// Each warp takes one strip, 64 columns wide. The time goes in waiting for loads, so the host
+// makes strips as tall as it must to have all of them in flight at once.
 template <class Config>
 class Reduce {
+  using Params = typename Config::Params;
   using Sum = typename Config::Sum;
   using Pair = Vector<Sum, 2>;
-  using Result = Accumulators<Sum, 1, 1, Axis<1, 1, 1>, Axis<2, 2, Config::kPieceWidth>>;
+  static constexpr int kLoadsInFlight = 16;
   static_assert(Config::kPieceWidth == 64);
 
  public:
-  static GEMMARY_DEVICE void run(const typename Config::Params& params) {
-    const Tiling& tiling = params.tiling;
-    const int warp = arch::thread_index() / 32, lane = arch::thread_index() % 32;
-    const s64 slice_stride = params.problem.m * params.partials.row_stride;
-    arch::await_previous_kernel();
-    Finisher<Config, Result> finisher(params, warp);
-
+  static GEMMARY_DEVICE void run(const Params& params) {
     // Blocks come first in the dealing, so that a small D still spreads over the card.
-    const int warps = Config::kThreads / 32 * arch::block_count();
-    for (int job = warp * arch::block_count() + arch::block_index(); job < tiling.tile_count; job += warps) {
-      const Work work{tiling.batch_of(job), tiling.position_of(job) * MatrixCoord{1, 64}};
-      Result result{{}, {0, 0}, {0, 2 * lane}};
-      const MatrixCoord at = work.origin + result.lane_origin;
-      if (at < params.problem.mn()) {
-        const Sum* slice = params.partials.address(work.batch, at);
-        int left = tiling.slices.value;
-        for (; left > 24; left -= kDeep) add_slices<kDeep>(result, slice, slice_stride, left);
-        for (; left > 0; left -= 8) add_slices<8>(result, slice, slice_stride, left);
-      }
-      finisher.finish(params, work, result);
+    const int strip = arch::thread_index() / 32 * arch::block_count() + arch::block_index();
+    const bool has_strip = strip < params.tiling.tile_count();
+    const Work work{params.tiling.batch_of(strip), params.tiling.position_of(strip)};
+    arch::await_previous_kernel();
+    if (!has_strip) return;
+    switch (params.tiling.strip_rows) {
+      case 1: return finish_strip<1>(params, work);
+      case 2: return finish_strip<2>(params, work);
+      case 4: return finish_strip<4>(params, work);
+      default: return finish_strip<8>(params, work);
     }
   }
 
  private:
-  static constexpr int kDeep = 128 / sizeof(Sum);
+  template <int Rows>
+  static GEMMARY_DEVICE void finish_strip(const Params& params, Work work) {
+    using Result = Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<2, 2, 64>>;
+    constexpr int kDepth = kLoadsInFlight / Rows;
+    work.origin = work.origin * MatrixCoord{Rows, 64};
+    Result result{{}, {0, 0}, {0, 2 * (arch::thread_index() % 32)}};
+    const MatrixCoord room = params.problem.mn() - work.origin - result.lane_origin;
+    const s64 pitch = params.partials.row_stride;
+    const Sum* slice = params.partials.address(work.batch, work.origin + result.lane_origin);
 
-  // All the loads go out before the first addition.
-  template <int Count>
-  static GEMMARY_DEVICE void add_slices(Result& result, const Sum*& slice, s64 stride, int left) {
-    Pair pairs[Count];
+#pragma unroll 1
+    for (int left = params.tiling.slices.value; left > 0; left -= kDepth) {
+      Pair pairs[kDepth][Rows];
 #pragma unroll
-    for (int i = 0; i < Count; ++i, slice += stride) {
-      pairs[i] = i < left ? arch::load_global<Pair>(slice) : Pair{};
-    }
+      for (int i = 0; i < kDepth; ++i, slice += params.problem.m * pitch) {
 #pragma unroll
-    for (const Pair& pair : pairs) {
-      result.sums[0] += pair[0];
-      result.sums[1] += pair[1];
+        for (int row = 0; row < Rows; ++row) {
+          const bool exists = i < left && MatrixCoord{row, 0} < room;
+          pairs[i][row] = exists ? arch::load_global<Pair>(slice + row * pitch) : Pair{};
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+#pragma unroll
+        for (int j = 0; j < 2 * Rows; ++j) result.sums[j] += pairs[i][j / 2][j % 2];
+      }
     }
+    Finisher<Config, Result>(params, 0).finish(params, work, result);
   }
 };
 

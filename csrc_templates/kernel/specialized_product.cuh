@@ -31,6 +31,10 @@ class SpecializedProduct {
     } else {
       arch::sync_block();
     }
+    if (warp == kConsumerWarps && arch::elect_lane()) {
+      Work first;
+      if (Scheduler(params.tiling, arch::block_index()).next(first)) Mainloop::prefetch(params, first);
+    }
     arch::await_previous_kernel();
 
     const Scheduler scheduler(params.tiling, Split::number_block(params));

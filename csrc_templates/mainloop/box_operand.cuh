@@ -25,6 +25,7 @@ struct BoxOperand {
     int origin;  // along M or N
     int share;
     u16 sharers;  // their ranks, as bits
+    u64 policy;
   };
 
   // TMA is slow to fill rows with zeros, so a skinny operand's boxes are cut down to its height.
@@ -34,18 +35,22 @@ struct BoxOperand {
   }
 
   static GEMMARY_DEVICE void load(Shared tile, const Source& source, int k, Shared barrier) {
-    const int first_row = source.share * (kRows / Sharers);
-    const MatrixCoord corner =
-        kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
-      const Shared to = tile + box * kBoxBytes + first_row * kSpan;
-      const MatrixCoord at = corner + MatrixCoord{first_row, box * kBoxColumns};
+      const Shared to = tile + box * kBoxBytes + first_row(source) * kSpan;
+      const MatrixCoord at = corner(source, k, box);
       if constexpr (Sharers == 1) {
-        arch::load_box(to, source.map, source.batch, at, barrier);
+        arch::load_box(to, source.map, source.batch, at, source.policy, barrier);
       } else {
-        arch::multicast_box(to, source.map, source.batch, at, barrier, source.sharers);
+        arch::multicast_box(to, source.map, source.batch, at, source.policy, barrier, source.sharers);
       }
+    }
+  }
+
+  static GEMMARY_DEVICE void prefetch(const Source& source, int k) {
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box) {
+      arch::prefetch_box(source.map, source.batch, corner(source, k, box), source.policy);
     }
   }
 
@@ -57,6 +62,14 @@ struct BoxOperand {
 
   static GEMMARY_DEVICE u64 describe(Shared start) {
     return arch::describe_operand<kSpan, kBoxBytes>(start);
+  }
+
+ private:
+  static GEMMARY_DEVICE int first_row(const Source& source) { return source.share * (kRows / Sharers); }
+
+  static GEMMARY_DEVICE MatrixCoord corner(const Source& source, int k, int box) {
+    const MatrixCoord tile = kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
+    return tile + MatrixCoord{first_row(source), box * kBoxColumns};
   }
 };
 

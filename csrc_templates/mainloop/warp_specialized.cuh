@@ -40,23 +40,26 @@ class WarpSpecialized {
     }
   }
 
+  // Memory would otherwise idle while the kernel before this one finishes.
+  static GEMMARY_DEVICE void prefetch(const Params& params, const Work& work) {
+    constexpr int kPrefetchBytes = 48 * 1024;
+    const Sources sources(params, work);
+#pragma unroll 1
+    for (int k_tile = work.k_begin, bytes = 0; k_tile < work.k_end && bytes < kPrefetchBytes; ++k_tile, bytes += sources.bytes) {
+      A::prefetch(sources.a, k_tile * Tile::kK);
+      B::prefetch(sources.b, k_tile * Tile::kK);
+    }
+  }
+
   GEMMARY_DEVICE void produce(const Params& params, const Work& work) {
-    const MatrixCoord place = Place{arch::block_index() % Place::kSize}.position();
-    // The ranks in the cluster's first column, and in its first row.
-    constexpr int kColumnRanks = (1 << Place::kRows) - 1;
-    constexpr int kRowRanks = ((1 << Place::kSize) - 1) / kColumnRanks;
-    const typename A::Source a{params.a_map, params.a.stored(work.batch), work.origin.row,
-                               place.column, u16(kRowRanks << place.row)};
-    const typename B::Source b{params.b_map, params.b.stored(work.batch), work.origin.column,
-                               place.row, u16(kColumnRanks << place.column * Place::kRows)};
-    const int bytes = A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n);
+    const Sources sources(params, work);
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
       const Shared tiles{u32(stage_ * kStageBytes)};
       arch::barrier_wait(emptied(stage_), parity_ ^ 1);
-      arch::barrier_arrive_expecting(filled(stage_), bytes);
-      A::load(tiles, a, k_tile * Tile::kK, filled(stage_));
-      B::load(tiles + A::kTileBytes, b, k_tile * Tile::kK, filled(stage_));
+      arch::barrier_arrive_expecting(filled(stage_), sources.bytes);
+      A::load(tiles, sources.a, k_tile * Tile::kK, filled(stage_));
+      B::load(tiles + A::kTileBytes, sources.b, k_tile * Tile::kK, filled(stage_));
     }
   }
 
@@ -108,6 +111,23 @@ class WarpSpecialized {
 
  private:
   using Registers = Register[kBands][Instruction::kRegisters];
+
+  struct Sources {
+    // The ranks in the cluster's first column, and in its first row.
+    static constexpr int kColumnRanks = (1 << Place::kRows) - 1;
+    static constexpr int kRowRanks = ((1 << Place::kSize) - 1) / kColumnRanks;
+
+    GEMMARY_DEVICE Sources(const Params& params, const Work& work)
+        : place(Place{arch::block_index() % Place::kSize}.position()),
+          a{params.a_map, params.a.stored(work.batch), work.origin.row, place.column, u16(kRowRanks << place.row), arch::cache_policy(params.tiling.reads_a_once)},
+          b{params.b_map, params.b.stored(work.batch), work.origin.column, place.row, u16(kColumnRanks << place.column * Place::kRows), arch::cache_policy(params.tiling.reads_b_once)},
+          bytes(A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n)) {}
+
+    MatrixCoord place;
+    typename A::Source a;
+    typename B::Source b;
+    int bytes;
+  };
 
   static GEMMARY_DEVICE Shared filled(int stage) {
     return Shared{Config::kBarrierOffset} + 8 * stage;

@@ -19,9 +19,11 @@ class RoundRobin {
 
   GEMMARY_DEVICE bool next(Work& work) {
     const Divisor& slices = tiling_.slices;
-    if (job_ >= tiling_.tile_count * int(slices.value)) return false;
-    work.tile = slices.quotient(job_);
-    work.slice = slices.remainder(job_);
+    if (job_ >= tiling_.tile_count() * int(slices.value)) return false;
+    // Neighbouring blocks that read the same lines at the same time take half of L2's bandwidth.
+    constexpr bool kBySlice = Config::Split::kSlicesAreNeighbours;
+    work.tile = kBySlice ? slices.quotient(job_) : tiling_.tiles.remainder(job_);
+    work.slice = kBySlice ? slices.remainder(job_) : tiling_.tiles.quotient(job_);
     work.batch = tiling_.batch_of(work.tile);
     work.origin = place_.origin_of(tiling_, work.tile);
 

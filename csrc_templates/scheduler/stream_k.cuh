@@ -45,7 +45,7 @@ class StreamK {
       work.k_begin = step_ % tiling_.k_tiles;
       work.k_end = least(tiling_.k_tiles, work.k_begin + end_ - step_);
       step_ += work.k_end - work.k_begin;
-    } else if (whole_tile_ < tiling_.tile_count) {
+    } else if (whole_tile_ < tiling_.tile_count()) {
       work.tile = whole_tile_;
       work.k_begin = 0;
       work.k_end = tiling_.k_tiles;

@@ -17,8 +17,13 @@ struct Divisor {
 
 // Filled in by the host. A tile here is what a whole cluster computes.
 struct Tiling {
-  Divisor slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows, last_group_rows;
-  s32 tile_count, tile_columns, full_groups, k_tiles, streamed_tiles;
+  Divisor tiles, slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows, last_group_rows;
+  s32 tile_columns, full_groups, k_tiles, streamed_tiles;
+  s32 strip_rows;  // for the reduction
+  // Whether each line of the operand is wanted only at one time, and so need not stay in L2.
+  s32 reads_a_once, reads_b_once;
+
+  GEMMARY_DEVICE int tile_count() const { return tiles.value; }
 
   GEMMARY_DEVICE Batch batch_of(int tile) const {
     const int batch = tiles_per_batch.quotient(tile);

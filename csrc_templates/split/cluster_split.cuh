@@ -9,6 +9,7 @@ namespace gemmary {
 template <class Config>
 struct ClusterSplit : NoSplit<Config> {
   using Params = typename Config::Params;
+  static constexpr bool kSlicesAreNeighbours = true;
 
   template <class Result>
   static GEMMARY_DEVICE bool combine(const Params& params, const Work& work, int warp, Result& result) {
@@ -29,7 +30,9 @@ struct ClusterSplit : NoSplit<Config> {
     arch::sync_cluster();
     if (finishes) {
       result.clear();
-#pragma unroll 1
+      // Small sums leave registers for several ranks' loads in flight.
+      constexpr int kUnroll = greatest(1, least(4, 64 / Result::kCount));
+#pragma unroll kUnroll
       for (int rank = 0; rank < slices.value; ++rank) {
         Parked::add(result, lane, [&](u32 at) { return arch::load_shared_at<typename Parked::Values>(slot + at, rank); });
       }

@@ -14,6 +14,7 @@ namespace gemmary {
 template <class Config>
 struct NoSplit {
   using Params = typename Config::Params;
+  static constexpr bool kSlicesAreNeighbours = false;
 
   // The number by which the scheduler knows this block. The whole block calls it.
   static GEMMARY_DEVICE int number_block(const Params&) { return arch::block_index(); }

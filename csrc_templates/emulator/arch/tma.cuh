@@ -9,17 +9,18 @@ using machine::commit_box_stores;
 using machine::fence_async_proxy;
 
 inline void prefetch_map(const TensorMap&) {}
+inline void prefetch_box(const TensorMap&, Batch, MatrixCoord, u64) {}
+inline u64 cache_policy(bool) { return 0; }
 
 inline machine::Box box_of(const TensorMap& map, Batch batch, MatrixCoord at, Shared place) {
   return {&map, {at.column, at.row, batch.inner, batch.outer}, place.offset};
 }
 
-inline void load_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at, Shared barrier) {
+inline void load_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at, u64, Shared barrier) {
   machine::load_box(box_of(map, batch, at, to), barrier.offset, 0);
 }
 
-inline void multicast_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at,
-                          Shared barrier, u16 ranks) {
+inline void multicast_box(Shared to, const TensorMap& map, Batch batch, MatrixCoord at, u64, Shared barrier, u16 ranks) {
   machine::load_box(box_of(map, batch, at, to), barrier.offset, ranks);
 }
 

@@ -9,7 +9,7 @@ FIELD_KINDS = {
     "matrix": (48, 8),
     "scalar": (16, 8),
     "problem": (12, 4),
-    "tiling": (92, 4),
+    "tiling": (112, 4),
     "address": (8, 8),
 }
 

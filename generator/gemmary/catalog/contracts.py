@@ -53,7 +53,7 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
 
 def reduce_contract(variant: Variant, epilogue: Epilogue) -> LaunchContract:
     fields = [*epilogue_fields(variant, epilogue), *_split_fields(variant, "parallel"), *_EXTENTS]
-    return LaunchContract("reduce", *lay_out(fields), 512, 0, "persistent", starts_early=True)
+    return LaunchContract("reduce", *lay_out(fields), 256, 0, "per_job", starts_early=True)
 
 
 @cache

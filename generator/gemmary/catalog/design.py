@@ -52,3 +52,5 @@ class Design:
     operand_constants: Mapping[str, Mapping[str, int]]
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     starts_early: bool = False
+    thread_bound: int = 0
+    """More threads than it has, if it should leave registers for another kernel."""

@@ -56,6 +56,11 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     store = choices.get("store", "staged")
     widths = [span // output_size for span in _SWIZZLE_SPANS if span // output_size <= 64]
     widths = widths if store == "staged" else [32, 16, 8]
+    # The reduction can start early only if this leaves it registers.
+    split = checked_split(choices, arch)
+    makes_room = split == "parallel" and not consumer_registers
+    if consumers == 3 or (makes_room and group_tile.mn.product() > 64 * 64):
+        widths = [width for width in widths if width <= 32]
     piece_width = next((w for w in widths if w >= 8 and group_tile.n % w == 0), 0)
     require(piece_width, "tile", f"a warpgroup's N must be a multiple of {max(8, widths[-1])}")
     if store == "staged":
@@ -75,7 +80,6 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     buffers = min(pieces, 4, (room - staging_offset) // max(1, buffer_bytes))
     barrier_offset = staging_offset + buffers * buffer_bytes
 
-    split = checked_split(choices, arch)
     if split == "cluster":
         rule = "the stages must be able to hold the tile's f32 sums, which the slices exchange there"
         require(4 * tile.mn.product() <= staging_offset, "split_k", rule)
@@ -130,6 +134,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         },
         boxes=boxes,
         starts_early=True,
+        thread_bound=512 if makes_room else 0,
     )
 
 
@@ -174,7 +179,7 @@ def _budget_registers(group_tile: GemmCoord, consumers: int) -> tuple[int, int]:
     accumulators = group_tile.mn.product() // 128
     rule = f"each thread would hold {accumulators} sums, and there are registers for {most}"
     require(accumulators <= most, "warp_tile", rule)
-    return (producer, consumer) if accumulators > 32 else (0, 0)
+    return (producer, consumer) if accumulators > 64 or consumers > 2 else (0, 0)
 
 
 def _box(operand: Operand, extent: int, share: int, depth: int, sharers: int) -> tuple[int, int]:

@@ -14,8 +14,7 @@ _MOST_CALLS = 256
 
 
 def sets_to_outgrow_cache(set_bytes: int) -> int:
-    cache_bytes: int = import_torch().cuda.get_device_properties().L2_cache_size
-    return max(2, min(_MOST_CALLS, -(-2 * cache_bytes // set_bytes)))
+    return max(2, min(_MOST_CALLS, -(-2 * _cache_bytes() // set_bytes)))
 
 
 def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[T], replay_microseconds: float = 4000) -> list[float]:
@@ -27,6 +26,15 @@ def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[
     # They take turns, so that a card that is heating up slows them all alike.
     times = [[_replay(torch, graph) for graph in graphs] for _ in range(REPLAYS)]
     return [statistics.median(each) / (rounds * len(sets)) for each in zip(*times, strict=True)]
+
+
+@cache
+def _ballast() -> Any:
+    return import_torch().ones(_cache_bytes(), device="cuda")
+
+
+def _cache_bytes() -> int:
+    return int(import_torch().cuda.get_device_properties().L2_cache_size)
 
 
 @cache
@@ -53,6 +61,9 @@ def _capture(torch: Any, contender: Callable[[T], object], sets: Sequence[T]) ->
 
 def _replay(torch: Any, graph: Any) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # Otherwise a kernel that asks L2 to drop its own reads first would go on finding the lines
+    # that the contender before it left there.
+    _ballast().max()
     start.record()
     graph.replay()
     end.record()

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from gemmary.bundle.contract import Field, Program
+from gemmary.bundle.contract import Field
 from gemmary.bundle.records import helpers_of, product_of
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, ceil_div, round_up
 from gemmary.runtime.candidates import Candidate
@@ -11,10 +11,11 @@ from gemmary.runtime.device import Card
 from gemmary.runtime.matrix import WIDEST_ACCESS, Matrix
 from gemmary.runtime.problem import Problem
 from gemmary.runtime.steps import Clearing, Step
-from gemmary.runtime.tiling import Tiling, sum_bytes, tile_problem
+from gemmary.runtime.tiling import Tiling, resident_clusters, sum_bytes, tile_problem
 
 _CACHE_LINE = 128
-_REDUCED_COLUMNS = 64
+_STRIP_COLUMNS = 64
+_RESIDENT_REDUCING_WARPS = 32
 
 
 class Composer:
@@ -53,7 +54,7 @@ class Composer:
         tiling = Tiling(vectors, batch, group_rows=min(16, sides.row) if transposes else 1)
         problem = Problem(GemmCoord(*sides, 0), batch, {"original": original, "copy": copy})
         program = helpers_of(self._kernel)[f"repack_{field.operand}"]
-        self._add_helper(program, problem, tiling, warps=ceil_div(tiling.jobs, 32))
+        self.steps.append(Step(program, problem, tiling.pack(), ceil_div(tiling.jobs, 32), persistent=True))
         seen = copy.transposed() if field.transposed else copy
         return replace(part, matrices={**part.matrices, field.operand: seen})
 
@@ -68,16 +69,32 @@ class Composer:
         # Slices that wait for one another each need a block of their own.
         persistent = contract.grid == "persistent" and rule in ("none", "parallel")
         blocks = (tiling.stream_workers or tiling.jobs) * cluster_blocks
-        packed = tiling.pack(cluster_blocks)
+        packed = replace(tiling, reads_once=self._reads_once(part, tiling)).pack(cluster_blocks)
         if rule == "cluster":
             cluster_blocks = tiling.slices
         self.steps.append(Step(program, part, packed, blocks, cluster_blocks, persistent))
 
         if rule == "parallel":
-            strips = part.size.mn.ceil_div(MatrixCoord(1, _REDUCED_COLUMNS))
-            strip_tiling = Tiling(strips, part.batch, slices=tiling.slices)
-            reduce = helpers_of(self._kernel)["reduce"]
-            self._add_helper(reduce, part, strip_tiling, warps=strip_tiling.tile_count)
+            self._reduce(part, tiling.slices)
+
+    def _reads_once(self, part: Problem, tiling: Tiling) -> tuple[bool, bool]:
+        one_wave = tiling.jobs <= resident_clusters(self._kernel, self._card)
+        a, b = (
+            one_wave or (readers == 1 and not part.is_broadcast(name))
+            for name, readers in (("a", tiling.grid.column), ("b", tiling.grid.row))
+        )
+        return a, b
+
+    def _reduce(self, part: Problem, slices: int) -> None:
+        program, multiprocessors = helpers_of(self._kernel)["reduce"], self._card.multiprocessors
+        for rows in (1, 2, 4, 8):
+            strips = part.size.mn.ceil_div(MatrixCoord(rows, _STRIP_COLUMNS))
+            tiling = Tiling(strips, part.batch, slices=slices, strip_rows=rows)
+            if tiling.tile_count <= _RESIDENT_REDUCING_WARPS * multiprocessors:
+                break
+        blocks = ceil_div(tiling.tile_count, program.contract.threads // 32)
+        blocks = max(blocks, min(tiling.tile_count, multiprocessors))
+        self.steps.append(Step(program, part, tiling.pack(), blocks))
 
     def _split_memory(self, rule: str, part: Problem, tiling: Tiling) -> dict[str, Matrix]:
         kernel, size = self._kernel, sum_bytes(self._kernel)
@@ -98,6 +115,3 @@ class Composer:
         }
         self.steps.append(Clearing(offsets["@counters"], counter_bytes))
         return {n: Matrix("workspace", "u8", 1, 1, 1, 1, (), offset=at) for n, at in offsets.items()}
-
-    def _add_helper(self, program: Program, problem: Problem, tiling: Tiling, warps: int) -> None:
-        self.steps.append(Step(program, problem, tiling.pack(), warps, persistent=True))

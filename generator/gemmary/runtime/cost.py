@@ -21,6 +21,10 @@ class Costs:
 
     memory_rate: float = 13.0
     load_rate: float = 55.0
+    cache_rate: float = 45.0
+    lone_cache_rate: float = 24.0
+    straddling: float = 0.5
+    narrow_box: float = 0.5
     memory_latency: float = 1500.0
     step: float = 120.0
     wgmma_operand: float = 0.1
@@ -48,6 +52,7 @@ class Costs:
 
 
 COSTS = Costs()
+_CACHE_LINE = 128
 
 
 def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
@@ -56,9 +61,7 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     tiling = tile_problem(kernel, problem, card, candidate.slices)
     jobs, steps = _load_of_busiest(kernel, tiling, card)
     element_size = problem.matrices["a"].element_size
-    # What lies outside the problem is multiplied, but not loaded.
-    loaded = min(kernel.tile.m, problem.size.m) + min(kernel.tile.n, problem.size.n)
-    step_bytes = loaded * stored_depth(kernel) * element_size
+    step_bytes, fetched_bytes = _step_loads(candidate, costs)
     resident = min(jobs, blocks_per_multiprocessor(kernel, card))
     step = _overlapped(
         costs,
@@ -76,8 +79,12 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     batches = math.prod(tiling.batch)
     traffic = ((m + n) * k * element_size + m * n * problem.matrices["d"].element_size) * batches
     memory = traffic / (costs.memory_rate * card.multiprocessors)
+    # L2 serves neighbouring blocks together, but only when they read the same lines in step.
+    in_step = not tiling.streamed_tiles and (tiling.slices == 1 or kernel.split_k != "cluster")
+    cache_rate = costs.cache_rate if in_step else costs.lone_cache_rate
+    cache = tiling.tile_count * tiling.k_tiles * fetched_bytes / (cache_rate * card.multiprocessors)
     start = costs.launch + (costs.cluster_start if kernel.cluster.row * kernel.cluster.column > 1 else 0)
-    total = start + _overlapped(costs, work, memory) + epilogue
+    total = start + _overlapped(costs, work, memory, cache) + epilogue
     total += _splitting(candidate, tiling, jobs, card, costs)
     repacking = repacking_traffic(candidate.repacked, problem) / (costs.memory_rate * card.multiprocessors)
     return total + len(candidate.repacked) * costs.repack_launch + repacking
@@ -88,11 +95,32 @@ def _overlapped(costs: Costs, *times: float) -> float:
     return float(sum(time**costs.overlap for time in times) ** (1 / costs.overlap))
 
 
+def _step_loads(candidate: Candidate, costs: Costs) -> tuple[float, float]:
+    """For one step of K, the bytes that a block takes in, and that its cluster asks of L2."""
+    kernel, problem = candidate.kernel, candidate.problem
+    taken = fetched = 0.0
+    for name, side, blocks, extent in (
+        ("a", kernel.tile.m, kernel.cluster.row, problem.size.m),
+        ("b", kernel.tile.n, kernel.cluster.column, problem.size.n),
+    ):
+        matrix = problem.matrices[name]
+        line_bytes: float = stored_depth(kernel) * matrix.element_size
+        k_stride = matrix.column_stride if name == "a" else matrix.row_stride
+        if k_stride != 1 and side * matrix.element_size % _CACHE_LINE:
+            line_bytes *= 1 + costs.narrow_box
+        # What lies outside the problem is multiplied, but not loaded.
+        taken += min(side, extent) * line_bytes
+        pitch = max(matrix.row_stride, matrix.column_stride) * matrix.element_size
+        straddles = pitch % _CACHE_LINE and all(f.operand != name for f in candidate.repacked)
+        fetched += min(side * blocks, extent) * line_bytes * (1 + costs.straddling * bool(straddles))
+    return taken, fetched
+
+
 def _load_of_busiest(kernel: Kernel, tiling: Tiling, card: Card) -> tuple[int, int]:
     """The jobs and the steps of K that fall to the busiest multiprocessor."""
     together = tiling.slices if kernel.split_k == "cluster" else kernel.cluster.row * kernel.cluster.column
     # Clusters of more than two leave some of each processor group unused.
-    usable = card.multiprocessors if together <= 2 else int(card.multiprocessors * 0.91)
+    usable = card.multiprocessors if together <= 2 else int(card.multiprocessors * (0.91 if together in (3, 4, 8) else 0.8))
     places = max(1, usable // together) * together
     blocks = tiling.jobs * kernel.cluster.row * kernel.cluster.column
     if not tiling.streamed_tiles:

@@ -55,12 +55,18 @@ class _Function:
     def __init__(self, handle: Any, program: Program, card: Card) -> None:
         self.handle, self._contract = handle, program.contract
         self._starts_early = program.contract.starts_early and card.capability >= 90
-        # Blocks that start early would pile onto whichever multiprocessors fall idle first.
-        # Asking for over half of shared memory keeps them one to each.
-        least = card.shared_bytes // 2 + 1024 if self._starts_early else 0
+        # Persistent blocks that start early would pile onto whichever multiprocessors fall idle
+        # first. Asking for over half of shared memory keeps them one to each.
+        spreads = self._starts_early and program.contract.grid == "persistent"
+        least = card.shared_bytes // 2 + 1024 if spreads else 0
         self._shared_bytes = max(least, program.contract.shared_bytes)
-        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _checked(driver.cuFuncSetAttribute(handle, limit, self._shared_bytes))
+        settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": self._shared_bytes}
+        if self._starts_early and not spreads:
+            # Kernels share a multiprocessor only if they divide its memory the same way.
+            settings["PREFERRED_SHARED_MEMORY_CARVEOUT"] = 100
+        for name, value in settings.items():
+            attribute = getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+            _checked(driver.cuFuncSetAttribute(handle, attribute, value))
         # Building a configuration takes longer than launching with it.
         self.configuration = lru_cache(256)(self._configure)
 

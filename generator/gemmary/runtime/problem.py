@@ -28,6 +28,10 @@ class Problem:
     def batch_count(self) -> int:
         return math.prod(self.batch)
 
+    def is_broadcast(self, name: str) -> bool:
+        strides = self.matrices[name].batch_strides
+        return any(n > 1 and stride == 0 for n, stride in zip(self.batch, strides, strict=True))
+
     def transposed(self) -> "Problem":
         matrices = {name: matrix.transposed() for name, matrix in self.matrices.items()}
         matrices["a"], matrices["b"] = matrices["b"], matrices["a"]

@@ -32,6 +32,8 @@ class Tiling:
     slices: int = 1
     streamed_tiles: int = 0
     stream_workers: int = 0
+    strip_rows: int = 0
+    reads_once: tuple[bool, bool] = (False, False)
 
     @property
     def tile_count(self) -> int:
@@ -48,6 +50,7 @@ class Tiling:
             raise OperandError(Status.NOT_SUPPORTED, message)
         rows, columns = self.grid
         divisors = (
+            self.tile_count,
             self.slices,
             self.batch[-1],
             rows * columns,
@@ -55,8 +58,8 @@ class Tiling:
             self.group_rows,
             rows % self.group_rows or self.group_rows,
         )
-        counts = (self.tile_count, columns, rows // self.group_rows, self.k_tiles, self.streamed_tiles)
-        return b"".join(map(pack_divisor, divisors)) + struct.pack("5i", *counts)
+        counts = (columns, rows // self.group_rows, self.k_tiles, self.streamed_tiles)
+        return b"".join(map(pack_divisor, divisors)) + struct.pack("7i", *counts, self.strip_rows, *self.reads_once)
 
 
 def pack_divisor(value: int) -> bytes:
