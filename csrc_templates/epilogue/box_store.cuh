@@ -36,7 +36,7 @@ class BoxStore {
     if (params.d.row_alignment < 16 || !whole_chunks) {
       buffer.template copy_out<1>(params.d, piece);
     } else if (arch::elect_lane()) {
-      arch::store_box(params.d_map, piece.batch, piece.corner, buffer.start);
+      arch::store_box({params.d_map, piece.batch, piece.corner}, buffer.start);
     }
     // Even an empty group counts, which keeps one group to each buffer.
     arch::commit_box_stores();

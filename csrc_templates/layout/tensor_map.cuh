@@ -10,4 +10,12 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+// What one copy covers. Its size is in the map.
+struct Box {
+  const TensorMap& map;
+  Batch batch;
+  MatrixCoord corner;
+  bool read_once = false;
+};
+
 }  // namespace gemmary

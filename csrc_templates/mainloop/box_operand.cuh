@@ -25,7 +25,7 @@ struct BoxOperand {
     int origin;  // along M or N
     int share;
     u16 sharers;  // their ranks, as bits
-    u64 policy;
+    bool read_once;
   };
 
   // TMA is slow to fill rows with zeros, so a skinny operand's boxes are cut down to its height.
@@ -38,11 +38,10 @@ struct BoxOperand {
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
       const Shared to = tile + box * kBoxBytes + first_row(source) * kSpan;
-      const MatrixCoord at = corner(source, k, box);
       if constexpr (Sharers == 1) {
-        arch::load_box(to, source.map, source.batch, at, source.policy, barrier);
+        arch::load_box(to, box_at(source, k, box), barrier);
       } else {
-        arch::multicast_box(to, source.map, source.batch, at, source.policy, barrier, source.sharers);
+        arch::multicast_box(to, box_at(source, k, box), barrier, source.sharers);
       }
     }
   }
@@ -50,7 +49,7 @@ struct BoxOperand {
   static GEMMARY_DEVICE void prefetch(const Source& source, int k) {
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
-      arch::prefetch_box(source.map, source.batch, corner(source, k, box), source.policy);
+      arch::prefetch_box(box_at(source, k, box));
     }
   }
 
@@ -67,9 +66,10 @@ struct BoxOperand {
  private:
   static GEMMARY_DEVICE int first_row(const Source& source) { return source.share * (kRows / Sharers); }
 
-  static GEMMARY_DEVICE MatrixCoord corner(const Source& source, int k, int box) {
+  static GEMMARY_DEVICE Box box_at(const Source& source, int k, int box) {
     const MatrixCoord tile = kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
-    return tile + MatrixCoord{first_row(source), box * kBoxColumns};
+    const MatrixCoord corner = tile + MatrixCoord{first_row(source), box * kBoxColumns};
+    return {source.map, source.batch, corner, source.read_once};
   }
 };
 

@@ -119,8 +119,8 @@ class WarpSpecialized {
 
     GEMMARY_DEVICE Sources(const Params& params, const Work& work)
         : place(Place{arch::block_index() % Place::kSize}.position()),
-          a{params.a_map, params.a.stored(work.batch), work.origin.row, place.column, u16(kRowRanks << place.row), arch::cache_policy(params.tiling.reads_a_once)},
-          b{params.b_map, params.b.stored(work.batch), work.origin.column, place.row, u16(kColumnRanks << place.column * Place::kRows), arch::cache_policy(params.tiling.reads_b_once)},
+          a{params.a_map, params.a.stored(work.batch), work.origin.row, place.column, u16(kRowRanks << place.row), params.tiling.reads_a_once != 0},
+          b{params.b_map, params.b.stored(work.batch), work.origin.column, place.row, u16(kColumnRanks << place.column * Place::kRows), params.tiling.reads_b_once != 0},
           bytes(A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n)) {}
 
     MatrixCoord place;

@@ -1,11 +1,29 @@
+# Chosen with benchmarks/candidates.py on an H100: each is the best for some shapes.
 presets:
   - targets: sm_90a
     when: {element: [f16, bf16], converts: "no", interleaved: "no", output_bits: "16"}
     kernels:
-      - {tile: [128x256x64, 128x224x64, 128x192x64, 128x128x64], cluster: 2x1}
-      - {tile: [64x128x64, 64x64x64]}
+      # Several widths, so that one of them fills the last wave.
+      - {tile: [128x256x64, 128x224x64, 128x192x64, 192x192x64, 128x128x64], cluster: 2x1}
+      - {tile: [128x256x64, 128x64x64]}
+      - {tile: 128x128x64, cluster: 2x2}
+      - {tile: 128x64x64, cluster: 1x2}
+      # One warpgroup to a tile, and two that take turns: for short K and for skinny problems.
+      - {tile: 128x128x64, warp_tile: 128x128x64}
+      - {tile: [64x64x64, 64x64x128, 64x32x128]}
   - targets: sm_90a
     when: {element: [f16, bf16], converts: "no", interleaved: "no"}
     kernels:
-      - {tile: 128x256x64, cluster: 2x1}
-      - {tile: [128x128x64, 64x64x64]}
+      - {tile: [128x256x64, 128x128x64], cluster: 2x1}
+      - {tile: 64x64x128}
+  - targets: sm_90a
+    when: {element: f32, math: native}
+    kernels:
+      - {tile: 128x64x16, warp_tile: 64x32x16, stages: 4}
+      - {tile: [64x64x16, 32x32x16], warp_tile: 32x32x16, stages: 4}
+  - targets: sm_90a
+    when: {element: f64}
+    kernels:
+      - {tile: 128x64x16, warp_tile: 64x32x16, instruction: 16x8x4, stages: 4}
+      - {tile: 64x128x16, warp_tile: 32x32x16, stages: 4}
+      - {tile: 32x32x16, stages: 4}

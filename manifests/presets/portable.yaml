@@ -28,11 +28,12 @@ presets:
   - targets: *all
     when: {element: f32}
     kernels:
-      - {tile: [128x128x16, 64x64x16]}
-  - targets: [sm_80, sm_90a, sm_100]
+      - {tile: 128x64x16, warp_tile: 64x32x16}
+      - {tile: [64x64x16, 32x32x16], warp_tile: 32x32x16}
+  - targets: [sm_80, sm_100]
     when: {element: f64}
     kernels:
-      - {op_class: tensorop, tile: [128x128x16, 64x64x16]}
+      - {op_class: tensorop, tile: [64x128x16, 32x32x16], stages: 4}
   - targets: *all
     when: {element: f64}
     kernels:

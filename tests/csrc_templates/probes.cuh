@@ -145,9 +145,9 @@ struct Probe {
     prepare_barrier(1);
     if (thread == 0) {
       arch::prefetch_map(params.in_map);
-      arch::prefetch_box(params.in_map, {}, {53, 60}, arch::cache_policy(true));
+      arch::prefetch_box({params.in_map, {}, {53, 60}, block == 1});
       arch::barrier_arrive_expecting(barrier, 64 * columns);
-      arch::load_box(tile, params.in_map, {}, {53 * block, 60 * block}, arch::cache_policy(block), barrier);
+      arch::load_box(tile, {params.in_map, {}, {53 * block, 60 * block}, block == 1}, barrier);
     }
     arch::barrier_wait(barrier, 0);
     report_tile(16 * columns);
@@ -157,7 +157,7 @@ struct Probe {
     prepare_barrier(1);
     if (thread == 0) {
       arch::barrier_arrive_expecting(barrier, 128 * columns);
-      arch::multicast_box(tile + 64 * columns * block, params.in_map, {}, {7 * block, 4}, arch::cache_policy(block), barrier,
+      arch::multicast_box(tile + 64 * columns * block, {params.in_map, {}, {7 * block, 4}, block == 1}, barrier,
                           3);
     }
     arch::barrier_wait(barrier, 0);
@@ -168,7 +168,7 @@ struct Probe {
   GEMMARY_DEVICE void box_store(int) {
     fill_tile();
     if (thread == 0) {
-      arch::store_box(params.out_map, {}, {250 * block, 60 * block}, tile);
+      arch::store_box({params.out_map, {}, {250 * block, 60 * block}}, tile);
       arch::commit_box_stores();
       arch::await_box_stores<0>();
     }

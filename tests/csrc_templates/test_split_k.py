@@ -2,9 +2,17 @@
 
 import numpy as np
 import pytest
-from support import exact_product, fetch, kernel_error, operation_of, place, source_of, whole_numbers
 
 from gemmary.profiler.workload import Row
+from support import (
+    exact_product,
+    fetch,
+    kernel_error,
+    operation_of,
+    place,
+    source_of,
+    whole_numbers,
+)
 
 MODES = ["serial", "parallel", "cluster", "stream"]
 MAINLOOPS = {
@@ -33,7 +41,12 @@ def test_every_mode_with_every_mainloop(mode, mainloop, device):
 @pytest.mark.parametrize(
     ("mode", "mainloop", "fields", "entry"),
     [
-        ("parallel", "warp_specialized", "element: bf16, layout_d: col", "tile: 128x128x64, cluster: 2x1"),
+        (
+            "parallel",
+            "warp_specialized",
+            "element: bf16, layout_d: col",
+            "tile: 128x128x64, cluster: 2x1",
+        ),
         ("stream", "warp_specialized", "element: bf16", "tile: 128x128x64, cluster: 1x2"),
         ("cluster", "warp_specialized", "element: f16, output: f32", "tile: 128x128x64"),
         ("serial", "warp_specialized", "element: f16, layout_d: col", "tile: 128x128x64"),
@@ -104,13 +117,15 @@ def test_the_bits_do_not_depend_on_the_order_of_blocks(mode):
     assert len(results) == 2
 
 
-def test_the_kind_makes_every_preset_parallel(device):
-    operation = operation_of("{kind: gemm_splitk_parallel, element: f16, layout_a: col}", device)
+def test_the_kind_makes_parallel_the_default(device):
+    entry = "{arch: sm_80, mainloop: pipelined, tile: [64x64x32, 128x128x32], store: direct}"
+    fields = "kind: gemm_splitk_parallel, element: f16, output: f32, layout_a: col"
+    operation = operation_of(f"{{{fields}, kernels: [{entry}]}}", device)
     assert {kernel.split_k for kernel in operation.kernels} == {"parallel"}
     x = whole_numbers(9000, 24)
     plan = operation.plan(x.T, x, alpha=1 / 64, split_k_slices=77)
-    assert "77 slices" in plan.explain() or "too few steps" in plan.explain()
-    np.testing.assert_array_equal(plan.run(), (exact_product(x.T, x) / 64).astype(np.float16))
+    assert "77 slices" in plan.explain()
+    np.testing.assert_array_equal(plan.run(), exact_product(x.T, x) / 64)
 
 
 @pytest.mark.gpu
@@ -118,7 +133,9 @@ def test_the_kind_makes_every_preset_parallel(device):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_thousand_repeats_give_the_same_bits_on_a_busy_card(mode, mainloop):
     torch = pytest.importorskip("torch")
-    operation = operation_of(declare(mode, mainloop, "element: f16, layout_b: col, output: f32"), "cuda")
+    operation = operation_of(
+        declare(mode, mainloop, "element: f16, layout_b: col, output: f32"), "cuda"
+    )
     a, b, noise = torch.randn(3, 2048, 4096, device="cuda", dtype=torch.half)
     plan = operation.plan(a[:500], b[:300].T, split_k_slices=7)
     first, other_stream = plan.run().view(torch.int32), torch.cuda.Stream()

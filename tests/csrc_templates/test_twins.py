@@ -47,7 +47,14 @@ class ProbeSource(OnDemand):
 def probes():
     for name in ("identity", "shuffles", "thread_barriers", "register_moves"):
         yield name, Probe(f"{name}()")
-    for name in ("matrix_copies", "barrier_phases", "async_copies", "thread_products", "remote_loads", "counters"):
+    for name in (
+        "matrix_copies",
+        "barrier_phases",
+        "async_copies",
+        "thread_products",
+        "remote_loads",
+        "counters",
+    ):
         yield name, Probe(f"{name}()")
     for name in ("conversions", "approximations"):
         yield name, Probe(f"{name}()", "floats")

@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 import pytest
-from support import TINY, exact_product, fetch, operation_of, place, whole_numbers
 
 import gemmary
+from support import TINY, exact_product, fetch, operation_of, place, whole_numbers
 
 EPILOGUE = "{inputs: {bias: per_column}, d: alpha * acc + beta * c + bias}"
 ENTRIES = [
@@ -51,7 +51,9 @@ def whole_buffer(view, placed):
 
 def check(seed, device):
     generator = random.Random(seed)
-    m, n, k = (generator.choice([1, 2, 8, 64, generator.randint(1, top)]) for top in (150, 150, 300))
+    m, n, k = (
+        generator.choice([1, 2, 8, 64, generator.randint(1, top)]) for top in (150, 150, 300)
+    )
     k = generator.choice([k, k + 200])
     batch = [generator.randint(1, 3) for _ in range(generator.choice([0, 0, 1, 2, 3]))]
 

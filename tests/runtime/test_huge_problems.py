@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from support import fetch, operation_of, place
 
 import gemmary
+from support import fetch, operation_of, place
 
-SMALL_TILES = "{element: f32, layout_b: row, kernels: [{tile: 16x16x8, warp_tile: 16x16x8, alignment: 1}]}"
+SMALL_TILES = (
+    "{element: f32, layout_b: row, kernels: [{tile: 16x16x8, warp_tile: 16x16x8, alignment: 1}]}"
+)
 
 
 @pytest.mark.gpu

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support import TINY, exact_product, fetch, operation_of, place, whole_numbers
 
 import gemmary
 from gemmary import OperandError, Status
+from support import TINY, exact_product, fetch, operation_of, place, whole_numbers
 
 SPLIT = TINY.replace("stages: 3", "stages: 3, split_k: parallel")
 A, B = whole_numbers(24, 256), whole_numbers(40, 256).T
@@ -79,7 +79,8 @@ def test_slices_need_a_kernel_that_has_them():
 
 
 @pytest.mark.parametrize(
-    ("m", "n", "k", "is_split"), [(4096, 4096, 4096, False), (64, 64, 262144, True), (256, 256, 32768, True)]
+    ("m", "n", "k", "is_split"),
+    [(4096, 4096, 4096, False), (64, 64, 262144, True), (256, 256, 32768, True)],
 )
 def test_the_cost_model_splits_only_where_tiles_are_few(m, n, k, is_split):
     operation = gemmary.load(device="emulator:limit=1e12")["gemm"]

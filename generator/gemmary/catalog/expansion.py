@@ -63,7 +63,7 @@ class Expansion:
             written = position if self._entry.kernels else None
             for choices in _combinations(entry):
                 try:
-                    design = resolve(variant, self._with_kind(choices), self._target)
+                    design = resolve(variant, self._with_default_split(choices), self._target)
                 except Rejection as rejection:
                     self.skips.append(Skip(self._operation, variant, choices, rejection, written))
                     continue
@@ -72,12 +72,11 @@ class Expansion:
                 self._fruitful.update((None, *item) for item in vars(variant).items())
                 self._fruitful.update((position, *item) for item in choices.items())
 
-    def _with_kind(self, choices: Choices) -> Choices:
-        """The kind overrules a preset's split-K mode, but not the user's."""
-        if self._entry.kind != "gemm_splitk_parallel":
-            return choices
-        parallel = {"split_k": "parallel"}
-        return {**parallel, **choices} if self._entry.kernels else {**choices, **parallel}
+    def _with_default_split(self, choices: Choices) -> Choices:
+        """Presets can all be split, which costs nothing until the cost model asks for slices."""
+        if self._entry.kind == "gemm_splitk_parallel" or not self._entry.kernels:
+            return {"split_k": "parallel", **choices}
+        return choices
 
     def _barren_values(self) -> Iterator[Mistake]:
         """One mistake for each cause that leaves a written value with no kernel."""

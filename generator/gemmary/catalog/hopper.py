@@ -81,7 +81,9 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     barrier_offset = staging_offset + buffers * buffer_bytes
 
     if split == "cluster":
-        rule = "the stages must be able to hold the tile's f32 sums, which the slices exchange there"
+        rule = (
+            "the stages must be able to hold the tile's f32 sums, which the slices exchange there"
+        )
         require(4 * tile.mn.product() <= staging_offset, "split_k", rule)
 
     tactic = Tactic(

@@ -78,7 +78,9 @@ class Emulator:
         ctypes.memset(memory, _POISON, len(memory))
         yield -(-ctypes.addressof(memory) // 256) * 256
 
-    def run(self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]) -> None:
+    def run(
+        self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]
+    ) -> None:
         settings = self._settings
         regions = _words(
             *(n for name, v in memory.items() for n in (*v.bounds(), name in _WRITTEN))

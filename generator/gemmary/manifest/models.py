@@ -51,7 +51,9 @@ class KernelEntry(Model):
     alignment: Listed[Count] = ()
     partitions_k: Listed[Count] = ()
     swizzle: Listed[Annotated[str, one_of(["identity", "horizontal", "grouped"])]] = ()
-    split_k: Listed[Annotated[str, one_of(["none", "serial", "parallel", "cluster", "stream"])]] = ()
+    split_k: Listed[
+        Annotated[str, one_of(["none", "serial", "parallel", "cluster", "stream"])]
+    ] = ()
     store: Listed[Annotated[str, one_of(["staged", "direct"])]] = ()
 
 

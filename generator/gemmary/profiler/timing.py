@@ -17,7 +17,11 @@ def sets_to_outgrow_cache(set_bytes: int) -> int:
     return max(2, min(_MOST_CALLS, -(-2 * _cache_bytes() // set_bytes)))
 
 
-def time_contenders(contenders: Sequence[Callable[[T], object]], sets: Sequence[T], replay_microseconds: float = 4000) -> list[float]:
+def time_contenders(
+    contenders: Sequence[Callable[[T], object]],
+    sets: Sequence[T],
+    replay_microseconds: float = 4000,
+) -> list[float]:
     """Each one's median microseconds for a call, as it rotates over the input sets."""
     torch = import_torch()
     rough = _replay(torch, _capture(torch, contenders[0], sets[:2])) / 2

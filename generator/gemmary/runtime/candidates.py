@@ -1,9 +1,9 @@
 """The ways in which some kernels could take on a problem."""
 
 import math
-from operator import attrgetter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from gemmary.bundle.contract import Field
 from gemmary.bundle.records import TACTIC_FIELDS, Kernel, helpers_of, product_of

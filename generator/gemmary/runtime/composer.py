@@ -35,7 +35,9 @@ class Composer:
         self.workspace_size = max(self.workspace_size, self._used)
         return offset
 
-    def _scratch_matrix(self, element: str, size: int, sides: MatrixCoord, batch: tuple[int, ...]) -> Matrix:
+    def _scratch_matrix(
+        self, element: str, size: int, sides: MatrixCoord, batch: tuple[int, ...]
+    ) -> Matrix:
         row_bytes = sides.column * size
         pitch = round_up(row_bytes, _CACHE_LINE if row_bytes > 1024 else WIDEST_ACCESS) // size
         each = sides.row * pitch
@@ -47,14 +49,18 @@ class Composer:
         original = part.matrices[field.operand].seen_by(field)
         sides, size = MatrixCoord(original.rows, original.columns), original.element_size
         # A broadcast operand is copied once.
-        batch = tuple(n if s else 1 for n, s in zip(part.batch, original.batch_strides, strict=True))
+        batch = tuple(
+            n if s else 1 for n, s in zip(part.batch, original.batch_strides, strict=True)
+        )
         copy = self._scratch_matrix(original.element, size, sides, batch)
         transposes = abs(original.row_stride) < abs(original.column_stride)
         vectors = sides.ceil_div(MatrixCoord(1, WIDEST_ACCESS // size))
         tiling = Tiling(vectors, batch, group_rows=min(16, sides.row) if transposes else 1)
         problem = Problem(GemmCoord(*sides, 0), batch, {"original": original, "copy": copy})
         program = helpers_of(self._kernel)[f"repack_{field.operand}"]
-        self.steps.append(Step(program, problem, tiling.pack(), ceil_div(tiling.jobs, 32), persistent=True))
+        self.steps.append(
+            Step(program, problem, tiling.pack(), ceil_div(tiling.jobs, 32), persistent=True)
+        )
         seen = copy.transposed() if field.transposed else copy
         return replace(part, matrices={**part.matrices, field.operand: seen})
 
@@ -114,4 +120,6 @@ class Composer:
             "@counters": self._reserve(counter_bytes),
         }
         self.steps.append(Clearing(offsets["@counters"], counter_bytes))
-        return {n: Matrix("workspace", "u8", 1, 1, 1, 1, (), offset=at) for n, at in offsets.items()}
+        return {
+            n: Matrix("workspace", "u8", 1, 1, 1, 1, (), offset=at) for n, at in offsets.items()
+        }

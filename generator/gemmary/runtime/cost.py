@@ -8,7 +8,13 @@ from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.candidates import Candidate, repacking_traffic
 from gemmary.runtime.device import Card
-from gemmary.runtime.tiling import Tiling, blocks_per_multiprocessor, stored_depth, sum_bytes, tile_problem
+from gemmary.runtime.tiling import (
+    Tiling,
+    blocks_per_multiprocessor,
+    stored_depth,
+    sum_bytes,
+    tile_problem,
+)
 
 
 @dataclass(frozen=True)
@@ -19,36 +25,39 @@ class Costs:
     proportion, and only the order of the estimates matters.
     """
 
-    memory_rate: float = 13.0
-    load_rate: float = 55.0
-    cache_rate: float = 45.0
-    lone_cache_rate: float = 24.0
-    straddling: float = 0.5
-    narrow_box: float = 0.5
-    memory_latency: float = 1500.0
-    step: float = 120.0
-    wgmma_operand: float = 0.1
-    multicast_saving: float = 0.1
-    cluster_start: float = 600.0
-    launch: float = 2500.0
-    job: float = 500.0
-    store_rate: float = 32.0
-    unaligned_store: float = 0.3
-    scattered_store: float = 1.0
-    hidden_epilogue: float = 0.3
-    reduce_launch: float = 2500.0
-    reduce_rate: float = 20.0
-    reduce_slice: float = 25.0
-    park_rate: float = 40.0
-    cluster_meeting: float = 1200.0
-    cluster_sum: float = 8.0
-    clearing: float = 4000.0
-    turn: float = 1500.0
-    repack_launch: float = 3000.0
-    portable_operand: float = 5.0
-    portable_warps: float = 1.0
+    memory_rate: float = 14.4
+    load_rate: float = 111.0
+    cache_rate: float = 63.1
+    lone_cache_rate: float = 33.9
+    straddling: float = 1.08
+    narrow_box: float = 0.918
+    zero_fill: float = 5.22
+    scattered_reduce: float = 4.27
+    memory_overlap: float = 3.69
+    memory_latency: float = 1260.0
+    step: float = 165.0
+    wgmma_operand: float = 0.0508
+    multicast_saving: float = 0.00613
+    cluster_start: float = 378.0
+    launch: float = 3210.0
+    job: float = 120.0
+    store_rate: float = 23.1
+    unaligned_store: float = 0.136
+    scattered_store: float = 3.86
+    hidden_epilogue: float = 0.525
+    reduce_launch: float = 2030.0
+    reduce_rate: float = 9.16
+    reduce_slice: float = 43.6
+    park_rate: float = 29.8
+    cluster_meeting: float = 42.9
+    cluster_sum: float = 12.7
+    clearing: float = 5000.0
+    turn: float = 1770.0
+    repack_launch: float = 5380.0
+    portable_operand: float = 2.51
+    portable_warps: float = 0.435
     through_registers: float = 0.3
-    overlap: float = 6.0
+    overlap: float = 3.1
 
 
 COSTS = Costs()
@@ -64,7 +73,7 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     step_bytes, fetched_bytes = _step_loads(candidate, costs)
     resident = min(jobs, blocks_per_multiprocessor(kernel, card))
     step = _overlapped(
-        costs,
+        costs.overlap,
         _arithmetic(kernel, resident, costs),
         step_bytes / costs.load_rate,
         costs.memory_latency / ((kernel.stages - 1) * resident),
@@ -83,44 +92,56 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     in_step = not tiling.streamed_tiles and (tiling.slices == 1 or kernel.split_k != "cluster")
     cache_rate = costs.cache_rate if in_step else costs.lone_cache_rate
     cache = tiling.tile_count * tiling.k_tiles * fetched_bytes / (cache_rate * card.multiprocessors)
-    start = costs.launch + (costs.cluster_start if kernel.cluster.row * kernel.cluster.column > 1 else 0)
-    total = start + _overlapped(costs, work, memory, cache) + epilogue
+    start = costs.launch + (
+        costs.cluster_start if kernel.cluster.row * kernel.cluster.column > 1 else 0
+    )
+    total = start + _overlapped(costs.memory_overlap, work, memory, cache) + epilogue
     total += _splitting(candidate, tiling, jobs, card, costs)
-    repacking = repacking_traffic(candidate.repacked, problem) / (costs.memory_rate * card.multiprocessors)
+    repacking = repacking_traffic(candidate.repacked, problem) / (
+        costs.memory_rate * card.multiprocessors
+    )
     return total + len(candidate.repacked) * costs.repack_launch + repacking
 
 
-def _overlapped(costs: Costs, *times: float) -> float:
+def _overlapped(sharpness: float, *times: float) -> float:
     """Nearly the longest: things that overlap still get in one another's way when they are close."""
-    return float(sum(time**costs.overlap for time in times) ** (1 / costs.overlap))
+    return float(sum(time**sharpness for time in times) ** (1 / sharpness))
 
 
 def _step_loads(candidate: Candidate, costs: Costs) -> tuple[float, float]:
     """For one step of K, the bytes that a block takes in, and that its cluster asks of L2."""
-    kernel, problem = candidate.kernel, candidate.problem
+    kernel, problem, cluster = candidate.kernel, candidate.problem, candidate.kernel.cluster
     taken = fetched = 0.0
-    for name, side, blocks, extent in (
-        ("a", kernel.tile.m, kernel.cluster.row, problem.size.m),
-        ("b", kernel.tile.n, kernel.cluster.column, problem.size.n),
+    for name, side, blocks, sharers, extent in (
+        ("a", kernel.tile.m, cluster.row, cluster.column, problem.size.m),
+        ("b", kernel.tile.n, cluster.column, cluster.row, problem.size.n),
     ):
         matrix = problem.matrices[name]
+        k_major = (matrix.column_stride if name == "a" else matrix.row_stride) == 1
         line_bytes: float = stored_depth(kernel) * matrix.element_size
-        k_stride = matrix.column_stride if name == "a" else matrix.row_stride
-        if k_stride != 1 and side * matrix.element_size % _CACHE_LINE:
+        if not k_major and side * matrix.element_size % _CACHE_LINE:
             line_bytes *= 1 + costs.narrow_box
-        # What lies outside the problem is multiplied, but not loaded.
-        taken += min(side, extent) * line_bytes
+        inside = min(side, extent)
+        zero_filled = 0 if k_major and sharers == 1 else side - inside
+        taken += (inside + costs.zero_fill * zero_filled) * line_bytes
         pitch = max(matrix.row_stride, matrix.column_stride) * matrix.element_size
-        straddles = pitch % _CACHE_LINE and all(f.operand != name for f in candidate.repacked)
-        fetched += min(side * blocks, extent) * line_bytes * (1 + costs.straddling * bool(straddles))
+        if pitch % _CACHE_LINE and all(field.operand != name for field in candidate.repacked):
+            line_bytes *= 1 + costs.straddling
+        fetched += min(side * blocks, extent) * line_bytes
     return taken, fetched
 
 
 def _load_of_busiest(kernel: Kernel, tiling: Tiling, card: Card) -> tuple[int, int]:
     """The jobs and the steps of K that fall to the busiest multiprocessor."""
-    together = tiling.slices if kernel.split_k == "cluster" else kernel.cluster.row * kernel.cluster.column
+    together = (
+        tiling.slices if kernel.split_k == "cluster" else kernel.cluster.row * kernel.cluster.column
+    )
     # Clusters of more than two leave some of each processor group unused.
-    usable = card.multiprocessors if together <= 2 else int(card.multiprocessors * (0.91 if together in (3, 4, 8) else 0.8))
+    usable = (
+        card.multiprocessors
+        if together <= 2
+        else int(card.multiprocessors * (0.91 if together in (3, 4, 8) else 0.8))
+    )
     places = max(1, usable // together) * together
     blocks = tiling.jobs * kernel.cluster.row * kernel.cluster.column
     if not tiling.streamed_tiles:
@@ -148,6 +169,8 @@ def _arithmetic(kernel: Kernel, resident: int, costs: Costs) -> float:
     slowdown = 1 + costs.portable_operand * (1 / warp_tile.m + 1 / warp_tile.n)
     slowdown *= (1 + costs.portable_warps / warps) * max(1, 4 / warps)
     slowdown *= 1 + (costs.through_registers if kernel.mainloop == "pipelined" else 0)
+    if bits == 8 and (kernel.layout_a, kernel.layout_b) != ("row", "col"):
+        slowdown *= 2  # fragments are gathered a byte at a time
     narrow_loads = (128 / bits / kernel.alignment) ** 0.5
     return float(multiply_adds / rate * slowdown * narrow_loads)
 
@@ -171,6 +194,9 @@ def _splitting(candidate: Candidate, tiling: Tiling, jobs: int, card: Card, cost
         case "parallel":
             partials = size.m * size.n * math.prod(tiling.batch) * tiling.slices * sum_bytes(kernel)
             reading = partials / (costs.reduce_rate * card.multiprocessors)
+            if not candidate.problem.matrices["d"].row_alignment:
+                outputs = size.m * size.n * math.prod(tiling.batch)
+                reading += costs.scattered_reduce * outputs / card.multiprocessors
             return costs.reduce_launch + reading + costs.reduce_slice * tiling.slices
         case "cluster":
             sums = kernel.warp_tile.m * kernel.warp_tile.n / 128

@@ -143,7 +143,9 @@ class Gpu:
             finally:
                 _checked(driver.cuMemFreeAsync(address, stream))
 
-    def run(self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]) -> None:
+    def run(
+        self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]
+    ) -> None:
         with self._current():
             for launch in launches:
                 if isinstance(launch, Zero):

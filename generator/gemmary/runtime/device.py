@@ -77,7 +77,9 @@ class Device(Hashable, Protocol):
     def scratch(self, size: int, stream: int) -> AbstractContextManager[int]:
         """The address of memory that lasts for the work queued inside the context."""
 
-    def run(self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]) -> None:
+    def run(
+        self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]
+    ) -> None:
         """Queues the launches, which may touch only `memory`."""
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:

@@ -50,6 +50,3 @@ def _element_of(name: str) -> Callable[[Kernel], str]:
     if name in _OPERAND_FIELDS:
         return attrgetter(_OPERAND_FIELDS[name])
     return lambda kernel: operand_elements(kernel)[name]
-
-
-

@@ -59,7 +59,9 @@ class Tiling:
             rows % self.group_rows or self.group_rows,
         )
         counts = (columns, rows // self.group_rows, self.k_tiles, self.streamed_tiles)
-        return b"".join(map(pack_divisor, divisors)) + struct.pack("7i", *counts, self.strip_rows, *self.reads_once)
+        return b"".join(map(pack_divisor, divisors)) + struct.pack(
+            "7i", *counts, self.strip_rows, *self.reads_once
+        )
 
 
 def pack_divisor(value: int) -> bytes:
@@ -82,7 +84,9 @@ def blocks_per_multiprocessor(kernel: Kernel, card: Card) -> int:
         return 1
     # An estimate, since a kernel is chosen before it is compiled.
     registers = min(255, 100 + kernel.warp_tile.m * kernel.warp_tile.n * sum_bytes(kernel) // 120)
-    by_memory = (card.shared_bytes + _RESERVED_SHARED_BYTES) // (contract.shared_bytes + _RESERVED_SHARED_BYTES)
+    by_memory = (card.shared_bytes + _RESERVED_SHARED_BYTES) // (
+        contract.shared_bytes + _RESERVED_SHARED_BYTES
+    )
     return max(1, min(by_memory, _REGISTERS // (registers * contract.threads)))
 
 
