@@ -19,7 +19,8 @@ def family_of(instruction, layouts, mainloop):
     depth = max(16, 2 * instruction.shape.k)
     return (
         f"{{element: {a}, element_b: {b}, accumulator: {instruction.accumulator}, math: {math}, "
-        f"layout_a: {layout_a}, layout_b: {layout_b}, kernels: [{{op_class: {instruction.op_class}, "
+        f"layout_a: {layout_a}, layout_b: {layout_b}, "
+        f"kernels: [{{op_class: {instruction.op_class}, "
         f"instruction: {instruction.shape}, mainloop: {mainloop}, tile: 64x32x{depth}, "
         f"warp_tile: 32x32x{depth}, store: direct}}]}}"
     )

@@ -9,7 +9,10 @@ namespace gemmary::arch {
 // writes, and those of the threads that it has synchronised with.
 GEMMARY_DEVICE int count_up(s32* counter) {
   int before;
-  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;"
+               : "=r"(before)
+               : "l"(counter)
+               : "memory");
   return before;
 }
 

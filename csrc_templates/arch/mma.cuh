@@ -22,7 +22,9 @@ GEMMARY_DEVICE s32 dot_add(u32 a, u32 b, s32 sum) {
     asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   } else {
     const bool a_is_signed = kSame<A, s8>;
-    asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a_is_signed ? a : b), "r"(a_is_signed ? b : a));
+    asm("dp4a.s32.u32 %0, %1, %2, %0;"
+        : "+r"(sum)
+        : "r"(a_is_signed ? a : b), "r"(a_is_signed ? b : a));
   }
   return sum;
 }

@@ -11,6 +11,6 @@
 
 // Opens the kernel's definition. Registers are shared out as if among `threads`, so naming more
 // than are launched leaves some free. Without the second bound, ptxas ignores setmaxnreg.
-#define GEMMARY_KERNEL(name, threads)                   \
+#define GEMMARY_KERNEL(name, threads)                      \
   extern "C" __global__ void __launch_bounds__(threads, 1) \
       name(const __grid_constant__ Params params)

@@ -23,7 +23,8 @@ GEMMARY_DEVICE void sync_cluster() {
   asm volatile(
       "fence.release.sync_restrict::shared::cta.cluster;\n"
       "barrier.cluster.arrive.relaxed;\n"
-      "barrier.cluster.wait;" ::: "memory");
+      "barrier.cluster.wait;" ::
+          : "memory");
 }
 
 template <class T>

@@ -17,15 +17,17 @@ GEMMARY_DEVICE void write_piece(const Matrix<T, Interleave>& matrix, const Piece
     if (in_vectors) {
 #pragma unroll
       for (int column = 0; column < Piece::kColumns; column += kVector) {
-        arch::store_global(matrix.address_in_row(piece.batch, piece.corner, piece.place(row, column)),
-                           pack<T, kVector>(&values[row][column]));
+        arch::store_global(
+            matrix.address_in_row(piece.batch, piece.corner, piece.place(row, column)),
+            pack<T, kVector>(&values[row][column]));
       }
     } else {
 #pragma unroll
       for (int column = 0; column < Piece::kColumns; ++column) {
         const MatrixCoord at = piece.place(row, column);
         if (at.column >= piece.room.column) continue;
-        arch::store_global(matrix.address(piece.batch, piece.corner + at), convert<T>(values[row][column]));
+        arch::store_global(matrix.address(piece.batch, piece.corner + at),
+                           convert<T>(values[row][column]));
       }
     }
   }

@@ -18,7 +18,8 @@ class Finisher {
   static constexpr int kPieces = Result::kBands * kPiecesPerBand;
 
  public:
-  GEMMARY_DEVICE Finisher(const Params& params, int warp) : epilogue_(params), store_(params, warp) {}
+  GEMMARY_DEVICE Finisher(const Params& params, int warp)
+      : epilogue_(params), store_(params, warp) {}
 
   GEMMARY_DEVICE void finish(const Params& params, const Work& work, Result& result) {
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.

@@ -12,7 +12,8 @@ class StagedStore {
   static constexpr int kVector = least(16 / kBytes<Output>, Piece::kWidth);
 
  public:
-  GEMMARY_DEVICE StagedStore(const typename Config::Params&, int warp) : buffer_{Shared{Config::kStagingOffset} + warp * Buffer::kPieceBytes} {}
+  GEMMARY_DEVICE StagedStore(const typename Config::Params&, int warp)
+      : buffer_{Shared{Config::kStagingOffset} + warp * Buffer::kPieceBytes} {}
 
   template <class Value>
   GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,

@@ -24,10 +24,14 @@ class Reduce {
     arch::await_previous_kernel();
     if (!has_strip) return;
     switch (params.tiling.strip_rows) {
-      case 1: return finish_strip<1>(params, work);
-      case 2: return finish_strip<2>(params, work);
-      case 4: return finish_strip<4>(params, work);
-      default: return finish_strip<8>(params, work);
+      case 1:
+        return finish_strip<1>(params, work);
+      case 2:
+        return finish_strip<2>(params, work);
+      case 4:
+        return finish_strip<4>(params, work);
+      default:
+        return finish_strip<8>(params, work);
     }
   }
 

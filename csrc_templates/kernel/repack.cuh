@@ -22,21 +22,25 @@ class Repack {
     const u32 threads = Config::kThreads * arch::block_count();
     const u32 warp = arch::thread_index() / 32 * arch::block_count() + arch::block_index();
     arch::await_previous_kernel();
-    for (u32 first = 32 * warp + arch::thread_index() % 32; first < params.tiling.tile_count(); first += kInFlight * threads) {
+    for (u32 first = 32 * warp + arch::thread_index() % 32; first < params.tiling.tile_count();
+         first += kInFlight * threads) {
       Element elements[kInFlight][kVector];
       Element* destinations[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) destinations[i] = fetch(params, first + i * threads, elements[i]);
+      for (int i = 0; i < kInFlight; ++i)
+        destinations[i] = fetch(params, first + i * threads, elements[i]);
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        if (destinations[i]) arch::store_global(destinations[i], pack<Element, kVector>(elements[i]));
+        if (destinations[i])
+          arch::store_global(destinations[i], pack<Element, kVector>(elements[i]));
       }
     }
   }
 
  private:
   // Returns where the vector goes, or null if there is no such vector.
-  static GEMMARY_DEVICE Element* fetch(const Params& params, u32 tile, Element (&elements)[kVector]) {
+  static GEMMARY_DEVICE Element* fetch(const Params& params, u32 tile,
+                                       Element (&elements)[kVector]) {
     const bool exists = tile < params.tiling.tile_count();
     const Batch batch = params.tiling.batch_of(tile);
     const MatrixCoord at = params.tiling.position_of(tile) * MatrixCoord{1, kVector};

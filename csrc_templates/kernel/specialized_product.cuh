@@ -33,7 +33,8 @@ class SpecializedProduct {
     }
     if (warp == kConsumerWarps && arch::elect_lane()) {
       Work first;
-      if (Scheduler(params.tiling, arch::block_index()).next(first)) Mainloop::prefetch(params, first);
+      if (Scheduler(params.tiling, arch::block_index()).next(first))
+        Mainloop::prefetch(params, first);
     }
     arch::await_previous_kernel();
 

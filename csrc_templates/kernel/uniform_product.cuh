@@ -52,11 +52,13 @@ class UniformProduct {
 #pragma unroll 1
     for (int partition = 1; partition < Place::kPartitions; ++partition) {
       if (place.partition() == partition) {
-        Parked::put(result, place.lane, [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
+        Parked::put(result, place.lane,
+                    [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
       }
       arch::sync_block();
       if (place.partition() == 0) {
-        Parked::add(result, place.lane, [&](u32 at) { return arch::load_shared<typename Parked::Values>(slot + at); });
+        Parked::add(result, place.lane,
+                    [&](u32 at) { return arch::load_shared<typename Parked::Values>(slot + at); });
       }
       arch::sync_block();
     }

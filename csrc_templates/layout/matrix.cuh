@@ -18,7 +18,8 @@ struct Matrix {
 
   T* data;
   s64 row_stride, column_stride, outer_stride, inner_stride;
-  // Every row, or interleaved run, is contiguous and starts on a multiple of this, at most 16. Otherwise 0.
+  // Every row, or interleaved run, is contiguous and starts on a multiple of this, at most 16.
+  // Otherwise 0.
   s32 row_alignment;
 
   GEMMARY_DEVICE s64 offset(MatrixCoord at) const {

@@ -33,7 +33,9 @@ struct ParkedSums {
   }
 
  private:
-  static GEMMARY_DEVICE u32 offset(int lane, int i) { return (32 * i + lane * kVector) * kBytes<Sum>; }
+  static GEMMARY_DEVICE u32 offset(int lane, int i) {
+    return (32 * i + lane * kVector) * kBytes<Sum>;
+  }
 };
 
 }  // namespace gemmary

@@ -64,10 +64,13 @@ struct BoxOperand {
   }
 
  private:
-  static GEMMARY_DEVICE int first_row(const Source& source) { return source.share * (kRows / Sharers); }
+  static GEMMARY_DEVICE int first_row(const Source& source) {
+    return source.share * (kRows / Sharers);
+  }
 
   static GEMMARY_DEVICE Box box_at(const Source& source, int k, int box) {
-    const MatrixCoord tile = kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
+    const MatrixCoord tile =
+        kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
     const MatrixCoord corner = tile + MatrixCoord{first_row(source), box * kBoxColumns};
     return {source.map, source.batch, corner, source.read_once};
   }

@@ -12,7 +12,8 @@ class Multistage {
   static constexpr int kStages = Config::kStages, kLastStep = Warp::kSteps - 1;
 
  public:
-  static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work, Warp& warp) {
+  static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work,
+                                 Warp& warp) {
     TileIterators<Config> tiles(params, work);
     Stage<Config> reading{0}, writing{0};
     // A tile's copies are spread over the steps, so that they queue behind no one burst.
@@ -64,8 +65,8 @@ class Multistage {
 #pragma unroll
     for (int access = 0; access < Iterator::kAccesses; ++access) {
       if (access * kLastStep / Iterator::kAccesses != part) continue;
-      arch::copy_async<Iterator::kVector * kSize>(iterator.place(tile, access), iterator.address(access),
-                                                  iterator.valid(access) * kSize);
+      arch::copy_async<Iterator::kVector * kSize>(
+          iterator.place(tile, access), iterator.address(access), iterator.valid(access) * kSize);
     }
   }
 };

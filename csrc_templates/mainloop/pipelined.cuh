@@ -23,13 +23,15 @@ class HeldVectors {
 #pragma unroll
         for (int i = 0; i < kVector; ++i) {
           const Element* address = iterator.address(access) + i;
-          held_[access].set(i, i < iterator.valid(access) ? arch::load_global<Element>(address) : Element{});
+          held_[access].set(
+              i, i < iterator.valid(access) ? arch::load_global<Element>(address) : Element{});
         }
       }
     } else {
 #pragma unroll
       for (int access = 0; access < Iterator::kAccesses; ++access) {
-        held_[access] = iterator.valid(access) ? arch::load_global<Values>(iterator.address(access)) : Values{};
+        held_[access] =
+            iterator.valid(access) ? arch::load_global<Values>(iterator.address(access)) : Values{};
       }
     }
     iterator.advance();
@@ -64,7 +66,8 @@ struct Pipelined {
   using Iterators = TileIterators<Config>;
   static_assert(Config::kStages == 2);
 
-  static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work, Warp& warp) {
+  static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work,
+                                 Warp& warp) {
     Iterators tiles(params, work);
     HeldVectors<typename Iterators::A> a;
     HeldVectors<typename Iterators::B> b;

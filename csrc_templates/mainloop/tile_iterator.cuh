@@ -20,7 +20,8 @@ class TileIterator {
   static constexpr int kAccesses = greatest(1, kVectors / Threads);
 
   // `corner` and `end` are (position, k).
-  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner, MatrixCoord end)
+  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner,
+                              MatrixCoord end)
       : source_(source) {
     const MatrixCoord mine = vector_at(arch::thread_index() % kVectors);
     const MatrixCoord first = Tile::oriented(corner) + mine;
@@ -95,7 +96,8 @@ struct TileIterators {
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
       : a(params.a, work.batch, {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
-        b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth}, end(params, work).nk()) {}
+        b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth},
+          end(params, work).nk()) {}
 
   A a;
   B b;

@@ -45,7 +45,8 @@ class WarpSpecialized {
     constexpr int kPrefetchBytes = 48 * 1024;
     const Sources sources(params, work);
 #pragma unroll 1
-    for (int k_tile = work.k_begin, bytes = 0; k_tile < work.k_end && bytes < kPrefetchBytes; ++k_tile, bytes += sources.bytes) {
+    for (int k_tile = work.k_begin, bytes = 0; k_tile < work.k_end && bytes < kPrefetchBytes;
+         ++k_tile, bytes += sources.bytes) {
       A::prefetch(sources.a, k_tile * Tile::kK);
       B::prefetch(sources.b, k_tile * Tile::kK);
     }
@@ -119,8 +120,14 @@ class WarpSpecialized {
 
     GEMMARY_DEVICE Sources(const Params& params, const Work& work)
         : place(Place{arch::block_index() % Place::kSize}.position()),
-          a{params.a_map, params.a.stored(work.batch), work.origin.row, place.column, u16(kRowRanks << place.row), params.tiling.reads_a_once != 0},
-          b{params.b_map, params.b.stored(work.batch), work.origin.column, place.row, u16(kColumnRanks << place.column * Place::kRows), params.tiling.reads_b_once != 0},
+          a{params.a_map, params.a.stored(work.batch), work.origin.row,
+            place.column, u16(kRowRanks << place.row), params.tiling.reads_a_once != 0},
+          b{params.b_map,
+            params.b.stored(work.batch),
+            work.origin.column,
+            place.row,
+            u16(kColumnRanks << place.column * Place::kRows),
+            params.tiling.reads_b_once != 0},
           bytes(A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n)) {}
 
     MatrixCoord place;

@@ -14,7 +14,9 @@ class Shares {
       : length_(tiling.streamed_tiles * tiling.k_tiles / workers),
         longer_shares_(tiling.streamed_tiles * tiling.k_tiles % workers) {}
 
-  GEMMARY_DEVICE int begin(int worker) const { return worker * length_ + least(worker, longer_shares_); }
+  GEMMARY_DEVICE int begin(int worker) const {
+    return worker * length_ + least(worker, longer_shares_);
+  }
 
   GEMMARY_DEVICE int owner(int step) const {
     return step < begin(longer_shares_) ? step / (length_ + 1) : (step - longer_shares_) / length_;
@@ -32,7 +34,9 @@ class StreamK {
   static constexpr bool kAlwaysRepeats = true;
 
   GEMMARY_DEVICE StreamK(const Tiling& tiling, int block)
-      : tiling_(tiling), place_{block % Place::kSize}, worker_(block / Place::kSize),
+      : tiling_(tiling),
+        place_{block % Place::kSize},
+        worker_(block / Place::kSize),
         step_(Shares(tiling, workers()).begin(worker_)),
         end_(Shares(tiling, workers()).begin(worker_ + 1)),
         whole_tile_(tiling.streamed_tiles + worker_) {}

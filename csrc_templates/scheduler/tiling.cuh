@@ -17,7 +17,8 @@ struct Divisor {
 
 // Filled in by the host. A tile here is what a whole cluster computes.
 struct Tiling {
-  Divisor tiles, slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows, last_group_rows;
+  Divisor tiles, slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows,
+      last_group_rows;
   s32 tile_columns, full_groups, k_tiles, streamed_tiles;
   s32 strip_rows;  // for the reduction
   // Whether each line of the operand is wanted only at one time, and so need not stay in L2.

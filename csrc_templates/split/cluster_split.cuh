@@ -12,7 +12,8 @@ struct ClusterSplit : NoSplit<Config> {
   static constexpr bool kSlicesAreNeighbours = true;
 
   template <class Result>
-  static GEMMARY_DEVICE bool combine(const Params& params, const Work& work, int warp, Result& result) {
+  static GEMMARY_DEVICE bool combine(const Params& params, const Work& work, int warp,
+                                     Result& result) {
     const Divisor& slices = params.tiling.slices;
     if (slices.value == 1) return true;
     using Parked = ParkedSums<Result>;
@@ -25,7 +26,8 @@ struct ClusterSplit : NoSplit<Config> {
     // The slots lie over the stages, which a slower warp may still be reading.
     arch::sync_threads(1, 32 * Config::kWarpsPerTile);
     if (matters) {
-      Parked::put(result, lane, [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
+      Parked::put(result, lane,
+                  [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
     }
     arch::sync_cluster();
     if (finishes) {
@@ -34,7 +36,9 @@ struct ClusterSplit : NoSplit<Config> {
       constexpr int kUnroll = greatest(1, least(4, 64 / Result::kCount));
 #pragma unroll kUnroll
       for (int rank = 0; rank < slices.value; ++rank) {
-        Parked::add(result, lane, [&](u32 at) { return arch::load_shared_at<typename Parked::Values>(slot + at, rank); });
+        Parked::add(result, lane, [&](u32 at) {
+          return arch::load_shared_at<typename Parked::Values>(slot + at, rank);
+        });
       }
     }
     // No block may exit, or reuse its slots, while another still reads them.

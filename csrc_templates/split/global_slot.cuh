@@ -13,11 +13,13 @@ class GlobalSlot {
   using Parked = ParkedSums<Result>;
 
  public:
-  GEMMARY_DEVICE GlobalSlot(void* slots, s64 index) : start_(static_cast<u8*>(slots) + index * Parked::kWarpBytes) {}
+  GEMMARY_DEVICE GlobalSlot(void* slots, s64 index)
+      : start_(static_cast<u8*>(slots) + index * Parked::kWarpBytes) {}
 
   // Parks the sums and then counts up. Returns the count before, in every lane.
   GEMMARY_DEVICE int publish(const Result& result, s32* counter) const {
-    Parked::put(result, lane(), [&](u32 at, auto values) { arch::store_global(start_ + at, values); });
+    Parked::put(result, lane(),
+                [&](u32 at, auto values) { arch::store_global(start_ + at, values); });
     arch::sync_warp();
     const int before = arch::shuffle(lane() == 0 ? arch::count_up(counter) : 0, 0);
     arch::sync_warp();
@@ -25,7 +27,8 @@ class GlobalSlot {
   }
 
   GEMMARY_DEVICE void add_to(Result& result) const {
-    Parked::add(result, lane(), [&](u32 at) { return arch::load_global<typename Parked::Values>(start_ + at); });
+    Parked::add(result, lane(),
+                [&](u32 at) { return arch::load_global<typename Parked::Values>(start_ + at); });
   }
 
  private:

@@ -32,7 +32,8 @@ struct NoSplit {
   static GEMMARY_DEVICE int lane() { return arch::thread_index() % 32; }
 
   template <class Result>
-  static GEMMARY_DEVICE bool touches_d(const Params& params, const Work& work, const Result& result) {
+  static GEMMARY_DEVICE bool touches_d(const Params& params, const Work& work,
+                                       const Result& result) {
     return work.origin + result.warp_origin < params.problem.mn();
   }
 };

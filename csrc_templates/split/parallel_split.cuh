@@ -10,7 +10,8 @@ namespace gemmary {
 template <class Config>
 struct ParallelSplit : NoSplit<Config> {
   template <class Result>
-  static GEMMARY_DEVICE bool combine(const typename Config::Params& params, const Work& work, int, Result& result) {
+  static GEMMARY_DEVICE bool combine(const typename Config::Params& params, const Work& work, int,
+                                     Result& result) {
     if (params.tiling.slices.value == 1) return true;
     using Sum = typename Result::Sum;
     using Rows = typename Result::Rows;
@@ -20,15 +21,18 @@ struct ParallelSplit : NoSplit<Config> {
     const s64 pitch = params.partials.row_stride;
     const MatrixCoord origin = work.origin + result.warp_origin + result.lane_origin;
     const MatrixCoord room = params.problem.mn() - origin;
-    Sum* first = params.partials.address(work.batch, origin) + work.slice * (params.problem.m * pitch);
+    Sum* first =
+        params.partials.address(work.batch, origin) + work.slice * (params.problem.m * pitch);
 #pragma unroll
     for (int line = 0; line < Result::kBands * Rows::kCount; ++line) {
       const int band = line / Rows::kCount, row = line % Rows::kCount;
 #pragma unroll
       for (int column = 0; column < Columns::kCount; column += kVector) {
-        const MatrixCoord at{band * Result::kBandPitch + Rows::offset(row), Columns::offset(column)};
+        const MatrixCoord at{band * Result::kBandPitch + Rows::offset(row),
+                             Columns::offset(column)};
         if (!(at < room)) continue;
-        arch::store_global(first + at.dot(pitch, 1), pack<Sum, kVector>(&result.at(band, row, column)));
+        arch::store_global(first + at.dot(pitch, 1),
+                           pack<Sum, kVector>(&result.at(band, row, column)));
       }
     }
     return false;

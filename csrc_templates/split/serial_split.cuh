@@ -23,7 +23,8 @@ struct SerialSplit : NoSplit<Config> {
   }
 
   template <class Result>
-  static GEMMARY_DEVICE bool combine(const Params& params, const Work& work, int warp, Result& result) {
+  static GEMMARY_DEVICE bool combine(const Params& params, const Work& work, int warp,
+                                     Result& result) {
     if (!SerialSplit::touches_d(params, work, result)) return false;
     const s64 index = s64(work.tile) * Config::kWarpsPerTile + warp;
     const GlobalSlot<Result> slot(params.slots, index);

@@ -10,7 +10,8 @@ namespace gemmary {
 template <class Config>
 struct StreamSplit : NoSplit<Config> {
   template <class Result>
-  static GEMMARY_DEVICE bool combine(const typename Config::Params& params, const Work& work, int warp, Result& result) {
+  static GEMMARY_DEVICE bool combine(const typename Config::Params& params, const Work& work,
+                                     int warp, Result& result) {
     const int k_tiles = params.tiling.k_tiles, first_step = work.tile * k_tiles;
     if (work.k_end - work.k_begin == k_tiles) return true;
     if (!StreamSplit::touches_d(params, work, result)) return false;

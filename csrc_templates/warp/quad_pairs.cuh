@@ -46,7 +46,8 @@ class QuadPairs {
     result.lane_origin = {fed.row / kRows * kRows, fed.column & (kHalfSums ? 4 : 6)};
     result.fill([&](int band, int row, int column) {
       const int own = column % kColumns;
-      return sum_in(sums_[band][column / kColumns], kHalfSums ? own : own / 2 * 4 + 2 * row + own % 2);
+      return sum_in(sums_[band][column / kColumns],
+                    kHalfSums ? own : own / 2 * 4 + 2 * row + own % 2);
     });
   }
 

@@ -19,7 +19,8 @@ class Simt {
   using Rows = Axis<WarpTile::kM / kLanesM, kRunM, kRunM * kLanesM>;
   using Columns = Axis<WarpTile::kN / kLanesN, kRunN, kRunN * kLanesN>;
   using A = LaneOperand<typename Stage<Config>::A, Rows, Instruction::kK, Config::A::kStepsPerLoad>;
-  using B = LaneOperand<typename Stage<Config>::B, Columns, Instruction::kK, Config::B::kStepsPerLoad>;
+  using B =
+      LaneOperand<typename Stage<Config>::B, Columns, Instruction::kK, Config::B::kStepsPerLoad>;
   static constexpr int kBandRows = greatest(kRunM, least(2, Rows::kCount));
   static_assert(kLanesM * kLanesN == 32);
 

@@ -16,15 +16,17 @@ class MmaOperand {
   static constexpr int kPacked = sizeof(Register) / sizeof(Element);
   static constexpr int kRegisters = Extent / 8 * Depth;
   // ldmatrix moves words along K, and can transpose only 16-bit units.
-  static constexpr bool kByMatrices = sizeof(Element) == 2 || (Tile::kKMajor && sizeof(Element) < 8);
+  static constexpr bool kByMatrices =
+      sizeof(Element) == 2 || (Tile::kKMajor && sizeof(Element) < 8);
   static_assert(!kByMatrices || kRegisters % 4 == 0);
 
  public:
   static constexpr int kStepDepth = Depth * 4 * kPacked;
 
   GEMMARY_DEVICE MmaOperand(MatrixCoord origin, int lane)
-      : offset_(Tile::offset(origin + (kByMatrices ? block_of(lane / 8) + Tile::oriented({lane % 8, 0})
-                                                   : MatrixCoord{lane / 4, lane % 4 * kPacked}))) {}
+      : offset_(
+            Tile::offset(origin + (kByMatrices ? block_of(lane / 8) + Tile::oriented({lane % 8, 0})
+                                               : MatrixCoord{lane / 4, lane % 4 * kPacked}))) {}
 
   GEMMARY_DEVICE void load(Shared tile, int step) {
     const auto place = [&](int index, int k) {
@@ -41,7 +43,8 @@ class MmaOperand {
       } else {
         Vector<Element, kPacked> gathered;
 #pragma unroll
-        for (int k = 0; k < kPacked; ++k) gathered.set(k, arch::load_shared<Element>(place(index, k)));
+        for (int k = 0; k < kPacked; ++k)
+          gathered.set(k, arch::load_shared<Element>(place(index, k)));
         registers[index] = bit_cast<Register>(gathered);
       }
     }

@@ -24,11 +24,13 @@ class Wmma {
   GEMMARY_DEVICE void load(Stage<Config> stage, int step) {
 #pragma unroll
     for (int i = 0; i < kBands; ++i) {
-      Instruction::load_a(a_[step % 2][i], stage.a() + A::moved(offset_a_, {16 * i, 16 * step}), A::kPitch / 2);
+      Instruction::load_a(a_[step % 2][i], stage.a() + A::moved(offset_a_, {16 * i, 16 * step}),
+                          A::kPitch / 2);
     }
 #pragma unroll
     for (int j = 0; j < kAcross; ++j) {
-      Instruction::load_b(b_[step % 2][j], stage.b() + B::moved(offset_b_, {16 * j, 16 * step}), B::kPitch / 2);
+      Instruction::load_b(b_[step % 2][j], stage.b() + B::moved(offset_b_, {16 * j, 16 * step}),
+                          B::kPitch / 2);
     }
   }
 
@@ -36,7 +38,8 @@ class Wmma {
 #pragma unroll
     for (int i = 0; i < kBands; ++i) {
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) Instruction::issue(sums_[i][j], a_[step % 2][i], b_[step % 2][j]);
+      for (int j = 0; j < kAcross; ++j)
+        Instruction::issue(sums_[i][j], a_[step % 2][i], b_[step % 2][j]);
     }
   }
 
@@ -53,7 +56,8 @@ class Wmma {
 #pragma unroll
       for (int quarter = 0; quarter < 4; ++quarter) {
         const MatrixCoord at = result.lane_origin + MatrixCoord{quarter / 2 * 8, quarter % 2 * 8};
-        const auto pair = arch::load_shared<Vector<Stored, 2>>(scratch + at.dot(kPitch, 1) * kBytes<Stored>);
+        const auto pair =
+            arch::load_shared<Vector<Stored, 2>>(scratch + at.dot(kPitch, 1) * kBytes<Stored>);
         f32* sums = &result.at(tile / kAcross, quarter / 2, tile % kAcross * 4 + quarter % 2 * 2);
         sums[0] = convert<f32>(pair[0]);
         sums[1] = convert<f32>(pair[1]);

@@ -5,8 +5,8 @@
 #include "arch/async_copy.cuh"
 #include "arch/counter.cuh"
 #include "arch/matrix_copy.cuh"
-#include "arch/mma.cuh"
 #include "arch/mbarrier.cuh"
+#include "arch/mma.cuh"
 #include "arch/numeric.cuh"
 #include "arch/thread.cuh"
 #include "arch/tma.cuh"
@@ -157,8 +157,8 @@ struct Probe {
     prepare_barrier(1);
     if (thread == 0) {
       arch::barrier_arrive_expecting(barrier, 128 * columns);
-      arch::multicast_box(tile + 64 * columns * block, {params.in_map, {}, {7 * block, 4}, block == 1}, barrier,
-                          3);
+      arch::multicast_box(tile + 64 * columns * block,
+                          {params.in_map, {}, {7 * block, 4}, block == 1}, barrier, 3);
     }
     arch::barrier_wait(barrier, 0);
     report_tile(32 * columns);

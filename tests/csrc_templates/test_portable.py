@@ -82,8 +82,9 @@ def test_a_bank_conflict_would_be_noticed():
             "mainloop: warp_specialized, tile: 64x72x64, stages: 2, store: direct",
         ),
         (
-            "element: s8, output: s8, epilogue: linear_combination_clamp, layout_a: col_interleaved32,"
-            " layout_b: row_interleaved32, layout_d: col_interleaved32",
+            "element: s8, output: s8, epilogue: linear_combination_clamp,"
+            " layout_a: col_interleaved32, layout_b: row_interleaved32,"
+            " layout_d: col_interleaved32",
             "tile: 64x64x64, mainloop: pipelined",
         ),
         (

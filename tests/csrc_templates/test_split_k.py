@@ -1,4 +1,4 @@
-"""The emulator holds one cluster at a time, in shuffled order: a mode that needed two would hang."""
+"""The emulator holds one cluster at a time, in any order: a mode that needed two would hang."""
 
 import numpy as np
 import pytest
@@ -67,7 +67,7 @@ def test_stream_k_balances_an_unfilled_wave(multiprocessors):
     operation = operation_of(declare("stream"), "emulator", multiprocessors=multiprocessors)
     a, b = whole_numbers(64, 16384), whole_numbers(64 * (2 * multiprocessors + 1), 16384).T
     plan = operation.plan(a, b)
-    assert f"cuts {multiprocessors + 1} tiles into {multiprocessors} shares" in plan.explain()
+    assert f"cuts {multiprocessors + 1} tiles into {multiprocessors} even shares" in plan.explain()
     np.testing.assert_array_equal(plan.run(), np.maximum(exact_product(a, b), 0))
 
 

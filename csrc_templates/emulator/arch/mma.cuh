@@ -55,8 +55,9 @@ struct Wmma {
     const int lane = machine::thread_index() % 32;
     for (int pair = 0; pair < 4; ++pair) {
       const int element = (lane / 4 + pair % 2 * 8) * pitch + pair / 2 * 8 + lane % 4 * 2;
-      store_shared(to + element * kSumBytes, copy_from<Unsigned<2 * kSumBytes>>(
-                                                 static_cast<const u8*>(sums) + 2 * pair * kSumBytes));
+      store_shared(
+          to + element * kSumBytes,
+          copy_from<Unsigned<2 * kSumBytes>>(static_cast<const u8*>(sums) + 2 * pair * kSumBytes));
     }
   }
 
@@ -68,7 +69,8 @@ struct Wmma {
     machine::require_alignment(from.offset, 32);
     const int lane = machine::thread_index() % 32;
     const int position = lane / 8 % 2 * 8, k = lane / 16 * 8;
-    const int element = KMajor ? (position + lane % 8) * pitch + k : (k + lane % 8) * pitch + position;
+    const int element =
+        KMajor ? (position + lane % 8) * pitch + k : (k + lane % 8) * pitch + position;
     machine::load_matrices(words, from.offset + 2 * element, !KMajor);
   }
 };

@@ -5,7 +5,10 @@
 namespace gemmary::arch {
 
 template <class Narrow>
-constexpr Format kFormat = kSame<Narrow, f16> ? Format::f16 : kSame<Narrow, bf16> ? Format::bf16 : kSame<Narrow, e4m3> ? Format::e4m3 : Format::e5m2;
+constexpr Format kFormat = kSame<Narrow, f16>    ? Format::f16
+                           : kSame<Narrow, bf16> ? Format::bf16
+                           : kSame<Narrow, e4m3> ? Format::e4m3
+                                                 : Format::e5m2;
 
 template <class From>
 f32 widen(From value) {

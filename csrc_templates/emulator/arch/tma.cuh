@@ -12,7 +12,9 @@ inline void prefetch_map(const TensorMap&) {}
 inline void prefetch_box(const Box&) {}
 
 inline machine::Box placed(const Box& box, Shared place) {
-  return {&box.map, {box.corner.column, box.corner.row, box.batch.inner, box.batch.outer}, place.offset};
+  return {&box.map,
+          {box.corner.column, box.corner.row, box.batch.inner, box.batch.outer},
+          place.offset};
 }
 
 inline void load_box(Shared to, const Box& box, Shared barrier) {

@@ -21,8 +21,7 @@ void wgmma_wait() {
 template <Format Sum, Format A, Format B, int N, bool KMajorA, bool KMajorB>
 struct Wgmma {
   static void issue(void* registers, u64 a, u64 b, bool accumulate) {
-    machine::wgmma_issue({Sum, A, B, N, KMajorA, KMajorB, a, b,
-                          accumulate, registers});
+    machine::wgmma_issue({Sum, A, B, N, KMajorA, KMajorB, a, b, accumulate, registers});
   }
 };
 

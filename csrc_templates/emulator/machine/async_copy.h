@@ -6,7 +6,8 @@
 namespace gemmary::machine {
 
 void copy_async(Offset to, const void* from, int bytes, int valid_bytes) {
-  if (valid_bytes < 0 || valid_bytes > bytes) fault("cp.async cannot read %d of %d bytes", valid_bytes, bytes);
+  if (valid_bytes < 0 || valid_bytes > bytes)
+    fault("cp.async cannot read %d of %d bytes", valid_bytes, bytes);
   if (valid_bytes) global_bytes(reinterpret_cast<uint64_t>(from), valid_bytes, bytes, false);
   note_access(__builtin_return_address(0), to, bytes);
   memset(write_shared_as(*running, to, bytes), kPoison, bytes);

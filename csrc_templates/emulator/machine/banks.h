@@ -10,7 +10,8 @@ inline void claim_banks(BankClaims& claims, Offset offset, int bytes) {
   for (unsigned word = offset / 4; word <= (offset + bytes - 1) / 4; ++word) {
     const auto [claim, is_new] = claims.emplace(word % 32, word);
     if (claim->second != word) {
-      fault("bank conflict in shared memory, between offsets %u and %u", 4 * claim->second, 4 * word);
+      fault("bank conflict in shared memory, between offsets %u and %u", 4 * claim->second,
+            4 * word);
     }
   }
 }

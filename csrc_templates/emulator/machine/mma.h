@@ -8,12 +8,21 @@ namespace gemmary::machine {
 
 inline int bits_of(Format format) {
   switch (format) {
-    case Format::f64: return 64;
-    case Format::tf32: return 32;
-    case Format::f16: case Format::bf16: return 16;
-    case Format::s4: case Format::u4: return 4;
-    case Format::xor_popc: case Format::and_popc: return 1;
-    default: return 8;
+    case Format::f64:
+      return 64;
+    case Format::tf32:
+      return 32;
+    case Format::f16:
+    case Format::bf16:
+      return 16;
+    case Format::s4:
+    case Format::u4:
+      return 4;
+    case Format::xor_popc:
+    case Format::and_popc:
+      return 1;
+    default:
+      return 8;
   }
 }
 
@@ -31,10 +40,16 @@ inline double element_in(Format format, const void* registers, int index) {
       memcpy(&value, &word, 4);
       return value;
     }
-    case Format::s8: case Format::s4: return int(on_top) >> (32 - width);
-    case Format::f16: case Format::bf16: case Format::e4m3: case Format::e5m2:
+    case Format::s8:
+    case Format::s4:
+      return int(on_top) >> (32 - width);
+    case Format::f16:
+    case Format::bf16:
+    case Format::e4m3:
+    case Format::e5m2:
       return decode_float(format, on_top >> (32 - width));
-    default: return on_top >> (32 - width);
+    default:
+      return on_top >> (32 - width);
   }
 }
 
@@ -52,7 +67,8 @@ inline void execute_mma(void* const* lanes) {
         const int k = (4 * block + lane % 4) * packed + i;
         b[lane / 4][k] = element_in(op.b, mine.b_registers, block * packed + i);
         for (int half = 0; half < height; ++half) {
-          a[8 * half + lane / 4][k] = element_in(op.a, mine.a_registers, (block * height + half) * packed + i);
+          a[8 * half + lane / 4][k] =
+              element_in(op.a, mine.a_registers, (block * height + half) * packed + i);
         }
       }
     }
@@ -63,7 +79,8 @@ inline void execute_mma(void* const* lanes) {
       for (int k = 0; k < op.k; ++k) {
         term += op.a == Format::xor_popc ? a[row][k] != b[column][k] : a[row][k] * b[column][k];
       }
-      add_to_sum(op.accumulator, mma_lane(lanes, row % 8 * 4 + column / 2).sums, row / 8 * 2 + column % 2, term);
+      add_to_sum(op.accumulator, mma_lane(lanes, row % 8 * 4 + column / 2).sums,
+                 row / 8 * 2 + column % 2, term);
     }
   }
 }
@@ -72,14 +89,17 @@ inline void execute_mma(void* const* lanes) {
 inline void execute_quad_pairs(void* const* lanes) {
   for (int lane = 0; lane < 32; ++lane) {
     const Mma& mine = mma_lane(lanes, lane);
-    const auto supplier = [&](int index) { return mma_lane(lanes, (lane & 12) + index % 4 + index / 4 * 16); };
+    const auto supplier = [&](int index) {
+      return mma_lane(lanes, (lane & 12) + index % 4 + index / 4 * 16);
+    };
     const bool in_halves = mine.accumulator == Format::f16;
     for (int i = 0; i < 8; ++i) {
       const int row = lane / 16 * 4 + (in_halves ? lane % 4 : (lane & 1) + (i & 2));
       const int column = in_halves ? i : (i & 5) + (lane & 2);
       double term = 0;
       for (int k = 0; k < 4; ++k) {
-        term += element_in(mine.a, supplier(row).a_registers, k) * element_in(mine.b, supplier(column).b_registers, k);
+        term += element_in(mine.a, supplier(row).a_registers, k) *
+                element_in(mine.b, supplier(column).b_registers, k);
       }
       add_to_sum(mine.accumulator, mine.sums, i, term);
     }

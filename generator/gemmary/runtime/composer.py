@@ -43,7 +43,9 @@ class Composer:
         each = sides.row * pitch
         strides = tuple(each * math.prod(batch[i + 1 :]) * (n > 1) for i, n in enumerate(batch))
         offset = self._reserve(each * math.prod(batch) * size)
-        return Matrix("workspace", element, *sides, pitch, 1, strides, offset=offset)
+        return Matrix(
+            "workspace", element, sides.row, sides.column, pitch, 1, strides, offset=offset
+        )
 
     def _repack(self, part: Problem, field: Field) -> Problem:
         original = part.matrices[field.operand].seen_by(field)
@@ -56,7 +58,9 @@ class Composer:
         transposes = abs(original.row_stride) < abs(original.column_stride)
         vectors = sides.ceil_div(MatrixCoord(1, WIDEST_ACCESS // size))
         tiling = Tiling(vectors, batch, group_rows=min(16, sides.row) if transposes else 1)
-        problem = Problem(GemmCoord(*sides, 0), batch, {"original": original, "copy": copy})
+        problem = Problem(
+            GemmCoord(sides.row, sides.column, 0), batch, {"original": original, "copy": copy}
+        )
         program = helpers_of(self._kernel)[f"repack_{field.operand}"]
         self.steps.append(
             Step(program, problem, tiling.pack(), ceil_div(tiling.jobs, 32), persistent=True)

@@ -25,39 +25,39 @@ class Costs:
     proportion, and only the order of the estimates matters.
     """
 
-    memory_rate: float = 14.4
-    load_rate: float = 111.0
-    cache_rate: float = 63.1
+    memory_rate: float = 13.6
+    load_rate: float = 79.0
+    cache_rate: float = 59.3
     lone_cache_rate: float = 33.9
-    straddling: float = 1.08
-    narrow_box: float = 0.918
-    zero_fill: float = 5.22
-    scattered_reduce: float = 4.27
-    memory_overlap: float = 3.69
-    memory_latency: float = 1260.0
-    step: float = 165.0
-    wgmma_operand: float = 0.0508
-    multicast_saving: float = 0.00613
-    cluster_start: float = 378.0
-    launch: float = 3210.0
-    job: float = 120.0
-    store_rate: float = 23.1
-    unaligned_store: float = 0.136
-    scattered_store: float = 3.86
-    hidden_epilogue: float = 0.525
-    reduce_launch: float = 2030.0
-    reduce_rate: float = 9.16
-    reduce_slice: float = 43.6
-    park_rate: float = 29.8
+    straddling: float = 1.01
+    narrow_box: float = 0.959
+    zero_fill: float = 5.0
+    scattered_reduce: float = 4.81
+    memory_overlap: float = 3.71
+    memory_latency: float = 1550.0
+    step: float = 207.0
+    wgmma_operand: float = 0.0255
+    multicast_saving: float = 0.00508
+    cluster_start: float = 549.0
+    launch: float = 2700.0
+    job: float = 45.2
+    store_rate: float = 25.2
+    unaligned_store: float = 0.161
+    scattered_store: float = 3.11
+    hidden_epilogue: float = 0.703
+    reduce_launch: float = 1210.0
+    reduce_rate: float = 8.04
+    reduce_slice: float = 44.1
+    park_rate: float = 28.9
     cluster_meeting: float = 42.9
     cluster_sum: float = 12.7
     clearing: float = 5000.0
     turn: float = 1770.0
-    repack_launch: float = 5380.0
-    portable_operand: float = 2.51
-    portable_warps: float = 0.435
+    repack_launch: float = 6060.0
+    portable_operand: float = 2.38
+    portable_warps: float = 0.271
     through_registers: float = 0.3
-    overlap: float = 3.1
+    overlap: float = 3.96
 
 
 COSTS = Costs()
@@ -104,7 +104,7 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
 
 
 def _overlapped(sharpness: float, *times: float) -> float:
-    """Nearly the longest: things that overlap still get in one another's way when they are close."""
+    """Nearly the longest: things that overlap still hinder one another when they are close."""
     return float(sum(time**sharpness for time in times) ** (1 / sharpness))
 
 

@@ -86,7 +86,7 @@ class Survey:
             )
         tiling = tile_problem(kernel, candidate.problem, self._card, candidate.slices)
         if tiling.streamed_tiles:
-            yield f"Stream-K cuts {tiling.streamed_tiles} tiles into {tiling.stream_workers} shares."
+            yield f"It cuts {tiling.streamed_tiles} tiles into {tiling.stream_workers} even shares."
         elif tiling.slices > 1:
             yield f"K is cut into {tiling.slices} slices, by {kernel.split_k} split-K."
         if (self._wanted_slices or 0) > max(1, tiling.k_tiles):
