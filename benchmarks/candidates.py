@@ -15,7 +15,7 @@ from typing import Any
 from gemmary import Plan
 from gemmary.building import OnDemand, open_catalog
 from gemmary.profiler.case import Case
-from gemmary.profiler.peers import peer_for
+from gemmary.profiler.peers import peers_for
 from gemmary.profiler.session import Session
 from gemmary.profiler.timing import time_contenders
 from gemmary.profiler.workload import COLUMNS, Row, read_workload
@@ -60,7 +60,9 @@ def measure(source: OnDemand, session: Session, row: Row) -> Iterator[list[Any]]
 
     candidates = leading(survey.candidates, gpu.card)
     contenders = list(map(contender, candidates))
-    peer = peer_for(candidates[0].kernel, sets[0]) or contenders[0]
+    # The product alone is yardstick enough here, and needs no compiling.
+    product = open_catalog([]).epilogues["gemm"]
+    peer = peers_for(candidates[0].kernel, product, sets[0]).get("cublas", contenders[0])
     *times, peer_time = time_contenders([*contenders, peer], sets, REPLAY_MICROSECONDS)
     for rank, (each, time) in enumerate(zip(candidates, times, strict=True)):
         choice = [each.kernel.name, int(each.transposed), each.slices, rank]

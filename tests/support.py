@@ -8,6 +8,7 @@ import numpy as np
 import gemmary
 from gemmary.api import device_opener
 from gemmary.building import OnDemand
+from gemmary.bundle.records import product_of
 from gemmary.catalog.catalog import Catalog
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -65,7 +66,8 @@ def awkward_problem(kernel):
     if ELEMENTS[kernel.element].per_byte > 1:
         # Packed lines have no padding, so only this keeps them from being repacked.
         k = round_up(k, kernel.alignment) - 1
-    return Row(2 * tile.row + 9, tile.column + 23, k, batch=2)
+    halves = product_of(kernel).contract.halves
+    return Row(2 * tile.row + 9, tile.column + 23 * halves, k, batch=2)
 
 
 def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), **keywords):

@@ -60,6 +60,10 @@ GEMMARY_DEVICE T load_global(const void* address) {
   return bit_cast<T>(bits);
 }
 
+GEMMARY_DEVICE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 template <class T>
 GEMMARY_DEVICE void store_global(void* address, T value) {
   __builtin_assume(__isGlobal(address));

@@ -57,6 +57,21 @@ GEMMARY_DEVICE s32 round_to_s32(f64 value) { return value == value ? __double2in
 GEMMARY_DEVICE f32 abs(f32 x) { return fabsf(x); }
 GEMMARY_DEVICE f64 abs(f64 x) { return fabs(x); }
 
+GEMMARY_DEVICE f32 exp(f32 x) { return ::expf(x); }
+GEMMARY_DEVICE f64 exp(f64 x) { return ::exp(x); }
+GEMMARY_DEVICE f32 log(f32 x) { return ::logf(x); }
+GEMMARY_DEVICE f64 log(f64 x) { return ::log(x); }
+GEMMARY_DEVICE f32 sqrt(f32 x) { return ::sqrtf(x); }
+GEMMARY_DEVICE f64 sqrt(f64 x) { return ::sqrt(x); }
+GEMMARY_DEVICE f32 tanh(f32 x) { return ::tanhf(x); }
+GEMMARY_DEVICE f64 tanh(f64 x) { return ::tanh(x); }
+GEMMARY_DEVICE f32 erf(f32 x) { return ::erff(x); }
+GEMMARY_DEVICE f64 erf(f64 x) { return ::erf(x); }
+GEMMARY_DEVICE f32 rsqrt(f32 x) { return ::rsqrtf(x); }
+GEMMARY_DEVICE f64 rsqrt(f64 x) { return ::rsqrt(x); }
+GEMMARY_DEVICE f32 round(f32 x) { return ::rintf(x); }
+GEMMARY_DEVICE f64 round(f64 x) { return ::rint(x); }
+
 // The f32 forms are one instruction each, good to two units in the last place, and flush
 // subnormal numbers to zero.
 GEMMARY_DEVICE f32 fast_exp2(f32 x) {

@@ -6,9 +6,10 @@
 
 namespace gemmary {
 
-template <class T, int Interleave, class Piece, class Value>
-GEMMARY_DEVICE void write_piece(const Matrix<T, Interleave>& matrix, const Piece& piece,
+template <class Destination, class Piece, class Value>
+GEMMARY_DEVICE void write_piece(const Destination& matrix, const Piece& piece,
                                 const Value (&values)[Piece::kRows][Piece::kColumns]) {
+  using T = typename Destination::Element;
   constexpr int kVector = Piece::template kVector<T>;
   const bool in_vectors = piece.allows_vectors(matrix);
 #pragma unroll

@@ -2,47 +2,58 @@
 #pragma once
 
 #include "arch/thread.cuh"
-#include "epilogue/functions.cuh"
 #include "epilogue/inputs.cuh"
+#include "epilogue/outputs.cuh"
 #include "scheduler/tiling.cuh"
 
 namespace gemmary {
 
+// With two halves, the right half of a warp's columns holds acc_right for the left half's places.
 template <class Config, class Result>
 class Finisher {
   using Params = typename Config::Params;
   using Sum = typename Result::Sum;
   using Part = Piece<Result, Config::kPieceWidth>;
   using Epilogue = typename Config::template Epilogue<Part>;
-  static constexpr int kPiecesPerBand = Result::Columns::kExtent / Part::kWidth;
+  static constexpr int kHalves = Config::kHalves;
+  static constexpr int kPiecesPerBand = Result::Columns::kExtent / kHalves / Part::kWidth;
   static constexpr int kPieces = Result::kBands * kPiecesPerBand;
+  using Sums = Sum[Part::kRows][Part::kColumns][kHalves];
 
  public:
-  GEMMARY_DEVICE Finisher(const Params& params, int warp)
-      : epilogue_(params), store_(params, warp) {}
+  GEMMARY_DEVICE Finisher(const Params& params, int warp) : ahead_(params), store_(params, warp) {}
 
+  // Sends for the first piece's inputs, and has L2 fetch the others'. Only `result`'s origins need
+  // be set, so this can come before the mainloop.
+  GEMMARY_DEVICE void fetch_ahead(const Params& params, const Work& work, const Result& result) {
+    ahead_.fetch(params, piece_at(0, params, work, result));
+#pragma unroll 1
+    for (int index = 1; index < kPieces; ++index) ahead_.prefetch(params, piece_at(index, params, work, result));
+  }
+
+  // After fetch_ahead.
   GEMMARY_DEVICE void finish(const Params& params, const Work& work, Result& result) {
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.
 #pragma unroll 1
     for (int index = 0; index < kPieces; ++index) {
-      const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch,
-                             index % kPiecesPerBand * Part::kWidth};
-      const MatrixCoord corner = work.origin + result.warp_origin + step;
-      if (!(corner < params.problem.mn())) continue;
-      const Part piece{work.batch, corner, params.problem.mn() - corner, result.lane_origin};
+      const Epilogue epilogue = ahead_;
+      if (index + 1 < kPieces) ahead_.fetch(params, piece_at(index + 1, params, work, result));
+      const Part piece = piece_at(index, params, work, result);
+      if (!(MatrixCoord{0, 0} < piece.room)) continue;
 
-      epilogue_.fetch(params, piece);
-      Sum sums[Part::kRows][Part::kColumns];
+      Sums sums;
       select<0, kPieces>(result, index, sums);
       typename Epilogue::Value values[Part::kRows][Part::kColumns];
+      typename Epilogue::Outputs outputs;
 #pragma unroll
       for (int row = 0; row < Part::kRows; ++row) {
 #pragma unroll
         for (int column = 0; column < Part::kColumns; ++column) {
-          values[row][column] = epilogue_.apply(sums[row][column], row, column);
+          values[row][column] = epilogue.apply(sums[row][column], piece, row, column, outputs);
         }
       }
       store_.write(params, piece, values);
+      outputs.write(params, piece);
     }
   }
 
@@ -50,19 +61,22 @@ class Finisher {
   GEMMARY_DEVICE void drain() { store_.drain(); }
 
  private:
+  static GEMMARY_DEVICE Part piece_at(int index, const Params& params, const Work& work, const Result& result) {
+    const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch, index % kPiecesPerBand * Part::kWidth};
+    const MatrixCoord corner = work.origin + result.warp_origin + step;
+    return {work.batch, corner, params.problem.mn() - corner, result.lane_origin};
+  }
+
   // Registers cannot be indexed at run time, so branch to the copy of the right ones.
   template <int First, int Count>
-  static GEMMARY_DEVICE void select(Result& result, int index,
-                                    Sum (&sums)[Part::kRows][Part::kColumns]) {
+  static GEMMARY_DEVICE void select(Result& result, int index, Sums& sums) {
     if constexpr (Count == 1) {
 #pragma unroll
-      for (int row = 0; row < Part::kRows; ++row) {
-#pragma unroll
-        for (int column = 0; column < Part::kColumns; ++column) {
-          sums[row][column] = result.at(First / kPiecesPerBand, row,
-                                        First % kPiecesPerBand * Part::kColumns + column);
-          arch::pin(sums[row][column]);
-        }
+      for (int i = 0; i < Part::kRows * Part::kColumns * kHalves; ++i) {
+        const int half = i % kHalves, column = i / kHalves % Part::kColumns, row = i / kHalves / Part::kColumns;
+        const int first = (half * kPiecesPerBand + First % kPiecesPerBand) * Part::kColumns;
+        sums[row][column][half] = result.at(First / kPiecesPerBand, row, first + column);
+        arch::pin(sums[row][column][half]);
       }
     } else if (index < First + Count / 2) {
       select<First, Count / 2>(result, index, sums);
@@ -71,7 +85,7 @@ class Finisher {
     }
   }
 
-  Epilogue epilogue_;
+  Epilogue ahead_;
   typename Config::template Store<Part> store_;
 };
 

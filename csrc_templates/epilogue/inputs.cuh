@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/memory.cuh"
+#include "arch/thread.cuh"
 #include "epilogue/piece.cuh"
 
 namespace gemmary {
@@ -27,8 +28,16 @@ class ArrayInput {
   using Values = Vector<T, kVector>;
 
  public:
-  template <int Interleave>
-  GEMMARY_DEVICE void fetch(const Matrix<T, Interleave>& matrix, const Piece& piece,
+  // Each lane asks for one end of one row.
+  template <class Source>
+  static GEMMARY_DEVICE void prefetch(const Source& matrix, const Piece& piece, bool wanted = true) {
+    const int lane = arch::thread_index() % 32;
+    const MatrixCoord at{lane / 2 % Piece::kHeight, lane % 2 * (Piece::kWidth - 1)};
+    if (wanted && at < piece.room) arch::prefetch_line(matrix.address(piece.batch, piece.corner + at));
+  }
+
+  template <class Source>
+  GEMMARY_DEVICE void fetch(const Source& matrix, const Piece& piece,
                             bool wanted = true) {
     if (!wanted) {
       fill(piece, [](MatrixCoord) { return Values{}; });

@@ -12,7 +12,7 @@ struct Piece {
   using Rows = typename Result::Rows;
   using Columns = Axis<Width / Result::Columns::kPeriod * Result::Columns::kRun,
                        Result::Columns::kRun, Result::Columns::kPeriod>;
-  static constexpr int kHeight = Rows::kExtent, kWidth = Width;
+  static constexpr int kHeight = Rows::kExtent, kWidth = Width, kColumnLanes = Result::kColumnLanes;
   static constexpr int kRows = Rows::kCount, kColumns = Columns::kCount;
   static_assert(Columns::kExtent == Width && Result::Columns::kExtent % Width == 0);
 
@@ -29,6 +29,8 @@ struct Piece {
   GEMMARY_DEVICE MatrixCoord place(int row, int column) const {
     return lane_origin + MatrixCoord{Rows::offset(row), Columns::offset(column)};
   }
+
+  GEMMARY_DEVICE MatrixCoord in_d(int row, int column) const { return corner + place(row, column); }
 
   GEMMARY_DEVICE bool has_all_columns() const { return kWidth <= room.column; }
 

@@ -33,8 +33,8 @@ struct Staging {
   }
 
   // Neighbouring lanes take neighbouring runs of Count elements, so that their stores coalesce.
-  template <int Count, int Interleave>
-  GEMMARY_DEVICE void copy_out(const Matrix<Output, Interleave>& d, const Piece& piece) const {
+  template <int Count, class Destination>
+  GEMMARY_DEVICE void copy_out(const Destination& d, const Piece& piece) const {
     constexpr int kPerRow = Piece::kWidth / Count;
     constexpr int kLanesPerRow = least(32, kPerRow), kRowStep = 32 / kLanesPerRow;
     const int lane = arch::thread_index() % 32;
@@ -46,6 +46,7 @@ struct Staging {
       Output* to = d.address(piece.batch, piece.corner + at);
 #pragma unroll 4
       for (; at.row < rows; at.row += kRowStep, to += kRowStep * d.row_stride) {
+        if constexpr (Destination::kRowInterleave > 1) to = d.address(piece.batch, piece.corner + at);
         arch::store_global(to, arch::load_shared<Vector<Output, Count>>(place(at)));
       }
     }

@@ -38,8 +38,9 @@ class Reduce {
  private:
   template <int Rows>
   static GEMMARY_DEVICE void finish_strip(const Params& params, Work work) {
-    using Result = Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<2, 2, 64>>;
-    constexpr int kDepth = kLoadsInFlight / Rows;
+    using Result = Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<2 * Config::kHalves, 2, 64>, 31>;
+    constexpr int kPairs = Rows * Config::kHalves;
+    constexpr int kDepth = kLoadsInFlight / kPairs;
     work.origin = work.origin * MatrixCoord{Rows, 64};
     Result result{{}, {0, 0}, {0, 2 * (arch::thread_index() % 32)}};
     const MatrixCoord room = params.problem.mn() - work.origin - result.lane_origin;
@@ -48,22 +49,25 @@ class Reduce {
 
 #pragma unroll 1
     for (int left = params.tiling.slices.value; left > 0; left -= kDepth) {
-      Pair pairs[kDepth][Rows];
+      Pair pairs[kDepth][kPairs];
 #pragma unroll
       for (int i = 0; i < kDepth; ++i, slice += params.problem.m * pitch) {
 #pragma unroll
-        for (int row = 0; row < Rows; ++row) {
+        for (int pair = 0; pair < kPairs; ++pair) {
+          const int row = pair / Config::kHalves, half = pair % Config::kHalves;
           const bool exists = i < left && MatrixCoord{row, 0} < room;
-          pairs[i][row] = exists ? arch::load_global<Pair>(slice + row * pitch) : Pair{};
+          pairs[i][pair] = exists ? arch::load_global<Pair>(slice + row * pitch + half * (pitch / 2)) : Pair{};
         }
       }
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
 #pragma unroll
-        for (int j = 0; j < 2 * Rows; ++j) result.sums[j] += pairs[i][j / 2][j % 2];
+        for (int j = 0; j < 2 * kPairs; ++j) result.sums[j] += pairs[i][j / 2][j % 2];
       }
     }
-    Finisher<Config, Result>(params, 0).finish(params, work, result);
+    Finisher<Config, Result> finisher(params, 0);
+    finisher.fetch_ahead(params, work, result);
+    finisher.finish(params, work, result);
   }
 };
 

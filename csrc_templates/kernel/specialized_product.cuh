@@ -79,15 +79,15 @@ class SpecializedProduct {
     Finisher<Config, Result> finisher(params, warp);
     Work work;
     for (int job = 0; scheduler.next(work); ++job) {
-      if constexpr (kPingPong) {
-        if (job % 2 != team) {
-          mainloop.skip(work);
-          continue;
-        }
-        // The first consumer's first turn needs no arrival.
-        arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
+      if (kPingPong && job % 2 != team) {
+        mainloop.skip(work);
+        continue;
       }
       Result result;
+      Mainloop::place(member, result);
+      finisher.fetch_ahead(params, work, result);
+      // The first consumer's first turn needs no arrival.
+      if constexpr (kPingPong) arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
       mainloop.consume(work, member, result, [&] {
         if constexpr (kPingPong) arch::barrier_arrive(turn_of(team ^ 1));
       });

@@ -35,13 +35,15 @@ class UniformProduct {
     // From here on the stages' memory is reused.
     arch::sync_block();
     Result result;
-    result.warp_origin = place.origin().mn();
+    result.warp_origin = {place.origin().m, place.origin().n / Config::kHalves};
     warp.collect(place, result);
     add_partitions(place, result);
     if (place.partition() > 0) {
       Split::stand_by(params);
     } else if (Split::combine(params, work, place.member(), result)) {
-      Finisher<Config, Result>(params, place.member()).finish(params, work, result);
+      Finisher<Config, Result> finisher(params, place.member());
+      finisher.fetch_ahead(params, work, result);
+      finisher.finish(params, work, result);
     }
   }
 

@@ -16,16 +16,17 @@ struct Axis {
 };
 
 // A warp covers Bands dense strips of Rows::kExtent by Columns::kExtent, BandPitch rows apart.
-template <class T, int Bands, int BandPitch, class RowAxis, class ColumnAxis>
+// ColumnLanes has the bits of a lane's number that choose its columns; the rest choose its rows.
+template <class T, int Bands, int BandPitch, class RowAxis, class ColumnAxis, int ColumnLanes = 3>
 struct Accumulators {
   using Sum = T;
   using Rows = RowAxis;
   using Columns = ColumnAxis;
-  static constexpr int kBands = Bands, kBandPitch = BandPitch;
+  static constexpr int kBands = Bands, kBandPitch = BandPitch, kColumnLanes = ColumnLanes;
   static constexpr int kCount = Bands * Rows::kCount * Columns::kCount;
 
   Sum sums[kCount];
-  MatrixCoord warp_origin;  // within the tile
+  MatrixCoord warp_origin;  // within the tile of D
   MatrixCoord lane_origin;  // within each band
 
   GEMMARY_DEVICE Sum& at(int band, int row, int column) {

@@ -11,10 +11,11 @@ struct Batch {
 };
 
 // With Interleave, columns are stored in groups of that many, column_stride apart.
-template <class T, int Interleave = 1>
+// RowInterleave does the same for rows.
+template <class T, int Interleave = 1, int RowInterleave = 1>
 struct Matrix {
   using Element = T;
-  static constexpr int kInterleave = Interleave;
+  static constexpr int kInterleave = Interleave, kRowInterleave = RowInterleave;
 
   T* data;
   s64 row_stride, column_stride, outer_stride, inner_stride;
@@ -23,8 +24,7 @@ struct Matrix {
   s32 row_alignment;
 
   GEMMARY_DEVICE s64 offset(MatrixCoord at) const {
-    return MatrixCoord{at.row, at.column / Interleave}.dot(row_stride, column_stride) +
-           at.column % Interleave;
+    return MatrixCoord{at.row / RowInterleave, at.column / Interleave}.dot(row_stride, column_stride) + at.row % RowInterleave + at.column % Interleave;
   }
 
   GEMMARY_DEVICE T* address(Batch batch, MatrixCoord at) const {

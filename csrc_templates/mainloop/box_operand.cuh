@@ -7,7 +7,8 @@
 namespace gemmary {
 
 // The tile is Extent by Depth. Sharers blocks need the same tile: each loads some rows for all.
-template <class Operand, int Extent, int Depth, int Sharers>
+// With two Halves, the second half of Extent comes from further along the operand.
+template <class Operand, int Extent, int Depth, int Sharers, int Halves = 1>
 struct BoxOperand {
   static constexpr bool kKMajor = Operand::kKMajor;
   static constexpr int kSpan = Operand::kSwizzleBytes;
@@ -17,7 +18,8 @@ struct BoxOperand {
   static constexpr int kBoxes = (kKMajor ? Depth : Extent) / kBoxColumns;
   static constexpr int kBoxBytes = kRows * kSpan;
   static constexpr int kTileBytes = kBoxes * kBoxBytes;
-  static_assert(kRows % (8 * Sharers) == 0, "a share must be whole swizzle patterns");
+  static constexpr int kRowParts = kKMajor ? Halves : 1, kCopies = kBoxes * kRowParts;
+  static_assert(kRows % (8 * Sharers * kRowParts) == 0, "a share must be whole swizzle patterns");
 
   struct Source {
     const TensorMap& map;
@@ -26,6 +28,7 @@ struct BoxOperand {
     int share;
     u16 sharers;  // their ranks, as bits
     bool read_once;
+    int right_half = 0;
   };
 
   // TMA is slow to fill rows with zeros, so a skinny operand's boxes are cut down to its height.
@@ -36,21 +39,19 @@ struct BoxOperand {
 
   static GEMMARY_DEVICE void load(Shared tile, const Source& source, int k, Shared barrier) {
 #pragma unroll
-    for (int box = 0; box < kBoxes; ++box) {
-      const Shared to = tile + box * kBoxBytes + first_row(source) * kSpan;
+    for (int copy = 0; copy < kCopies; ++copy) {
+      const Shared to = tile + copy % kBoxes * kBoxBytes + start_of(source, copy).row * kSpan;
       if constexpr (Sharers == 1) {
-        arch::load_box(to, box_at(source, k, box), barrier);
+        arch::load_box(to, box_at(source, k, copy), barrier);
       } else {
-        arch::multicast_box(to, box_at(source, k, box), barrier, source.sharers);
+        arch::multicast_box(to, box_at(source, k, copy), barrier, source.sharers);
       }
     }
   }
 
   static GEMMARY_DEVICE void prefetch(const Source& source, int k) {
 #pragma unroll
-    for (int box = 0; box < kBoxes; ++box) {
-      arch::prefetch_box(box_at(source, k, box));
-    }
+    for (int copy = 0; copy < kCopies; ++copy) arch::prefetch_box(box_at(source, k, copy));
   }
 
   // Where the element at (position along M or N, k) lies, before swizzling.
@@ -64,15 +65,15 @@ struct BoxOperand {
   }
 
  private:
-  static GEMMARY_DEVICE int first_row(const Source& source) {
-    return source.share * (kRows / Sharers);
+  static GEMMARY_DEVICE MatrixCoord start_of(const Source& source, int copy) {
+    return {(copy / kBoxes * Sharers + source.share) * (kRows / kRowParts / Sharers), copy % kBoxes * kBoxColumns};
   }
 
-  static GEMMARY_DEVICE Box box_at(const Source& source, int k, int box) {
-    const MatrixCoord tile =
-        kKMajor ? MatrixCoord{source.origin, k} : MatrixCoord{k, source.origin};
-    const MatrixCoord corner = tile + MatrixCoord{first_row(source), box * kBoxColumns};
-    return {source.map, source.batch, corner, source.read_once};
+  static GEMMARY_DEVICE Box box_at(const Source& source, int k, int copy) {
+    const bool is_right = Halves > 1 && (kKMajor ? copy >= kBoxes : copy >= kBoxes / 2);
+    const int origin = source.origin + (is_right ? source.right_half - Extent / 2 : 0);
+    const MatrixCoord tile = kKMajor ? MatrixCoord{origin, k} : MatrixCoord{k, origin};
+    return {source.map, source.batch, tile + start_of(source, copy), source.read_once};
   }
 };
 

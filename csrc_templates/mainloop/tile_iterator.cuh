@@ -8,8 +8,9 @@
 
 namespace gemmary {
 
-// Neighbouring threads take neighbouring vectors, and each takes kAccesses of them.
-template <class Operand, class Tile, int Threads>
+// Neighbouring threads take neighbouring vectors, and each takes kAccesses of them. With a Half,
+// each run of that many positions is followed in the tile by its partner from B's right half.
+template <class Operand, class Tile, int Threads, int Half = 0>
 class TileIterator {
  public:
   using Element = typename Operand::Element;
@@ -20,14 +21,12 @@ class TileIterator {
   static constexpr int kAccesses = greatest(1, kVectors / Threads);
 
   // `corner` and `end` are (position, k).
-  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner,
-                              MatrixCoord end)
-      : source_(source) {
+  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner, MatrixCoord end, int right_half = 0)
+      : source_(source), right_half_(right_half) {
     const MatrixCoord mine = vector_at(arch::thread_index() % kVectors);
-    const MatrixCoord first = Tile::oriented(corner) + mine;
-    address_ = source.address(batch, first);
-    room_ = Tile::oriented(end) - first;
-    column_ = first.column;
+    first_ = Tile::oriented(corner) + unpaired(mine, right_half);
+    address_ = source.address(batch, kInterleaved ? MatrixCoord{} : first_);
+    room_ = Tile::oriented(end - corner) - unpaired(mine, 0);
     shared_offset_ = Tile::offset(Tile::oriented(mine));
   }
 
@@ -37,7 +36,8 @@ class TileIterator {
   }
 
   GEMMARY_DEVICE const Element* address(int access) const {
-    return address_ + distance(vector_at(access * Threads));
+    const MatrixCoord step = unpaired(vector_at(access * Threads), right_half_);
+    return address_ + (kInterleaved ? source_.offset(first_ + step) : step.dot(source_.row_stride, 1));
   }
 
   GEMMARY_DEVICE Shared place(Shared tile, int access) const {
@@ -46,7 +46,7 @@ class TileIterator {
 
   // How many of the vector's elements lie inside the operand.
   GEMMARY_DEVICE int valid(int access) const {
-    const MatrixCoord at = vector_at(access * Threads);
+    const MatrixCoord at = unpaired(vector_at(access * Threads), 0);
     return at.row < room_.row ? greatest(0, least(room_.column - at.column, +kVector)) : 0;
   }
 
@@ -58,11 +58,9 @@ class TileIterator {
   GEMMARY_DEVICE void advance() {
     constexpr MatrixCoord kStep =
         Tile::kKMajor ? MatrixCoord{0, Tile::kColumns} : MatrixCoord{Tile::kRows, 0};
-    // A step shorter than an interleaved run sometimes crosses into the next run.
-    const int in_run = Tile::kColumns < Source::kInterleave ? column_ % Source::kInterleave : 0;
-    address_ += distance(kStep + MatrixCoord{0, in_run}) - in_run;
+    if constexpr (!kInterleaved) address_ += kStep.dot(source_.row_stride, 1);
     room_ = room_ - kStep;
-    column_ += kStep.column;
+    first_ = first_ + kStep;
   }
 
  private:
@@ -76,14 +74,22 @@ class TileIterator {
     return {int(row), int(index % kPerRow * kVector)};
   }
 
-  GEMMARY_DEVICE s64 distance(MatrixCoord step) const {
-    return Source::kInterleave > 1 ? source_.offset(step) : step.dot(source_.row_stride, 1);
+  // From a row and column in the tile to their distance from its corner in the operand.
+  static GEMMARY_DEVICE constexpr MatrixCoord unpaired(MatrixCoord at, int right_half) {
+    if constexpr (Half > 0) {
+      int& position = Tile::kKMajor ? at.row : at.column;
+      position = position / (2 * Half) * Half + position % Half + position / Half % 2 * right_half;
+    }
+    return at;
   }
+
+  // Steps through an interleaved operand do not add up, so each address is worked out afresh.
+  static constexpr bool kInterleaved = Source::kInterleave > 1;
 
   const Source& source_;
   const Element* address_;
-  MatrixCoord room_;
-  int column_;
+  MatrixCoord first_, room_;
+  int right_half_;
   u32 shared_offset_;
 };
 
@@ -91,13 +97,13 @@ class TileIterator {
 template <class Config>
 struct TileIterators {
   using A = TileIterator<typename Config::A, typename Stage<Config>::A, Config::kThreads>;
-  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads>;
+  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads, Config::kHalves == 2 ? Config::WarpTile::kN / 2 : 0>;
   static constexpr int kDepth = Config::Tile::kK;
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
       : a(params.a, work.batch, {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
         b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth},
-          end(params, work).nk()) {}
+          end(params, work).nk(), params.tiling.right_half) {}
 
   A a;
   B b;

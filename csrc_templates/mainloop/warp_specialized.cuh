@@ -19,7 +19,7 @@ class WarpSpecialized {
   using Register = typename Instruction::Register;
   using Place = ClusterPlace<Config>;
   using A = BoxOperand<typename Config::A, Tile::kM, Tile::kK, Place::kColumns>;
-  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows>;
+  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows, Config::kHalves>;
 
   static constexpr int kStages = Config::kStages;
   static constexpr int kStageBytes = Config::kStageBytes;
@@ -72,12 +72,16 @@ class WarpSpecialized {
     }
   }
 
-  // `warp` counts among those that share the tile. `on_issued` runs after the last wgmma starts.
+  // `warp` counts among those that share the tile.
+  static GEMMARY_DEVICE void place(int warp, Result& result) {
+    result.warp_origin = corner_of(warp / 4) + MatrixCoord{warp % 4 * 16, 0};
+    result.lane_origin = quad_origin(arch::thread_index() % 32);
+  }
+
+  // `on_issued` runs after the last wgmma starts.
   template <class OnIssued>
   GEMMARY_DEVICE void consume(const Work& work, int warp, Result& result, OnIssued on_issued) {
-    const int group = warp / 4;
-    const MatrixCoord corner =
-        MatrixCoord{group % kGroupRows, group / kGroupRows} * GroupTile::mn();
+    const MatrixCoord corner = corner_of(warp / 4);
     const u64 a = A::describe(Shared{A::offset(corner.row, 0)});
     const u64 b = B::describe(Shared{A::kTileBytes + B::offset(corner.column, 0)});
 
@@ -95,8 +99,6 @@ class WarpSpecialized {
     arch::wgmma_wait<0>();
     release(previous_stage);
 
-    result.warp_origin = corner + MatrixCoord{warp % 4 * 16, 0};
-    result.lane_origin = quad_origin(arch::thread_index() % 32);
     pin(registers);
     result.fill([&](int band, int row, int column) {
       return sum_in(registers[band], column / 2 * 4 + 2 * row + column % 2);
@@ -127,7 +129,7 @@ class WarpSpecialized {
             work.origin.column,
             place.row,
             u16(kColumnRanks << place.column * Place::kRows),
-            params.tiling.reads_b_once != 0},
+            params.tiling.reads_b_once != 0, params.tiling.right_half},
           bytes(A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n)) {}
 
     MatrixCoord place;
@@ -135,6 +137,10 @@ class WarpSpecialized {
     typename B::Source b;
     int bytes;
   };
+
+  static GEMMARY_DEVICE MatrixCoord corner_of(int group) {
+    return MatrixCoord{group % kGroupRows, group / kGroupRows} * GroupTile::mn();
+  }
 
   static GEMMARY_DEVICE Shared filled(int stage) {
     return Shared{Config::kBarrierOffset} + 8 * stage;

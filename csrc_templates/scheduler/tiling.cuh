@@ -20,6 +20,7 @@ struct Tiling {
   Divisor tiles, slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows,
       last_group_rows;
   s32 tile_columns, full_groups, k_tiles, streamed_tiles;
+  s32 right_half;  // the column of B at which acc_right starts
   s32 strip_rows;  // for the reduction
   // Whether each line of the operand is wanted only at one time, and so need not stay in L2.
   s32 reads_a_once, reads_b_once;
@@ -63,7 +64,7 @@ struct ClusterPlace {
   GEMMARY_DEVICE MatrixCoord position() const { return {rank % kRows, rank / kRows}; }
 
   GEMMARY_DEVICE MatrixCoord origin_of(const Tiling& tiling, int tile) const {
-    return (tiling.position_of(tile) * Config::Cluster::mn() + position()) * Config::Tile::mn();
+    return (tiling.position_of(tile) * Config::Cluster::mn() + position()) * MatrixCoord{Config::Tile::kM, Config::Tile::kN / Config::kHalves};
   }
 };
 

@@ -18,6 +18,8 @@ struct ParallelSplit : NoSplit<Config> {
     using Columns = typename Result::Columns;
     // The partials' rows are padded, so a vector that starts inside one fits.
     constexpr int kVector = least(Columns::kRun, 16 / kBytes<Sum>);
+    // Sums for acc_right go in the second half of each row.
+    constexpr int kPerHalf = Columns::kCount / Config::kHalves;
     const s64 pitch = params.partials.row_stride;
     const MatrixCoord origin = work.origin + result.warp_origin + result.lane_origin;
     const MatrixCoord room = params.problem.mn() - origin;
@@ -29,9 +31,9 @@ struct ParallelSplit : NoSplit<Config> {
 #pragma unroll
       for (int column = 0; column < Columns::kCount; column += kVector) {
         const MatrixCoord at{band * Result::kBandPitch + Rows::offset(row),
-                             Columns::offset(column)};
+                             Columns::offset(column % kPerHalf)};
         if (!(at < room)) continue;
-        arch::store_global(first + at.dot(pitch, 1),
+        arch::store_global(first + at.dot(pitch, 1) + column / kPerHalf * (pitch / 2),
                            pack<Sum, kVector>(&result.at(band, row, column)));
       }
     }

@@ -19,7 +19,7 @@ class QuadPairs {
 
  public:
   using Result = Accumulators<f32, kBands, 16, Axis<kRows, kRows, 16>,
-                              Axis<kAcross * kColumns, kColumns / 2, 8>>;
+                              Axis<kAcross * kColumns, kColumns / 2, 8>, kHalfSums ? 8 : 10>;
   static constexpr int kSteps = WarpTile::kK / 4;
 
   GEMMARY_DEVICE explicit QuadPairs(WarpPlace<Config> place)

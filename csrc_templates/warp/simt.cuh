@@ -26,7 +26,7 @@ class Simt {
 
  public:
   using Result = Accumulators<typename Config::Sum, Rows::kCount / kBandRows, kBandRows * kLanesM,
-                              Axis<kBandRows, kRunM, Rows::kPeriod>, Columns>;
+                              Axis<kBandRows, kRunM, Rows::kPeriod>, Columns, 2 * (kLanesN - 1)>;
   static constexpr int kSteps = WarpTile::kK / Instruction::kK;
 
   GEMMARY_DEVICE explicit Simt(WarpPlace<Config> place)

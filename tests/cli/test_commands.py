@@ -97,7 +97,7 @@ def test_profile_verifies_and_times_only_on_a_gpu(cli, manifest, write, tmp_path
     passed, refused = csv.DictReader(output.read_text().splitlines())
     assert status == 0
     assert (passed["suite"], passed["disposition"]) == ("'=1+1", "passed")
-    assert bool(passed["ratio"]) == ("cuBLAS" in printed) == (device == "cuda")
+    assert bool(passed["ratio"]) == ("cublas" in printed) == (device == "cuda")
     assert refused["disposition"] == "not_supported"
     assert "There is no absent" in printed
 

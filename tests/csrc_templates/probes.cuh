@@ -108,6 +108,14 @@ struct Probe {
   GEMMARY_DEVICE void approximations() {
     for (int i = thread + 128 * block; i < 1024; i += 256) {
       const f32 x = bit_cast<f32>(input(i));
+      arch::prefetch_line(input_at(i));
+      report(arch::exp(x));
+      report(arch::log(x));
+      report(arch::sqrt(x));
+      report(arch::tanh(x));
+      report(arch::erf(x));
+      report(arch::rsqrt(x));
+      report(arch::round(x));
       report(arch::fast_exp2(x));
       report(arch::fast_reciprocal(x));
       report(f32(arch::fast_exp2(f64(x))));

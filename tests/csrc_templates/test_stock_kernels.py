@@ -6,7 +6,9 @@ from gemmary.building import OnDemand, open_catalog
 from gemmary.manifest.document import stock_manifests
 from support import LINEAR_GELU, covering, kernel_error
 
-SOURCE = OnDemand(open_catalog([*stock_manifests(), LINEAR_GELU]))
+SOURCE = OnDemand(
+    open_catalog([*stock_manifests(), LINEAR_GELU, LINEAR_GELU.with_name("epilogues.yaml")])
+)
 KERNELS = [kernel for name in SOURCE.signatures for kernel in SOURCE.kernels(name, ["sm_90a"])]
 
 

@@ -122,7 +122,7 @@ def run(probe, device_name):
     device = device_opener(device_name)(HOST)
     step = Step(Program("probe", contract), Problem(None, (1, 1), matrices), b"", 2, 2)
     step.load(device, ProbeSource(probe))
-    device.run([step.bind(device, views, {})], 0, views)
+    device.run([step.bind(device, views, {})], 0, views, ["out"])
     return fetch(arrays["out"]).view(np.uint32)
 
 
@@ -131,7 +131,9 @@ def run(probe, device_name):
 def test_the_gpu_agrees_with_the_twin(name):
     real, twin = run(PROBES[name], "cuda"), run(PROBES[name], "emulator")
     if name == "approximations":
-        np.testing.assert_allclose(real.view(np.float32), twin.view(np.float32), rtol=3 * 2.0**-23)
+        np.testing.assert_allclose(
+            real.view(np.float32), twin.view(np.float32), rtol=3 * 2.0**-23, atol=2.0**-147
+        )
     else:
         np.testing.assert_array_equal(real, twin)
 

@@ -11,7 +11,11 @@ def test_each_operation_has_a_page(cli, tmp_path):
     assert cli("docs", LINEAR_GELU, "--out", tmp_path)[0] == 0
     assert "operations/linear_gelu/index.html" in (tmp_path / "index.html").read_text()
     page = (tmp_path / "operations/linear_gelu/index.html").read_text()
-    for expected in ("<mi>gelu_tanh</mi>", "<td>(n,)</td>", "linear_gelu__bf16_f32_bf16_rcr_sm90a"):
+    for expected in (
+        "<mi>gelu_tanh</mi>",
+        "<td>(..., n)</td>",
+        "linear_gelu__bf16_f32_bf16_rcr_sm90a",
+    ):
         assert expected in page
 
 

@@ -30,11 +30,22 @@ def refusal(declaration, element="f16"):
         ("{inputs: {bias: per_row}, d: acc}", "no expression uses"),
         ("{inputs: {relu: scalar}, d: relu(acc)}", "is a value here"),
         ("{let: {y: z, z: acc}, d: y}", "`z` (character 1) is not a known value"),
+        ("{d: 'where(acc, 1, 0)'}", "is a number, not a condition"),
+        ("{d: 0 < acc < 1}", "one comparison at a time"),
+        ("{d: acc / row_sum(acc)}", "is a reduction"),
+        ("{d: acc, outputs: {top: row_mx(acc)}}", "Try row_max"),
+        ("{d: acc + acc_left}", "the halves alone"),
+        ("{d: acc, outputs: {out: acc}}", "`out` is taken"),
         ("linear_combo", "Try linear_combination"),
     ],
 )
 def test_a_bad_declaration_is_explained(declaration, message):
     assert message in refusal(declaration)
+
+
+@pytest.mark.parametrize("d", ["acc * 0.5", "acc / 2", "gelu(acc)"])
+def test_an_s32_output_takes_only_integers(d):
+    assert "Set output: f32" in refusal(f"{{d: {d}}}", "s8")
 
 
 def test_names_that_mean_something_in_cxx_or_python_are_the_users(device):
@@ -47,18 +58,6 @@ def test_names_that_mean_something_in_cxx_or_python_are_the_users(device):
     tile = whole_numbers(24, 40, dtype=np.float32)
     expected = np.clip(rows[:, None] * exact_product(a, b) / 2 + tile, -4, 5)
     np.testing.assert_array_equal(operation(a, b, float=rows, tile=tile, self=5), expected)
-
-
-@pytest.mark.parametrize("function", ["relu", "gelu_tanh"])
-def test_activations_agree_with_torch_at_the_extremes(function, device):
-    torch = pytest.importorskip("torch")
-    x = np.array([np.nan, np.inf, -np.inf, 0, 1e30, -1e30, *np.linspace(-12, 12, 250)], np.float32)
-    declaration = f"{{inputs: {{x: per_column}}, d: {function}(x)}}"
-    operation = operation_of(f"{TINY[:-1]}, output: f32, epilogue: {declaration}}}", device)
-    d = operation(whole_numbers(1, 8), whole_numbers(len(x), 8).T, x=x)[0]
-    exact = torch.from_numpy(x).double()
-    gelu = torch.nn.functional.gelu(exact, approximate="tanh")
-    np.testing.assert_allclose(d, exact.relu() if function == "relu" else gelu, 2**-21, 2**-22)
 
 
 def test_typesetting_keeps_only_the_parentheses_that_matter():

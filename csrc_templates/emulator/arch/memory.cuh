@@ -31,6 +31,8 @@ T load_global(const void* address) {
   return copy_from<T>(machine::read_global(address, sizeof(T)));
 }
 
+inline void prefetch_line(const void* address) { machine::read_global(address, 1); }
+
 template <class T>
 void store_global(void* address, T value) {
   __builtin_memcpy(machine::write_global(address, sizeof(T)), &value, sizeof(T));

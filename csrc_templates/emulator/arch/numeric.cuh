@@ -32,6 +32,21 @@ inline s32 round_to_s32(f64 value) {
 inline f32 abs(f32 x) { return __builtin_fabsf(x); }
 inline f64 abs(f64 x) { return __builtin_fabs(x); }
 
+inline f32 exp(f32 x) { return __builtin_expf(x); }
+inline f64 exp(f64 x) { return __builtin_exp(x); }
+inline f32 log(f32 x) { return __builtin_logf(x); }
+inline f64 log(f64 x) { return __builtin_log(x); }
+inline f32 sqrt(f32 x) { return __builtin_sqrtf(x); }
+inline f64 sqrt(f64 x) { return __builtin_sqrt(x); }
+inline f32 tanh(f32 x) { return __builtin_tanhf(x); }
+inline f64 tanh(f64 x) { return __builtin_tanh(x); }
+inline f32 erf(f32 x) { return __builtin_erff(x); }
+inline f64 erf(f64 x) { return __builtin_erf(x); }
+inline f32 round(f32 x) { return __builtin_rintf(x); }
+inline f64 round(f64 x) { return __builtin_rint(x); }
+inline f32 rsqrt(f32 x) { return 1 / sqrt(x); }
+inline f64 rsqrt(f64 x) { return 1 / sqrt(x); }
+
 inline f32 flush_subnormal(f32 x) { return abs(x) < 0x1p-126f ? x * 0 : x; }
 
 inline f32 fast_exp2(f32 x) { return flush_subnormal(__builtin_exp2f(x)); }

@@ -9,7 +9,7 @@ FIELD_KINDS = {
     "matrix": (48, 8),
     "scalar": (16, 8),
     "problem": (12, 4),
-    "tiling": (112, 4),
+    "tiling": (116, 4),
     "address": (8, 8),
 }
 
@@ -25,18 +25,21 @@ class Field:
     transposed: bool = False
     """Kernels see A and B with the contiguous axis last."""
     interleave: int = 1
+    row_interleave: int = 1
     alignment: int = 0
     """The bytes that each of its rows must be aligned to; 0 if any strides will do."""
     box: tuple[int, int] = (0, 0)
     """Rows and columns of one TMA copy. A row is one swizzle span."""
     clips_box: bool = False
     """Whether the box has no more rows than the matrix."""
+    reduces_to: str = ""
+    """For a reduction's parts: `per_row`, `per_column` or `scalar`, as the kernel sees D."""
 
 
 @dataclass(frozen=True)
 class LaunchContract:
     role: str
-    """`product`, `reduce` or `repack`."""
+    """`product`, `reduce`, `repack` or `fold`."""
     fields: tuple[Field, ...]
     parameter_bytes: int
     threads: int
@@ -48,6 +51,12 @@ class LaunchContract:
     """The split-K mode, which sizes the workspace and may overrule the grid."""
     starts_early: bool = False
     """Whether it waits for the kernel before it by itself, and so may be launched ahead."""
+    halves: int = 1
+    """How many of B's columns go into each of D's."""
+    piece: tuple[int, int] = (0, 0)
+    """The rows and columns of D behind each part of a reduction."""
+    effort: int = 0
+    """The epilogue's instruction slots for each element of D."""
 
 
 @dataclass(frozen=True)

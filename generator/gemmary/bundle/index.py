@@ -40,7 +40,7 @@ def encode_contract(contract: LaunchContract) -> dict[str, Any]:
 
 def _decode_contract(entry: dict[str, Any]) -> LaunchContract:
     fields = tuple(Field(**{**each, "box": tuple(each["box"])}) for each in entry["fields"])
-    return LaunchContract(**{**entry, "fields": fields})
+    return LaunchContract(**{**entry, "fields": fields, "piece": tuple(entry["piece"])})
 
 
 def cubin_member(program: str, target: str) -> str:

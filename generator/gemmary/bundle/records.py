@@ -80,5 +80,7 @@ class Signature:
     formula: str
     inputs: Mapping[str, str]
     """The shape of each epilogue input, by name."""
+    outputs: Mapping[str, str]
+    """The shape of each output besides D."""
     symmetric: bool
     """Whether the epilogue also suits the transposed problem."""

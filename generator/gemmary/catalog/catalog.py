@@ -72,5 +72,6 @@ class Catalog:
             entry.kind,
             epilogue.formula,
             epilogue.inputs,
+            {name: output.shape for name, output in epilogue.outputs.items()},
             epilogue.is_symmetric,
         )

@@ -7,7 +7,14 @@ from functools import cache
 from gemmary.bundle.contract import FIELD_KINDS, Field, LaunchContract
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Design, Operand, operands_of
-from gemmary.catalog.variants import input_elements, sum_element
+from gemmary.catalog.variants import (
+    arithmetic_element,
+    as_computed,
+    input_elements,
+    output_elements,
+    shape_in_kernel,
+    sum_element,
+)
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.layouts import LAYOUTS
@@ -19,9 +26,9 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
     def factor(name: str, operand: Operand, transposed: bool) -> Field:
         element, interleave = operand.element, operand.interleave
         alignment = design.tactic.alignment * element.bits // 8
-        return Field(name, "matrix", 0, name, element.storage, transposed, interleave, alignment)
+        return Field(name, "matrix", 0, name, element.storage, transposed, interleave, 1, alignment)
 
-    a, b = operands_of(variant)
+    a, b = operands_of(as_computed(variant, epilogue))
     matrices = [
         factor("a", a, transposed=not a.k_major),
         factor("b", b, transposed=b.k_major),
@@ -48,12 +55,17 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
         cluster_blocks=design.tactic.cluster.product(),
         workspace=split,
         starts_early=design.starts_early,
+        halves=epilogue.halves,
+        piece=design.piece,
+        effort=epilogue.effort,
     )
 
 
 def reduce_contract(variant: Variant, epilogue: Epilogue) -> LaunchContract:
     fields = [*epilogue_fields(variant, epilogue), *_split_fields(variant, "parallel"), *_EXTENTS]
-    return LaunchContract("reduce", *lay_out(fields), 256, 0, "per_job", starts_early=True)
+    return LaunchContract(
+        "reduce", *lay_out(fields), 256, 0, "per_job", starts_early=True, halves=epilogue.halves
+    )
 
 
 @cache
@@ -61,6 +73,13 @@ def repack_contract(bits: int) -> LaunchContract:
     matrices = [Field(name, "matrix", 0, name, f"u{bits}") for name in ("original", "copy")]
     fields = lay_out([*matrices, *_EXTENTS])
     return LaunchContract("repack", *fields, 1024, 0, "persistent", starts_early=True)
+
+
+@cache
+def fold_contract(element: str, output: str) -> LaunchContract:
+    matrices = [Field(n, "matrix", 0, n, e) for n, e in (("parts", element), ("joined", output))]
+    fields = lay_out([*matrices, *_EXTENTS])
+    return LaunchContract("fold", *fields, 512, 512 * 8, "per_job", starts_early=True)
 
 
 def _split_fields(variant: Variant, split: str) -> Iterator[Field]:
@@ -72,17 +91,28 @@ def _split_fields(variant: Variant, split: str) -> Iterator[Field]:
 
 
 def epilogue_fields(variant: Variant, epilogue: Epilogue) -> Iterator[Field]:
-    interleave = LAYOUTS[variant.layout_d].interleave
-    yield Field("d", "matrix", operand="d", element=variant.output, interleave=interleave)
+    computed, run = as_computed(variant, epilogue), LAYOUTS[variant.layout_d].interleave
+    runs = (run, 1) if computed == variant else (1, run)
+
+    def like_d(name: str, operand: str, element: str) -> Field:
+        return Field(name, "matrix", 0, operand, element, False, *runs)
+
+    yield like_d("d", "d", variant.output)
     for name, element in input_elements(variant, epilogue).items():
-        shape = epilogue.inputs[name]
-        yield Field(
-            f"{name}_input",
-            "scalar" if shape == "scalar" else "matrix",
-            operand=name,
-            element=element,
-            interleave=interleave if shape == "matrix" else 1,
-        )
+        if (shape := epilogue.inputs[name]) == "matrix":
+            yield like_d(f"{name}_input", name, element)
+        else:
+            yield Field(
+                f"{name}_input", "scalar" if shape == "scalar" else "matrix", 0, name, element
+            )
+    for name, element in output_elements(variant, epilogue).items():
+        if (shape := epilogue.outputs[name].shape) == "matrix":
+            yield like_d(f"{name}_output", name, element)
+        else:
+            parts = Field(
+                f"{name}_output", "matrix", 0, f"@parts:{name}", arithmetic_element(variant)
+            )
+            yield replace(parts, reduces_to=shape_in_kernel(shape, computed))
 
 
 def lay_out(fields: Iterable[Field]) -> tuple[tuple[Field, ...], int]:

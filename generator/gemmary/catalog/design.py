@@ -12,7 +12,7 @@ from gemmary.hardware.instructions import Instruction
 from gemmary.hardware.layouts import LAYOUTS, Layout
 
 Choices = Mapping[str, Any]
-"""The fields that one combination of a kernel entry sets."""
+"""The fields that one combination of a kernel entry sets, and the operation's `epilogue`."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Design:
     """The header of each device component, by its role. Its class is named after the file."""
     constants: Mapping[str, int]
     operand_constants: Mapping[str, Mapping[str, int]]
+    piece: tuple[int, int]
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     starts_early: bool = False
     thread_bound: int = 0

@@ -1,10 +1,15 @@
 """Checks a declared epilogue and turns it into a tree."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from gemmary.bundle.records import VARIANT_FIELDS
-from gemmary.epilogue.parser import ExpressionError, parse
-from gemmary.epilogue.tree import LIMITS, PREDECLARED_INPUTS, Epilogue, Expression, Name, walk
+from gemmary.epilogue.parser import ExpressionError, is_condition, parse, parse_output
+from gemmary.epilogue.tree import HALVES, INDICES, LIMITS, PREDECLARED_INPUTS, Epilogue, Name, walk
 from gemmary.errors import ManifestError, Mistake
 from gemmary.manifest.document import Document, Place
+
+T = TypeVar("T")
 
 RESERVED_NAMES = frozenset(
     {
@@ -23,27 +28,40 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
         here = ("operations", operation, "epilogue", *place)
         mistakes.append(document.mistake(here, rule, remedy))
 
-    names = ["acc", *PREDECLARED_INPUTS, *LIMITS, *declaration.inputs]
+    names = ["acc", *HALVES, *INDICES, *PREDECLARED_INPUTS, *LIMITS, *declaration.inputs]
+    conditions: list[str] = []
 
-    def read(place: Place, text: str) -> Expression:
+    def read(place: Place, text: str, reader: Callable[..., T]) -> T:
         try:
-            return parse(text, names)
+            return reader(text, names, conditions)
         except ExpressionError as error:
             complain(place, error.rule, error.remedy)
-            return Name("acc")
+            return reader("0", names, conditions)
 
     for name in RESERVED_NAMES.intersection(declaration.inputs):
         remedy = "Use it without declaring it" if name in PREDECLARED_INPUTS else f"Try {name}_in"
         complain(("inputs", name), f"the name `{name}` is reserved", remedy)
+    for section in ("let", "outputs"):
+        for name in getattr(declaration, section).keys() & {*RESERVED_NAMES, *declaration.inputs}:
+            complain((section, name), f"the name `{name}` is taken", f"Try {name}_2")
+    # A `let` that shadows a built-in name hides it throughout.
+    names = [name for name in names if name not in declaration.let or name in RESERVED_NAMES]
     let = {}
     for name, text in declaration.let.items():
-        if name in RESERVED_NAMES or name in declaration.inputs:
-            complain(("let", name), f"the name `{name}` is taken", f"Try {name}_2")
-        let[name] = read(("let", name), text)
+        let[name] = read(("let", name), text, parse)
         names.append(name)
-    d = read(("d",), declaration.d)
+        conditions += [name] * is_condition(let[name], conditions)
+    d = read(("d",), declaration.d, parse)
+    outputs = {
+        name: read(("outputs", name), each.value, parse_output)
+        for name, each in declaration.outputs.items()
+    }
 
-    used = {term.name for tree in (*let.values(), d) for term in walk(tree) if type(term) is Name}
+    trees = (*let.values(), d, *(each.value for each in outputs.values()))
+    used = {term.name for tree in trees for term in walk(tree) if isinstance(term, Name)}
+    if "acc" in used and used.intersection(HALVES):
+        rule = "`acc` has all of B's columns, and `acc_left` and `acc_right` have half each"
+        complain((), rule, "Use acc alone, or the halves alone")
     if not mistakes:
         for name in declaration.inputs.keys() - used:
             complain(("inputs", name), "no expression uses this input", "Use it, or remove it")
@@ -53,6 +71,8 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
     inputs = {name: shape for name, shape in PREDECLARED_INPUTS.items() if name in used}
     inputs |= {name: each.shape for name, each in declaration.inputs.items()}
     elements = {name: each.element for name, each in declaration.inputs.items() if each.element}
+    elements |= {name: each.element for name, each in declaration.outputs.items() if each.element}
     lines = [*declaration.let.items(), ("d", declaration.d)]
+    lines += [(name, each.value) for name, each in declaration.outputs.items()]
     formula = "; ".join(f"{name} = {' '.join(text.split())}" for name, text in lines)
-    return Epilogue(inputs, elements, let, d, formula)
+    return Epilogue(inputs, elements, let, d, outputs, formula)

@@ -10,7 +10,7 @@ from gemmary.catalog.names import kernel_name, variant_name
 from gemmary.catalog.presets import preset_entries
 from gemmary.catalog.rejection import Rejection
 from gemmary.catalog.resolver import find_remedy, resolve
-from gemmary.catalog.variants import check_variant, variants_of
+from gemmary.catalog.variants import as_computed, check_variant, variants_of
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError, Mistake
 from gemmary.hardware.architectures import Architecture
@@ -39,6 +39,7 @@ class Expansion:
         self, document: Document, operation: str, epilogue: Epilogue, target: Architecture
     ) -> None:
         self._document, self._operation, self._target = document, operation, target
+        self._epilogue = epilogue
         self._entry = document.manifest.operations[operation]
         self.designs: dict[str, tuple[Variant, Design]] = {}
         self.skips: list[Skip] = []
@@ -63,7 +64,7 @@ class Expansion:
             written = position if self._entry.kernels else None
             for choices in _combinations(entry):
                 try:
-                    design = resolve(variant, self._with_default_split(choices), self._target)
+                    design = resolve(*self._request(variant, choices), self._target)
                 except Rejection as rejection:
                     self.skips.append(Skip(self._operation, variant, choices, rejection, written))
                     continue
@@ -72,11 +73,13 @@ class Expansion:
                 self._fruitful.update((None, *item) for item in vars(variant).items())
                 self._fruitful.update((position, *item) for item in choices.items())
 
-    def _with_default_split(self, choices: Choices) -> Choices:
-        """Presets can all be split, which costs nothing until the cost model asks for slices."""
+    def _request(self, variant: Variant, choices: Choices) -> tuple[Variant, Choices]:
+        """What the resolver is asked: the entry, with what the operation implies for it."""
+        implied: dict[str, object] = {"epilogue": self._epilogue}
+        # Presets can all be split, which costs nothing until the cost model asks for slices.
         if self._entry.kind == "gemm_splitk_parallel" or not self._entry.kernels:
-            return {"split_k": "parallel", **choices}
-        return choices
+            implied["split_k"] = "parallel"
+        return as_computed(variant, self._epilogue), implied | dict(choices)
 
     def _barren_values(self) -> Iterator[Mistake]:
         """One mistake for each cause that leaves a written value with no kernel."""
@@ -117,7 +120,9 @@ class Expansion:
         elif field in TACTIC_FIELDS:
             field, value = "element", skip.variant.element
         outcome = outcome or f"{value or 'this'} yields no {skip.variant.element} kernel"
-        remedy = rejection.remedy or find_remedy(skip.variant, skip.choices, field, self._target)
+        remedy = rejection.remedy or find_remedy(
+            *self._request(skip.variant, skip.choices), field, self._target
+        )
         return self._document.mistake((*place, field), f"{outcome}: {rejection.rule}", remedy)
 
 

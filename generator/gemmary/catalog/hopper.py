@@ -47,9 +47,13 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     consumers = _count_consumers(tile, group_tile)
     producer_registers, consumer_registers = _budget_registers(group_tile, consumers)
     require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
+    epilogue = choices["epilogue"]
+    halves = epilogue.halves
+    rule = "with acc_left and acc_right, a warpgroup takes all of the tile's N, a multiple of 16"
+    require(halves == 1 or (group_tile.n == tile.n and tile.n % 16 == 0), "warp_tile", rule)
     boxes = {
         "a": _box(a, tile.m, group_tile.m, tile.k, sharers=cluster.column),
-        "b": _box(b, tile.n, group_tile.n, tile.k, sharers=cluster.row),
+        "b": _box(b, tile.n // halves, group_tile.n // halves, tile.k, sharers=cluster.row),
     }
 
     output_size = ELEMENTS[variant.output].size
@@ -58,14 +62,18 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     widths = widths if store == "staged" else [32, 16, 8]
     # The reduction can start early only if this leaves it registers.
     split = checked_split(choices, arch)
-    makes_room = split == "parallel" and not consumer_registers
-    if consumers == 3 or (makes_room and group_tile.mn.product() > 64 * 64):
+    makes_room = split == "parallel" and not consumer_registers and epilogue.effort < 8
+    is_crowded = consumers == 3 or (makes_room and group_tile.mn.product() > 64 * 64)
+    # A narrower piece needs fewer registers.
+    if is_crowded or halves == 2 or epilogue.matrices:
         widths = [width for width in widths if width <= 32]
-    piece_width = next((w for w in widths if w >= 8 and group_tile.n % w == 0), 0)
-    require(piece_width, "tile", f"a warpgroup's N must be a multiple of {max(8, widths[-1])}")
+    piece_width = next((w for w in widths if w >= 8 and group_tile.n // halves % w == 0), 0)
+    require(
+        piece_width, "tile", f"a warpgroup's N must be a multiple of {max(8, widths[-1]) * halves}"
+    )
     if store == "staged":
         boxes["d"] = (16, piece_width)
-    pieces = group_tile.m // 64 * group_tile.n // piece_width
+    pieces = group_tile.m // 64 * group_tile.n // halves // piece_width
     # One staging buffer for each consumer warp.
     buffer_bytes = 4 * consumers * 16 * piece_width * output_size if store == "staged" else 0
 
@@ -130,10 +138,11 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         operand_constants={
             name: {
                 "kSwizzleBytes": boxes[name][1] * a.element.size,
-                "kClipsBox": int(operand.k_major and sharers == 1),
+                "kClipsBox": int(operand.k_major and sharers == 1 and (name == "a" or halves == 1)),
             }
             for name, operand, sharers in (("a", a, cluster.column), ("b", b, cluster.row))
         },
+        piece=(16, piece_width),
         boxes=boxes,
         starts_early=True,
         thread_bound=512 if makes_room else 0,

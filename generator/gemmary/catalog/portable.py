@@ -115,7 +115,12 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
 
     store = choices.get("store", "staged")
     partitions = tile.k // warp_tile.k
-    piece_width = _piece_width(variant, warp, warp_tile)
+    width = warp_tile.n // choices["epilogue"].halves
+    least = max(warp.band.column, 1 if b.k_major or width == warp_tile.n else alignment)
+    require(
+        width >= least, "warp_tile", f"with acc_left and acc_right, its N is at least {2 * least}"
+    )
+    piece_width = _piece_width(variant, warp, width)
     piece_bytes = warp.band.row * piece_width * ELEMENTS[variant.output].size
     split = checked_split(choices, arch)
     parks_sums = partitions > 1 or split == "cluster"
@@ -170,6 +175,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
             **warp.constants,
         },
         operand_constants=operand_constants,
+        piece=(warp.band.row, piece_width),
     )
 
 
@@ -223,7 +229,7 @@ def _count_warps(variant: Variant, choices: Choices) -> int:
     return warps
 
 
-def _piece_width(variant: Variant, warp: WarpShape, warp_tile: GemmCoord) -> int:
+def _piece_width(variant: Variant, warp: WarpShape, warp_width: int) -> int:
     """A line of D if there is room, but no more than 32 values for each lane."""
-    width = min(warp_tile.n, 128 // ELEMENTS[variant.output].size, 1024 // warp.band.row)
+    width = min(warp_width, 128 // ELEMENTS[variant.output].size, 1024 // warp.band.row)
     return max(width, warp.band.column)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import TACTIC_FIELDS, Variant
 from gemmary.catalog import hopper, portable
 from gemmary.catalog.design import Choices, Design
 from gemmary.catalog.rejection import Rejection, Unsuited
@@ -62,7 +62,7 @@ def _check_target(design: Design, target: Architecture) -> None:
 
 def find_remedy(variant: Variant, choices: Choices, blamed: str, target: Architecture) -> str:
     """Frees the fewest fields that let the entry resolve, and reports the values they took."""
-    fields = sorted(choices, key=lambda field: field != blamed)
+    fields = sorted(choices.keys() & TACTIC_FIELDS, key=lambda field: (field != blamed, field))
     for count in (*range(min(3, len(fields))), len(fields)):
         for freed in combinations(fields, count):
             kept = {field: value for field, value in choices.items() if field not in freed}
@@ -72,5 +72,6 @@ def find_remedy(variant: Variant, choices: Choices, blamed: str, target: Archite
                 continue
             changes = [f"{f}: {v}" for f in freed if (v := getattr(tactic, f)) != choices[f]]
             return f"Try {', '.join(changes)}"
-    oldest = next(a for a in ARCHITECTURES.values() if isinstance(_best(variant, {}, a), Design))
+    bare = {name: value for name, value in choices.items() if name not in fields}
+    oldest = next(a for a in ARCHITECTURES.values() if isinstance(_best(variant, bare, a), Design))
     return f"Build with --arch {oldest.name}"

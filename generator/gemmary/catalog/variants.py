@@ -83,9 +83,30 @@ def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     }
 
 
+def output_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
+    return {
+        name: epilogue.declared_elements.get(name)
+        or (arithmetic_element(variant) if output.rule else variant.output)
+        for name, output in epilogue.outputs.items()
+    }
+
+
+def as_computed(variant: Variant, epilogue: Epilogue) -> Variant:
+    """The halves of B pair up along N, so such a kernel writes any D without transposing."""
+    if epilogue.halves == 1 or not is_transposed(variant):
+        return variant
+    run = LAYOUTS[variant.layout_d].interleave
+    return replace(variant, layout_d="row" if run == 1 else f"col_interleaved{run}")
+
+
 def is_transposed(variant: Variant) -> bool:
     """A column-major D is computed as its transpose, from B and A transposed."""
     return not LAYOUTS[variant.layout_d].along_rows
+
+
+def shape_in_kernel(shape: str, computed: Variant) -> str:
+    swapped = {"per_row": "per_column", "per_column": "per_row"} if is_transposed(computed) else {}
+    return swapped.get(shape, shape)
 
 
 def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
@@ -106,7 +127,10 @@ def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) ->
     inputs = input_elements(variant, epilogue)
     if arithmetic_element(variant) == "s32":
         _check_integer_arithmetic(epilogue, inputs)
-    converted = {"output": [variant.output], "epilogue": list(inputs.values())}
+    converted = {
+        "output": [variant.output],
+        "epilogue": [*inputs.values(), *output_elements(variant, epilogue).values()],
+    }
     for field, elements in converted.items():
         for name in elements:
             if not target.includes(oldest := ELEMENTS[name].converts_from):

@@ -52,7 +52,9 @@ def profile(
     for refusal in dict.fromkeys(each.refusal for each in measurements if each.refusal):
         say(f"Not supported: {refusal}")
     for name, (ratio, timed, total) in suite_ratios(measurements).items():
-        say(f"{name or 'all'}: {ratio:.3f} times cuBLAS, over {timed} of {total} rows")
+        say(
+            f"{name or 'all'}: {ratio:.3f} times the fastest peer's speed, over {timed} of {total} rows"
+        )
     if output:
         with output.open("w", newline="", encoding="utf-8") as file:
             write_csv(file, measurements, session.card.name)
@@ -67,7 +69,8 @@ def _table(measurements: Sequence["Measurement"], title: str) -> Table:
         figures |= {
             "microseconds": ("us", ".1f"),
             "tflops": ("TFLOP/s", ".1f"),
-            "peer_microseconds": ("cuBLAS us", ".1f"),
+            "peer": ("peer", ""),
+            "peer_microseconds": ("peer us", ".1f"),
             "ratio": ("ratio", ".3f"),
         }
     table = Table("suite", "operation", "element", "problem", "result", box=None, title=title)

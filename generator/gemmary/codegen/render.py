@@ -8,21 +8,26 @@ import jinja2
 
 from gemmary.bundle.contract import Field
 from gemmary.bundle.records import Variant
-from gemmary.catalog.blueprints import Blueprint, ProductBlueprint, ReduceBlueprint, RepackBlueprint
+from gemmary.catalog.blueprints import (
+    Blueprint,
+    FoldBlueprint,
+    ProductBlueprint,
+    ReduceBlueprint,
+    RepackBlueprint,
+)
 from gemmary.catalog.design import Operand, operands_of
-from gemmary.catalog.variants import arithmetic_element, is_transposed, sum_element
+from gemmary.catalog.variants import (
+    arithmetic_element,
+    as_computed,
+    is_transposed,
+    shape_in_kernel,
+    sum_element,
+)
 from gemmary.codegen.headers import TEMPLATES_FOLDER
 from gemmary.epilogue.printers import cuda_name, to_cuda
-from gemmary.epilogue.tree import Epilogue, Name
+from gemmary.epilogue.tree import HALVES, INDICES, Epilogue, Number, Output
 from gemmary.hardware.instructions import Instruction
 
-_INPUT_CLASSES = {
-    "scalar": "ScalarInput",
-    "per_row": "PerRowInput",
-    "per_column": "PerColumnInput",
-    "matrix": "MatrixInput",
-}
-_TRANSPOSED_SHAPES = {"per_row": "per_column", "per_column": "per_row"}
 _CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
 
 
@@ -31,12 +36,14 @@ def render(blueprint: Blueprint) -> str:
     match blueprint:
         case RepackBlueprint():
             template, context = "repack.cu.j2", {"parts": {"kernel": "kernel/repack"}}
+        case FoldBlueprint(_, rule):
+            template, context = "fold.cu.j2", {"parts": {"kernel": "kernel/fold"}, "rule": rule}
         case ReduceBlueprint(_, variant, epilogue):
             template, context = "reduce.cu.j2", _epilogue_context(variant, epilogue)
             context["parts"] = {"kernel": "kernel/reduce", "store": "epilogue/direct_store"}
         case ProductBlueprint(_, variant, epilogue, design):
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
-            operands = dict(zip("ab", operands_of(variant), strict=True))
+            operands = dict(zip("ab", operands_of(as_computed(variant, epilogue)), strict=True))
             context["instruction"] = render_instruction(design.instruction, operands)
             context |= {"design": design, "parts": design.parts, "operands": operands}
     return _environment().get_template(template).render(program=blueprint.program, **context)
@@ -48,19 +55,35 @@ def render_instruction(instruction: Instruction, operands: Mapping[str, Operand]
 
 
 def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
-    shapes = _TRANSPOSED_SHAPES if is_transposed(variant) else {}
-    used = {term.name for term in epilogue.terms() if isinstance(term, Name)}
-    limits = epilogue.limits(variant.output).items()
+    computed = as_computed(variant, epilogue)
+
+    def class_of(shape: str) -> str:
+        return _class_name(shape_in_kernel(shape, computed))
+
+    def output_type(output: Output) -> str:
+        value = f"{_class_name(output.rule)}Fold<Value>" if output.rule else "Value"
+        return f"{class_of(output.shape)}Output<{value}, Piece>"
+
+    axes = INDICES[::-1] if is_transposed(computed) else INDICES
+    built_ins = {
+        **{name: f"convert<Value>(sums[{name == HALVES[1]:d}])" for name in ("acc", *HALVES)},
+        **{
+            n: f"Value(piece.in_d(row, column).{axis})"
+            for n, axis in zip(INDICES, axes, strict=True)
+        },
+        **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
+    }
     return {
         "output": variant.output,
         "sum": sum_element(variant),
         "arithmetic": arithmetic_element(variant),
-        "input_classes": {
-            name: _INPUT_CLASSES[shapes.get(shape, shape)]
-            for name, shape in epilogue.inputs.items()
+        "input_classes": {name: f"{class_of(s)}Input" for name, s in epilogue.inputs.items()},
+        "outputs": {
+            name: {"type": output_type(output), "value": to_cuda(output.value)}
+            for name, output in epilogue.outputs.items()
         },
         "definitions": {
-            **{name: f"Value({float(limit)!r})" for name, limit in limits if name in used},
+            **{name: text for name, text in built_ins.items() if name in epilogue.built_ins},
             **{name: to_cuda(expression) for name, expression in epilogue.let.items()},
         },
         "result": to_cuda(epilogue.d),
@@ -68,7 +91,8 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
 
 
 def _field_type(field: Field) -> str:
-    interleave = f", {field.interleave}" if field.interleave > 1 else ""
+    runs = field.interleave, field.row_interleave
+    interleave = f", {runs[0]}, {runs[1]}" if max(runs) > 1 else ""
     return {
         "tensor_map": "TensorMap",
         "matrix": f"Matrix<{field.element}{interleave}>",

@@ -15,9 +15,10 @@ from gemmary.runtime.selection import operand_elements
 _SHAPES = {
     "a": "(..., m, k)",
     "b": "(..., k, n)",
+    "halved b": "(..., k, 2n)",
     "scalar": "a number",
-    "per_row": "(m,)",
-    "per_column": "(n,)",
+    "per_row": "(..., m)",
+    "per_column": "(..., n)",
     "matrix": "(..., m, n)",
 }
 
@@ -66,12 +67,24 @@ def _distinct(values: Iterator[object]) -> list[str]:
 def _formulas(epilogue: Epilogue) -> list[str]:
     product = "<mi>acc</mi><mo>=</mo><mi>A</mi><mi>B</mi>"
     lines = [*epilogue.let.items(), ("D", epilogue.d)]
-    return [product, *(f"{to_mathml(Name(n))}<mo>=</mo>{to_mathml(tree)}" for n, tree in lines)]
+    formulas = [product, *(f"{to_mathml(Name(n))}<mo>=</mo>{to_mathml(tree)}" for n, tree in lines)]
+    for name, output in epilogue.outputs.items():
+        over = {"per_row": "column", "per_column": "row"}.get(output.shape, "all")
+        rule = f"<munder><mi>{output.rule}</mi><mtext>{over}</mtext></munder>" * bool(output.rule)
+        formulas.append(
+            f"{to_mathml(Name(name))}<mo>=</mo>{rule}{to_mathml(output.value, 3 * bool(rule))}"
+        )
+    return formulas
 
 
 def _operands(epilogue: Epilogue, kernels: Sequence[Kernel]) -> list[tuple[str, str, list[str]]]:
-    shapes = {"a": "a", "b": "b", **epilogue.inputs, "out": "matrix"}
+    shapes = {"a": "a", "b": "b" if epilogue.halves == 1 else "halved b", **epilogue.inputs}
+    sides = {name: _SHAPES[shape] for name, shape in shapes.items()}
+    outputs = {"out": "matrix"} | {name: each.shape for name, each in epilogue.outputs.items()}
+    sides |= {
+        name: "(...)" if shape == "scalar" else _SHAPES[shape] for name, shape in outputs.items()
+    }
     return [
-        (name, _SHAPES[shape], _distinct(operand_elements(kernel)[name] for kernel in kernels))
-        for name, shape in shapes.items()
+        (name, shape, _distinct(operand_elements(kernel)[name] for kernel in kernels))
+        for name, shape in sides.items()
     ]

@@ -17,7 +17,6 @@ from gemmary.runtime.device import Card, KernelSource, Launch, Zero
 from gemmary.runtime.views import HOST, View
 from gemmary.toolchain.host import compile_for_host
 
-_WRITTEN = ("out", "workspace")
 _POISON = 0xFF
 # A compiled kernel keeps the machine's state in globals, and is loaded once for all devices.
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
@@ -79,12 +78,14 @@ class Emulator:
         yield -(-ctypes.addressof(memory) // 256) * 256
 
     def run(
-        self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]
+        self,
+        launches: Sequence[Launch | Zero],
+        stream: int,
+        memory: Mapping[str, View],
+        written: Sequence[str],
     ) -> None:
         settings = self._settings
-        regions = _words(
-            *(n for name, v in memory.items() for n in (*v.bounds(), name in _WRITTEN))
-        )
+        regions = _words(*(n for name, v in memory.items() for n in (*v.bounds(), name in written)))
         for launch in launches:
             if isinstance(launch, Zero):
                 ctypes.memset(launch.address, 0, launch.size)

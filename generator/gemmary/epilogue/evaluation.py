@@ -1,11 +1,13 @@
 """Trees evaluated by NumPy in f64, with a bound on what rounding may do to them."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
+from gemmary.epilogue.functions import REDUCED_AXES
+from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name, Number, Output
 
 
 class Estimate(NamedTuple):
@@ -15,20 +17,46 @@ class Estimate(NamedTuple):
 
 def evaluate(
     epilogue: Epilogue, values: Mapping[str, Estimate], output: str, rounding: float
-) -> Estimate:
-    """D before its conversion. `rounding` is the relative error of one arithmetic operation."""
+) -> dict[str, Estimate]:
+    """D, as `out`, and the other outputs, unconverted. One operation may be off by `rounding`."""
     known = {name: Estimate(limit) for name, limit in epilogue.limits(output).items()}
     known.update(values)
     with np.errstate(all="ignore"):
         for name, expression in epilogue.let.items():
             known[name] = _estimate(expression, known, rounding)
-        return _estimate(epilogue.d, known, rounding)
+        shape = np.shape(values[HALVES[0] if epilogue.halves == 2 else "acc"].value)
+        return {
+            name: _reduce(each, _estimate(each.value, known, rounding), shape, rounding)
+            for name, each in {"out": Output(epilogue.d), **epilogue.outputs}.items()
+        }
+
+
+def summing_error(count: int, rounding: float) -> float:
+    """Relative to the sum of magnitudes. Roundings of either sign grow as the root of their number.
+
+    The worst case, which is linear, would be too loose to notice a missing tile.
+    """
+    return (2 * math.sqrt(count) + 4) * rounding
+
+
+def _reduce(output: Output, terms: Estimate, shape: tuple[int, ...], rounding: float) -> Estimate:
+    value, error = (np.broadcast_to(each, shape) for each in terms)
+    if not output.rule:
+        return Estimate(value, error)
+    axes, reduce = REDUCED_AXES[output.shape], getattr(np, output.rule)
+    if output.rule != "sum":
+        return Estimate(reduce(value, axes), error.max(axes))
+    relative = summing_error(math.prod(shape[axis] for axis in axes), rounding)
+    return Estimate(value.sum(axes), (error + relative * np.abs(value)).sum(axes))
 
 
 def _estimate(expression: Expression, known: Mapping[str, Estimate], rounding: float) -> Estimate:
     match expression:
         case Number(value):
-            return Estimate(float(value), abs(value) * rounding)
+            return Estimate(
+                np.float64(value),
+                0.0 if value == np.float32(value).item() else abs(value) * rounding,
+            )
         case Name(name):
             return known[name]
         case Call(function, arguments):
@@ -37,7 +65,7 @@ def _estimate(expression: Expression, known: Mapping[str, Estimate], rounding: f
     centre = [operand.value for operand in operands]
     result = function.numpy(*centre)
     scale = np.abs(result)
-    if function.ulps > 1:
+    if function.near_zero:
         scale = np.maximum(scale, np.abs(centre[0]))
     error = function.ulps * rounding * scale
     # Each operand's error counts for as far as it can move the result, up or down.

@@ -1,7 +1,8 @@
 """The language's operators and functions, one row each."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,50 +16,124 @@ class Function:
     arity: int
     cuda: str
     numpy: Callable[..., Any]
+    torch: str
+    """Its name under `torch`, for the profiler's peers."""
     mathml: str
-    keeps_integers: bool
+    keeps_integers: bool = False
+    ulps: float = 0
+    """Bounds its error, in roundings of its result."""
+    near_zero: bool = False
+    """The roundings are of its argument instead, where that is larger."""
+    effort: int = 1
+    """About how many instruction slots it takes."""
     binds: int = ATOM
     """How tightly its typeset form holds together."""
     operands_bind: tuple[int, ...] = (0, 0, 0)
     """An operand that binds less tightly than this is typeset in parentheses."""
-    ulps: float = 1
-    """Bounds its error, in roundings of the largest of its operands and its result."""
+    last_default: float | None = None
+    is_condition: bool = False
 
 
-def _infix(name: str, sign: str, numpy: Callable[..., Any], binds: int, right: int) -> Function:
+def _infix(name: str, sign: str, ufunc: str, binds: int) -> Function:
     mathml = f"{{0}}<mo>{sign}</mo>{{1}}"
-    return Function(name, 2, f"({{0}} {name} {{1}})", numpy, mathml, True, binds, (binds, right))
+    function = Function(
+        name, 2, f"({{0}} {name} {{1}})", getattr(np, ufunc), ufunc, mathml, True, 1
+    )
+    return replace(function, binds=binds, operands_bind=(binds, 3))
+
+
+def _comparison(name: str, sign: str, ufunc: str, torch: str) -> Function:
+    def compare(left: Any, right: Any) -> Any:
+        return 1.0 * getattr(np, ufunc)(left, right)
+
+    function = replace(_infix(name, sign, ufunc, 1), numpy=compare, torch=torch, ulps=0)
+    return replace(function, cuda=f"Value{function.cuda}", operands_bind=(2, 2), is_condition=True)
 
 
 def _named(
-    name: str, arity: int, numpy: Callable[..., Any], *, keeps_integers: bool, ulps: float
+    name: str, arity: int, numpy: Callable[..., Any], torch: str = "", **facts: Any
 ) -> Function:
     slots = [f"{{{index}}}" for index in range(arity)]
     cuda = f"functions::{name}({', '.join(slots)})"
-    mathml = f"<mi>{name}</mi><mo>(</mo>{'<mo>,</mo>'.join(slots)}<mo>)</mo>"
-    return Function(name, arity, cuda, numpy, mathml, keeps_integers, ulps=ulps)
+    mathml = facts.pop("mathml", f"<mi>{name}</mi><mo>(</mo>{'<mo>,</mo>'.join(slots)}<mo>)</mo>")
+    return Function(name, arity, cuda, numpy, torch or name, mathml, **facts)
+
+
+def _exact(
+    name: str, arity: int, numpy: Callable[..., Any], torch: str = "", **facts: Any
+) -> Function:
+    return _named(name, arity, numpy, torch, keeps_integers=True, **facts)
+
+
+def _activation(name: str, numpy: Callable[..., Any], effort: int) -> Function:
+    return _named(name, 1, numpy, f"nn.functional.{name}", ulps=8, near_zero=True, effort=effort)
+
+
+_erf = np.vectorize(math.erf, otypes=[float])
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
 
 
 def _gelu_tanh(x: Any) -> Any:
-    return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+    return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * np.power(x, 3))))
 
+
+def _leaky_relu(x: Any, slope: Any) -> Any:
+    return np.where(x < 0, x * slope, x)
+
+
+_NEGATE = Function("negate", 1, "(-{0})", np.negative, "neg", "<mo>&minus;</mo>{0}", True)
 
 OPERATORS = {
     function.name: function
     for function in (
-        _infix("+", "+", np.add, binds=1, right=2),
-        _infix("-", "&minus;", np.subtract, binds=1, right=2),
-        _infix("*", "&sdot;", np.multiply, binds=2, right=2),
-        Function("/", 2, "({0} / {1})", np.divide, "<mfrac>{0}{1}</mfrac>", False),
-        Function("negate", 1, "(-{0})", np.negative, "<mo>&minus;</mo>{0}", True, 1, (2,), 0),
+        _infix("+", "+", "add", 2),
+        _infix("-", "&minus;", "subtract", 2),
+        _infix("*", "&sdot;", "multiply", 3),
+        Function(
+            "/", 2, "({0} / {1})", np.divide, "div", "<mfrac>{0}{1}</mfrac>", ulps=1, effort=12
+        ),
+        replace(_NEGATE, effort=0, binds=2, operands_bind=(3,)),
+        _comparison("<", "&lt;", "less", "lt"),
+        _comparison("<=", "&le;", "less_equal", "le"),
+        _comparison(">", "&gt;", "greater", "gt"),
+        _comparison(">=", "&ge;", "greater_equal", "ge"),
+        _comparison("==", "=", "equal", "eq"),
+        _comparison("!=", "&ne;", "not_equal", "ne"),
     )
 }
 
 FUNCTIONS = {
     function.name: function
     for function in (
-        _named("relu", 1, lambda x: np.maximum(x, 0), keeps_integers=True, ulps=0),
-        _named("clamp", 3, np.clip, keeps_integers=True, ulps=0),
-        _named("gelu_tanh", 1, _gelu_tanh, keeps_integers=False, ulps=8),
+        _exact("where", 3, np.where),
+        _exact("min", 2, np.minimum, "minimum", effort=2),
+        _exact("max", 2, np.maximum, "maximum", effort=2),
+        _exact("clamp", 3, lambda x, low, high: np.minimum(np.maximum(x, low), high), effort=4),
+        _exact("abs", 1, np.abs, mathml="<mo>|</mo>{0}<mo>|</mo>"),
+        _exact("round", 1, np.rint, effort=8),
+        _exact("relu", 1, lambda x: np.maximum(x, 0), effort=2),
+        _exact("leaky_relu", 2, _leaky_relu, ulps=1, effort=2, last_default=0.01),
+        _named("exp", 1, np.exp, ulps=4, effort=10, mathml="<msup><mi>e</mi>{0}</msup>"),
+        _named("log", 1, np.log, ulps=2, effort=25),
+        _named("sqrt", 1, np.sqrt, ulps=1, effort=12, mathml="<msqrt>{0}</msqrt>"),
+        _named("rsqrt", 1, lambda x: 1 / np.sqrt(x), ulps=4, effort=8),
+        _named("tanh", 1, np.tanh, ulps=4, effort=20),
+        _named("erf", 1, _erf, ulps=4, effort=25),
+        _activation("sigmoid", _sigmoid, 16),
+        _activation("silu", lambda x: x * _sigmoid(x), 16),
+        _activation("hardswish", lambda x: x * (np.clip(x + 3, 0, 6) / 6), 7),
+        _activation("gelu", lambda x: 0.5 * x * (1 + _erf(x / np.sqrt(2))), 28),
+        _activation("gelu_tanh", _gelu_tanh, 16),
     )
 }
+
+# The shape that each reduction leaves, and its rule.
+REDUCTIONS = {
+    prefix + rule: (shape, rule)
+    for prefix, shape in (("row_", "per_row"), ("column_", "per_column"), ("", "scalar"))
+    for rule in ("sum", "max", "min")
+}
+REDUCED_AXES = {"per_row": (-1,), "per_column": (-2,), "scalar": (-2, -1)}

@@ -3,15 +3,23 @@
 import ast
 from collections.abc import Collection
 
-from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
-from gemmary.epilogue.tree import Call, Expression, Name, Number
+from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
+from gemmary.epilogue.tree import Call, Expression, Name, Number, Output
 from gemmary.errors import suggest
 from gemmary.hardware.elements import ELEMENTS
 
 MOST_CHARACTERS = 2000
 MOST_DEPTH = 64
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_GRAMMAR = f"Use numbers, names, {' '.join(_SIGNS.values())} and {', '.join(FUNCTIONS)}"
+_COMPARISONS = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+}
+_GRAMMAR = f"Use numbers, names, {' '.join(_SIGNS.values())}, one comparison at a time, and {', '.join(FUNCTIONS)}"
 
 
 class ExpressionError(Exception):
@@ -20,8 +28,29 @@ class ExpressionError(Exception):
         self.rule, self.remedy = rule, remedy
 
 
-def parse(text: str, names: Collection[str]) -> Expression:
-    """The tree of `text`, which may use `names`."""
+def parse(text: str, names: Collection[str], conditions: Collection[str] = ()) -> Expression:
+    """The tree of `text`, which may use `names`. Some of those may be `conditions`."""
+    text, syntax = _syntax(text)
+    return _Reader(text, names, conditions).read(syntax, depth=0)
+
+
+def parse_output(text: str, names: Collection[str], conditions: Collection[str]) -> Output:
+    """The same, but the whole may be inside a reduction."""
+    text, syntax = _syntax(text)
+    reader = _Reader(text, names, conditions)
+    match syntax:
+        case ast.Call(ast.Name(name), [value], []) if name in REDUCTIONS and name not in names:
+            return Output(reader.read(value, depth=1), *REDUCTIONS[name])
+    return Output(reader.read(syntax, depth=0))
+
+
+def is_condition(expression: Expression, conditions: Collection[str]) -> bool:
+    if isinstance(expression, Name):
+        return expression.name in conditions
+    return isinstance(expression, Call) and expression.function.is_condition
+
+
+def _syntax(text: str) -> tuple[str, ast.expr]:
     text = " ".join(text.split())
     if len(text) > MOST_CHARACTERS:
         raise ExpressionError(f"it is over {MOST_CHARACTERS} characters", "Name parts in let")
@@ -32,12 +61,12 @@ def parse(text: str, names: Collection[str]) -> Expression:
         if text.count("(") > text.count(")"):
             remedy = "Close the parenthesis; inside {...}, quote an expression that has commas"
         raise ExpressionError(f"`{text}` is not an expression", remedy) from error
-    return _Reader(text, names).read(syntax, depth=0)
+    return text, syntax
 
 
 class _Reader:
-    def __init__(self, text: str, names: Collection[str]) -> None:
-        self._text, self._names = text, names
+    def __init__(self, text: str, names: Collection[str], conditions: Collection[str]) -> None:
+        self._text, self._names, self._conditions = text, names, conditions
 
     def read(self, node: ast.expr, depth: int) -> Expression:
         if depth > MOST_DEPTH:
@@ -58,19 +87,33 @@ class _Reader:
                 function, operands = OPERATORS["negate"], [node.operand]
             case ast.BinOp() if type(node.op) in _SIGNS:
                 function, operands = OPERATORS[_SIGNS[type(node.op)]], [node.left, node.right]
+            case ast.Compare(left, [sign], [right]) if type(sign) in _COMPARISONS:
+                function, operands = OPERATORS[_COMPARISONS[type(sign)]], [left, right]
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 self._check_call(node, name)
                 function, operands = FUNCTIONS[name], node.args
             case _:
                 raise self._error(node, "is not part of the epilogue language", _GRAMMAR)
-        return Call(function, tuple(self.read(operand, depth + 1) for operand in operands))
+        arguments = [self.read(operand, depth + 1) for operand in operands]
+        if len(arguments) < function.arity and function.last_default is not None:
+            arguments.append(Number(function.last_default))
+        if function.name == "where" and not is_condition(arguments[0], self._conditions):
+            raise self._error(
+                operands[0], "is a number, not a condition", "Compare it, as in `x > 0`"
+            )
+        return Call(function, tuple(arguments))
 
     def _check_call(self, node: ast.Call, name: str) -> None:
         if name in self._names:
             raise self._error(node.func, "is a value here, not a function", "Rename the value")
+        if name in REDUCTIONS and (name not in FUNCTIONS or len(node.args) == 1):
+            remedy = "Make it the whole of an entry under outputs, with one argument"
+            raise self._error(node, "is a reduction, not a value of one element", remedy)
         if name not in FUNCTIONS:
-            raise self._error(node.func, "is not a known function", suggest(name, FUNCTIONS))
-        if len(node.args) != (arity := FUNCTIONS[name].arity):
+            remedy = suggest(name, {**FUNCTIONS, **REDUCTIONS})
+            raise self._error(node.func, "is not a known function", remedy)
+        arity, default = FUNCTIONS[name].arity, FUNCTIONS[name].last_default
+        if not arity - (default is not None) <= len(node.args) <= arity:
             raise self._error(node, f"has {len(node.args)} arguments", f"Give {name} {arity}")
 
     def _error(self, node: ast.expr, rule: str, remedy: str) -> ExpressionError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from gemmary.epilogue.functions import Function
 from gemmary.hardware.elements import ELEMENTS
@@ -27,6 +28,8 @@ Expression = Number | Name | Call
 
 PREDECLARED_INPUTS = {"alpha": "scalar", "beta": "scalar", "c": "matrix"}
 LIMITS = ("d_min", "d_max")
+INDICES = ("row", "column")
+HALVES = ("acc_left", "acc_right")
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -37,17 +40,49 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 
 @dataclass(frozen=True)
+class Output:
+    value: Expression
+    shape: str = "matrix"
+    rule: str = ""
+    """How it is reduced, unless it is a matrix."""
+
+
+@dataclass(frozen=True)
 class Epilogue:
     inputs: Mapping[str, str]
     """The shape of each, by name."""
     declared_elements: Mapping[str, str]
     let: Mapping[str, Expression]
     d: Expression
+    outputs: Mapping[str, Output]
     formula: str
 
     def terms(self) -> Iterator[Expression]:
-        for expression in (*self.let.values(), self.d):
+        for expression in (*self.let.values(), self.d, *(o.value for o in self.outputs.values())):
             yield from walk(expression)
+
+    @cached_property
+    def built_ins(self) -> frozenset[str]:
+        """The names that it uses and that are not the user's own."""
+        used = {term.name for term in self.terms() if isinstance(term, Name)}
+        return frozenset(used - {*self.inputs, *self.let})
+
+    @property
+    def halves(self) -> int:
+        """How many of B's columns go into each of D's."""
+        return 2 if self.built_ins.intersection(HALVES) else 1
+
+    @cached_property
+    def effort(self) -> int:
+        """About how many instruction slots each element of D takes, beyond storing it."""
+        calls = sum(term.function.effort for term in self.terms() if isinstance(term, Call))
+        return calls + 6 * self.matrices + 3 * len(self.outputs)
+
+    @property
+    def matrices(self) -> int:
+        """How many matrices of the user's own it reads or writes."""
+        shapes = [shape for name, shape in self.inputs.items() if name != "c"]
+        return [*shapes, *(each.shape for each in self.outputs.values())].count("matrix")
 
     def limits(self, output: str) -> dict[str, float]:
         """The finite range of D's element, under the names that the user has left free."""
@@ -58,4 +93,5 @@ class Epilogue:
     @property
     def is_symmetric(self) -> bool:
         """Whether it treats rows and columns alike, and so also suits the transposed problem."""
-        return all(shape in ("scalar", "matrix") for shape in self.inputs.values())
+        shapes = {*self.inputs.values(), *(output.shape for output in self.outputs.values())}
+        return shapes <= {"scalar", "matrix"} and self.built_ins.isdisjoint(INDICES + HALVES)

@@ -118,6 +118,7 @@ _EXAMPLES = {
     "operations": "operations: {gemm: {element: f16}}",
     "element": "element: f16",
     "d": "d: relu(acc)",
+    "value": "value: row_sum(acc)",
     "shape": "shape: per_column",
 }
 
@@ -132,5 +133,7 @@ def _model_at(place: Place) -> type[models.Model]:
             return models.EpilogueDeclaration
         case ("operations", _, "epilogue", "inputs", _):
             return models.InputDeclaration
+        case ("operations", _, "epilogue", "outputs", _):
+            return models.OutputDeclaration
         case _:
             return models.Manifest

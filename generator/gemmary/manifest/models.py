@@ -67,10 +67,21 @@ class InputDeclaration(Model):
         return {"shape": value} if isinstance(value, str) else value
 
 
+class OutputDeclaration(Model):
+    value: Text
+    element: ArrayElement | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_value_alone(cls, value: Any) -> Any:
+        return {"value": value} if isinstance(value, str | int | float) else value
+
+
 class EpilogueDeclaration(Model):
     inputs: dict[Identifier, InputDeclaration] = {}
     let: dict[Identifier, Text] = {}
     d: Text
+    outputs: dict[Identifier, OutputDeclaration] = {}
 
 
 def _declared(value: Any) -> Any:

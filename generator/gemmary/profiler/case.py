@@ -13,6 +13,7 @@ from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.reference import expected, share_of_bound
 from gemmary.profiler.workload import Row
 from gemmary.runtime.packed import Packed, pack
+from gemmary.runtime.problem import output_shape
 from gemmary.runtime.selection import operand_elements
 
 _MOST_CHECKED_WHOLE = 2**28
@@ -38,6 +39,7 @@ class Case:
         self._row, self._kernel, self._epilogue, self._arrays = row, kernel, epilogue, arrays
         self._batch = (row.batch,) if row.batch > 1 else ()
         elements = operand_elements(kernel)
+        self._n = n = row.n // epilogue.halves
         # Sums near 1 stay inside f16, and where activations bend.
         scale = 1.0 if ELEMENTS[kernel.element].is_quantised else max(1, row.k) ** -0.25
         self.operands: dict[str, Any] = {
@@ -45,47 +47,75 @@ class Case:
             "b": self._matrix(
                 row.k, row.n, kernel.element_b, row.layout_b or kernel.layout_b, scale
             ),
-            "out": self._matrix(row.m, row.n, kernel.output, kernel.layout_d),
+            "out": self._matrix(row.m, n, kernel.output, kernel.layout_d),
         }
         for name, shape in epilogue.inputs.items():
             if shape == "scalar":
                 self.operands[name] = {"alpha": (1, 2), "beta": (0, -1)}.get(name, (3, 3))[with_c]
             elif shape != "matrix":
-                length = row.m if shape == "per_row" else row.n
+                length = row.m if shape == "per_row" else n
                 self.operands[name] = arrays.random((length,), elements[name])
             elif name != "c" or with_c or "beta" not in epilogue.inputs:
-                self.operands[name] = self._matrix(row.m, row.n, elements[name], kernel.layout_d)
+                self.operands[name] = self._matrix(row.m, n, elements[name], kernel.layout_d)
         if "c" not in epilogue.inputs and "beta" in self.operands:
             self.operands["beta"] = 3
+        self.outputs = {
+            name: arrays.random(output_shape(each.shape, (*self._batch, row.m, n)), elements[name])
+            if each.rule
+            else self._matrix(row.m, n, elements[name], kernel.layout_d)
+            for name, each in epilogue.outputs.items()
+        }
 
     def arguments(self) -> dict[str, Any]:
         kernel = self._kernel
-        return {**self.operands, "math": kernel.math, "accumulator": kernel.accumulator}
+        choices = {"math": kernel.math, "accumulator": kernel.accumulator}
+        return {**self.operands, "outputs": self.outputs, **choices}
 
     def error(self) -> float:
-        """The worst error in `out`, as a share of its bound.
+        """The worst error in any output, as a share of its bound.
 
         A large result is checked at one place in every 32 by 32 block, and along its last edges.
         """
+        shapes = {"out": "matrix"} | {n: each.shape for n, each in self._epilogue.outputs.items()}
+        return max(self._error_in(name, shape) for name, shape in shapes.items())
+
+    def _error_in(self, output: str, kind: str) -> float:
         row = self._row
         whole = row.m * row.n * (row.k + 64) * row.batch <= _MOST_CHECKED_WHOLE
-        rows, columns = (_sample(n, 1 if whole else _SAMPLE_SPACING) for n in (row.m, row.n))
+        # A reduction needs all of what it reduces.
+        rows, columns = (
+            _sample(extent, 1 if whole or kind not in ("matrix", kept) else _SAMPLE_SPACING)
+            for extent, kept in ((row.m, "per_row"), (self._n, "per_column"))
+        )
         batches = _sample(row.batch, 1 if whole else -(-row.batch // _SAMPLED_BATCHES))
-        values = {}
-        for name, array in self.operands.items():
-            shape = self._epilogue.inputs.get(name, "matrix")
-            if shape == "scalar":
-                values[name] = float(array)
-                continue
-            if shape == "matrix":
-                array = array.unpack() if isinstance(array, Packed) else array
-                array = array[batches] if self._batch else array
-                array = array if name == "b" else array[..., rows, :]
-                array = array if name == "a" else array[..., columns]
-            else:
-                array = array[rows, None] if shape == "per_row" else array[columns]
-            values[name] = self._arrays.to_numpy(array)
-        return share_of_bound(values["out"], expected(self._kernel, self._epilogue, values))
+
+        def sampled(array: Any, *axes: Any, batched: bool = True) -> Any:
+            array = array.unpack() if isinstance(array, Packed) else array
+            array = array[batches] if self._batch and batched else array
+            for after, places in enumerate(reversed(axes)):
+                array = array[(..., places, *[slice(None)] * after)]
+            return self._arrays.to_numpy(array)
+
+        axes = {
+            "matrix": (rows, columns),
+            "per_row": (rows,),
+            "per_column": (columns,),
+            "scalar": (),
+        }
+        of_b = np.arange(row.n).reshape(-1, self._n)[:, columns].ravel().tolist()
+        values = {
+            "row": np.arange(float(row.m))[rows, None],
+            "column": np.arange(float(self._n))[columns],
+            "a": sampled(self.operands["a"], rows, slice(None)),
+            "b": sampled(self.operands["b"], of_b),
+        }
+        for name in self.operands.keys() & self._epilogue.inputs.keys():
+            array, shape = self.operands[name], self._epilogue.inputs[name]
+            if shape != "scalar":
+                array = sampled(array, *axes[shape], batched=shape == "matrix")
+            values[name] = array[:, None] if shape == "per_row" else np.float64(array)
+        actual = sampled({**self.operands, **self.outputs}[output], *axes[kind])
+        return share_of_bound(actual, expected(self._kernel, self._epilogue, values)[output])
 
     def _matrix(
         self, rows: int, columns: int, element: str, layout: str, scale: float = 1.0

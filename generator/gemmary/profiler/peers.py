@@ -1,35 +1,90 @@
-"""cuBLAS, through torch."""
+"""What a torch user would run instead: cuBLAS, with the epilogue derived from its declaration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from gemmary.bundle.records import Variant
+from gemmary.epilogue.tree import Call, Epilogue, Name
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import import_torch
 from gemmary.profiler.case import Case
+from gemmary.profiler.torch_form import bias_in, multiply, run_in_torch
+
+Peer = Callable[[Case], object]
+_PLAIN_FORMULAS = ("d = alpha * acc + beta * c", "d = acc")
 
 
-def peer_for(variant: Variant, sample: Case) -> Callable[[Case], object] | None:
-    """The product alone, whatever the epilogue; or None, where torch has no such product."""
+def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, Peer]:
+    """By name. Those that torch cannot run on these operands are left out."""
     torch = import_torch()
-    one = torch.ones((), device="cuda")
 
-    def multiply(case: Case) -> None:
-        a, b, out = (case.operands[name] for name in ("a", "b", "out"))
-        if variant.element in ("e4m3", "e5m2"):
-            torch._scaled_mm(a, b, one, one, out_dtype=out.dtype, out=out)
-        elif variant.element == "s8":
-            torch._int_mm(a, b, out=out)
-        elif out.dtype != a.dtype:
-            torch.mm(a, b, out_dtype=out.dtype, out=out)
-        else:
-            settings = torch.backends.cuda.matmul
-            before, settings.allow_tf32 = settings.allow_tf32, variant.math == "tf32"
-            try:
-                torch.matmul(a, b, out=out)
-            finally:
-                settings.allow_tf32 = before
+    def product(case: Case) -> None:
+        multiply(torch, case.operands["a"], case.operands["b"], case.operands["out"])
 
-    try:
-        multiply(sample)
-    except (RuntimeError, TypeError, ValueError, AttributeError):
+    def eager(tensors: Mapping[str, Any]) -> Any:
+        # Numbers are constants to the tracer.
+        return run_in_torch(torch, variant, epilogue, {**sample.operands, **tensors})
+
+    def tensors_of(case: Case) -> dict[str, Any]:
+        return {n: v for n, v in case.operands.items() if torch.is_tensor(v) and n != "out"}
+
+    def compiled() -> Peer:
+        from torch.fx.experimental.proxy_tensor import make_fx
+
+        # Every shape gets a kernel of its own, however many came before.
+        torch.compiler.reset()
+        names = list(tensors_of(sample))
+        traced = make_fx(lambda *each: eager(dict(zip(names, each, strict=True))))
+        graph = traced(*tensors_of(sample).values())
+        fused = torch.compile(graph, mode="max-autotune-no-cudagraphs", dynamic=False)
+        return lambda case: fused(*tensors_of(case).values())
+
+    makers: dict[str, Callable[[], Peer]] = {"cublas": lambda: product}
+    if epilogue.formula not in _PLAIN_FORMULAS:
+        makers = {"eager": lambda: lambda case: eager(tensors_of(case)), "compile": compiled}
+        if fused_by_library := _cublaslt(torch, variant, epilogue):
+            makers["cublaslt"] = lambda: fused_by_library
+
+    peers = {}
+    for name, make in makers.items():
+        try:
+            with _math(torch, variant):
+                peer = make()
+                peer(sample)
+        except (RuntimeError, TypeError, ValueError, AttributeError):
+            continue
+        peers[name] = partial(_with_math, torch, variant, peer)
+    return dict(peers)
+
+
+def _cublaslt(torch: Any, variant: Variant, epilogue: Epilogue) -> Peer | None:
+    """Its own bias and activation, where the epilogue is one of those."""
+    match epilogue.d:
+        case Call(function, (argument,)) if function.name in ("relu", "gelu_tanh"):
+            while isinstance(argument, Name) and argument.name in epilogue.let:
+                argument = epilogue.let[argument.name]
+            bias, use_gelu = bias_in(epilogue, argument), function.name == "gelu_tanh"
+        case _:
+            return None
+    if bias is None or epilogue.outputs or ELEMENTS[variant.element].is_quantised:
         return None
-    return multiply
+    return lambda case: torch._addmm_activation(
+        *(case.operands[name] for name in (bias, "a", "b")), use_gelu=use_gelu
+    )
+
+
+def _with_math(torch: Any, variant: Variant, peer: Peer, case: Case) -> object:
+    with _math(torch, variant):
+        return peer(case)
+
+
+@contextmanager
+def _math(torch: Any, variant: Variant) -> Iterator[None]:
+    settings = torch.backends.cuda.matmul
+    before, settings.allow_tf32 = settings.allow_tf32, variant.math == "tf32"
+    try:
+        yield
+    finally:
+        settings.allow_tf32 = before

@@ -1,15 +1,14 @@
 """The f64 result of an operation, and how far rounding may take a kernel from it."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog.variants import arithmetic_element
-from gemmary.epilogue.evaluation import Estimate, evaluate
-from gemmary.epilogue.tree import Epilogue
+from gemmary.catalog.variants import arithmetic_element, output_elements
+from gemmary.epilogue.evaluation import Estimate, evaluate, summing_error
+from gemmary.epilogue.tree import HALVES, INDICES, Epilogue
 from gemmary.hardware.elements import ELEMENTS
 
 
@@ -18,30 +17,36 @@ def _rounding(element: str) -> float:
     return 0.0 if precision is None else 2.0**-precision
 
 
-def expected(variant: Variant, epilogue: Epilogue, values: Mapping[str, Any]) -> Estimate:
-    """`values` holds a, b and the epilogue's inputs in f64, shaped to broadcast against D."""
+def expected(
+    variant: Variant, epilogue: Epilogue, values: Mapping[str, Any]
+) -> dict[str, Estimate]:
+    """Each output. `values` has a, b, the indices and the inputs, in f64 and broadcast against D."""
     a, b = values["a"], values["b"]
-    # Roundings of sums of either sign grow as the root of their number. The worst case, which is
-    # linear in k, would be too loose to notice a missing tile.
-    relative = (2 * math.sqrt(a.shape[-1]) + 4) * _rounding(variant.accumulator)
+    relative = summing_error(a.shape[-1], _rounding(variant.accumulator))
     if variant.math == "tf32":
         relative += 2 * 2.0**-11
     if variant.math == "xor_popc":
         a, b = np.concatenate([a, 1 - a], axis=-1), np.concatenate([1 - b, b], axis=-2)
-    known = {name: Estimate(values.get(name, 0.0)) for name in epilogue.inputs}
+    known = {name: Estimate(values.get(name, 0.0)) for name in (*INDICES, *epilogue.inputs)}
     rounding = _rounding(arithmetic_element(variant))
-    acc = a @ b
-    known["acc"] = Estimate(acc, relative * (np.abs(a) @ np.abs(b)) + rounding * np.abs(acc))
-    value, error = evaluate(epilogue, known, variant.output, rounding)
+    names = HALVES if epilogue.halves == 2 else ("acc",)
+    for name, columns in zip(names, np.split(b, len(names), axis=-1), strict=True):
+        acc = a @ columns
+        known[name] = Estimate(
+            acc, relative * (np.abs(a) @ np.abs(columns)) + rounding * np.abs(acc)
+        )
+    elements = {"out": variant.output, **output_elements(variant, epilogue)}
+    results = evaluate(epilogue, known, variant.output, rounding)
+    return {name: _converted(results[name], elements[name], rounding) for name in results}
 
-    output = ELEMENTS[variant.output]
+
+def _converted(result: Estimate, element: str, rounding: float) -> Estimate:
+    (value, error), output = result, ELEMENTS[element]
     if output.is_quantised:
         value = np.clip(value, output.lowest, output.highest)
-    if output.is_float:
-        return Estimate(
-            value, error + _rounding(output.name) * (abs(value) + error) + output.tiniest
-        )
-    return Estimate(value, error + (0.5 if rounding else 0.0))
+    if not output.is_float:
+        return Estimate(np.nan_to_num(value), error + (0.5 if rounding else 0.0))
+    return Estimate(value, error + _rounding(element) * (abs(value) + error) + output.tiniest)
 
 
 def share_of_bound(actual: Any, reference: Estimate) -> float:

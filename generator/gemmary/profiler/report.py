@@ -15,6 +15,7 @@ _RESULTS = (
     "error",
     "microseconds",
     "tflops",
+    "peer",
     "peer_microseconds",
     "ratio",
 )
@@ -22,11 +23,12 @@ _RESULTS = (
 
 def write_csv(file: TextIO, measurements: Iterable[Measurement], card: str) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow([*COLUMNS, *_RESULTS, "refusal", "device"])
+    writer.writerow([*COLUMNS, *_RESULTS, "all_peers", "refusal", "device"])
     for each in measurements:
         values = [getattr(each.row, name) for name in COLUMNS]
         values += [getattr(each, name) for name in _RESULTS]
-        writer.writerow(map(_cell, [*values, each.refusal, card]))
+        peers = " ".join(f"{name}:{time:.5g}" for name, time in each.peers.items())
+        writer.writerow(map(_cell, [*values, peers, each.refusal, card]))
 
 
 def _cell(value: object) -> object:

@@ -1,7 +1,7 @@
 """Takes workload rows through verification and timing."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from gemmary.api import device_opener
 from gemmary.building import OnDemand
@@ -9,7 +9,7 @@ from gemmary.bundle.records import Kernel
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.profiler.arrays import Arrays, GpuArrays, HostArrays
 from gemmary.profiler.case import Case
-from gemmary.profiler.peers import peer_for
+from gemmary.profiler.peers import peers_for
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.workload import Row
 from gemmary.runtime.library import Library
@@ -25,7 +25,17 @@ class Measurement:
     error: float | None = None
     """As a share of the rounding-error bound."""
     microseconds: float | None = None
-    peer_microseconds: float | None = None
+    peers: Mapping[str, float] = field(default_factory=dict)
+    """Each one's microseconds."""
+
+    @property
+    def peer(self) -> str:
+        """The fastest."""
+        return min(self.peers, key=self.peers.__getitem__, default="")
+
+    @property
+    def peer_microseconds(self) -> float | None:
+        return self.peers.get(self.peer)
 
     @property
     def disposition(self) -> str:
@@ -71,9 +81,10 @@ class Session:
         if not self._is_timed or verified.disposition != "passed":
             return verified
 
-        contenders = [lambda each: operation(**each.arguments()), peer_for(plan.kernel, case)]
-        ours, *peer = time_contenders(list(filter(None, contenders)), self.rotation(row))
-        return replace(verified, microseconds=ours, peer_microseconds=min(peer, default=None))
+        peers = peers_for(plan.kernel, self._epilogues[row.operation], case)
+        contenders = [lambda each: operation(**each.arguments()), *peers.values()]
+        ours, *times = time_contenders(contenders, self.rotation(row))
+        return replace(verified, microseconds=ours, peers=dict(zip(peers, times, strict=True)))
 
     def case(self, row: Row) -> Case:
         return Case(row, self._any_kernel(row), self._epilogues[row.operation], self._arrays)

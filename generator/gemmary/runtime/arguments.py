@@ -32,6 +32,12 @@ def read_arguments(signature: Signature, given: Mapping[str, Any]) -> Arguments:
             continue
         if name in OPTIONS:
             arguments.options[name] = _read_option(name, value)
+        elif name == "outputs":
+            for output, array in _read_outputs(signature, value).items():
+                arguments.arrays[output], arguments.views[output] = (
+                    array,
+                    operand_view(output, array),
+                )
         elif name not in ("a", "b", "out", "workspace") and name not in signature.inputs:
             raise _unknown(signature, name)
         elif signature.inputs.get(name) == "scalar" and isinstance(value, numbers.Real):
@@ -52,9 +58,20 @@ def _read_option(name: str, value: Any) -> str | int:
     return int(value)
 
 
+def _read_outputs(signature: Signature, buffers: Any) -> Mapping[str, Any]:
+    if not isinstance(buffers, Mapping):
+        raise _invalid(f"outputs is a {type(buffers).__name__}. Pass a dict of arrays, by name.")
+    for name in buffers.keys() - signature.outputs.keys():
+        remedy = suggest(str(name), signature.outputs) if signature.outputs else "It has only D"
+        raise _invalid(f"{signature.name} has no output {name}. {remedy}.")
+    return buffers
+
+
 def _unknown(signature: Signature, name: str) -> OperandError:
     remedy = suggest(name, [*signature.inputs, "out", "stream", "workspace", *OPTIONS])
-    if name in ("alpha", "beta", "c"):
+    if name in signature.outputs:
+        remedy = "Pass its buffer inside outputs="
+    elif name in ("alpha", "beta", "c"):
         remedy = "Leave it out"
     return _invalid(f"{signature.name} ({signature.formula}) takes no {name}. {remedy}.")
 
@@ -85,7 +102,7 @@ def _check_same_device(arguments: Arguments) -> None:
 
 
 def _check_written(signature: Signature, views: Mapping[str, View]) -> None:
-    for name in ("out", "workspace"):
+    for name in ("out", "workspace", *signature.outputs):
         if (written := views.get(name)) is None:
             continue
         if not written.writable:

@@ -62,7 +62,9 @@ def _orientations(
     verdicts: dict[object, tuple[tuple[Field, ...] | None, int]] = {}
     best: dict[object, tuple[int, Kernel, bool, tuple[Field, ...]]] = {}
     for kernel in kernels:
-        natural = not LAYOUTS[kernel.layout_d].along_rows
+        natural = (
+            not LAYOUTS[kernel.layout_d].along_rows and product_of(kernel).contract.halves == 1
+        )
         either_way = symmetric and kernel.element == kernel.element_b
         for transposed in (natural, not natural) if either_way else (natural,):
             if (demands := (_DEMANDS(kernel), transposed)) not in verdicts:
@@ -96,13 +98,17 @@ def _to_repack(kernel: Kernel, problem: Problem) -> tuple[Field, ...] | None:
         if field.kind != "matrix" or field.operand not in problem.matrices:
             continue
         matrix = problem.matrices[field.operand].seen_by(field)
-        if (matrix.row_run, matrix.column_run) != (1, field.interleave):
+        if (matrix.row_run, matrix.column_run) != (field.row_interleave, field.interleave):
             return None
         if not field.alignment or problem.size.k == 0:
             continue
         stride_bytes = matrix.row_stride * matrix.element_size
         mappable = field.operand not in by_tma or 0 < stride_bytes < _LONGEST_STRIDE_BYTES
-        if matrix.row_alignment < field.alignment or not mappable:
+        # Where B's rows are contiguous, its right half must start aligned too.
+        shift = (
+            problem.right_half * (field.name == "b" and not field.transposed) * matrix.element_size
+        )
+        if matrix.row_alignment < field.alignment or shift % field.alignment or not mappable:
             if f"repack_{field.operand}" not in helpers_of(kernel):
                 return None
             repacked.append(field)

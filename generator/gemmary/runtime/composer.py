@@ -6,6 +6,7 @@ from dataclasses import replace
 from gemmary.bundle.contract import Field
 from gemmary.bundle.records import helpers_of, product_of
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, ceil_div, round_up
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.candidates import Candidate
 from gemmary.runtime.device import Card
 from gemmary.runtime.matrix import WIDEST_ACCESS, Matrix
@@ -23,15 +24,19 @@ class Composer:
         self._candidate, self._kernel, self._card = candidate, candidate.kernel, card
         self.steps: list[Step | Clearing] = []
         self.workspace_size = 0
-        for part in candidate.problem.launchable_parts():
+        self._contract = product_of(self._kernel).contract
+        self._reductions = [field for field in self._contract.fields if field.reduces_to]
+        for part in candidate.problem.launchable_parts() if candidate.problem.batch_count else ():
             # One part's launches end before the next one's begin, so they share the workspace.
             self._used = 0
             for field in candidate.repacked:
                 part = self._repack(part, field)
-            self._multiply(part)
+            # An empty D still has reductions: of nothing.
+            is_empty = part.size.mn.product() == 0
+            self._fold(self._with_parts(part, (1, 1)) if is_empty else self._multiply(part))
 
     def _reserve(self, size: int) -> int:
-        offset, self._used = self._used, round_up(self._used + size, _CACHE_LINE)
+        offset, self._used = self._used, round_up(self._used + max(1, size), _CACHE_LINE)
         self.workspace_size = max(self.workspace_size, self._used)
         return offset
 
@@ -54,21 +59,29 @@ class Composer:
         batch = tuple(
             n if s else 1 for n, s in zip(part.batch, original.batch_strides, strict=True)
         )
-        copy = self._scratch_matrix(original.element, size, sides, batch)
+        # Contiguous halves of B are copied apart, so that the right one starts aligned.
+        is_halved = part.right_half > 0 and field.name == "b" and not field.transposed
+        width = part.right_half if is_halved else sides.column
+        spacing = round_up(width, WIDEST_ACCESS) if is_halved else 0
+        copy = self._scratch_matrix(
+            original.element, size, MatrixCoord(sides.row, spacing + width), batch
+        )
         transposes = abs(original.row_stride) < abs(original.column_stride)
-        vectors = sides.ceil_div(MatrixCoord(1, WIDEST_ACCESS // size))
+        vectors = MatrixCoord(sides.row, ceil_div(width, WIDEST_ACCESS // size))
         tiling = Tiling(vectors, batch, group_rows=min(16, sides.row) if transposes else 1)
-        problem = Problem(
-            GemmCoord(sides.row, sides.column, 0), batch, {"original": original, "copy": copy}
-        )
         program = helpers_of(self._kernel)[f"repack_{field.operand}"]
-        self.steps.append(
-            Step(program, problem, tiling.pack(), ceil_div(tiling.jobs, 32), persistent=True)
-        )
-        seen = copy.transposed() if field.transposed else copy
-        return replace(part, matrices={**part.matrices, field.operand: seen})
+        for half in range(1 + is_halved):
+            matrices = {
+                "original": original.from_column(half * width),
+                "copy": copy.from_column(half * spacing),
+            }
+            problem = Problem(GemmCoord(sides.row, width, 0), batch, matrices)
+            warps = ceil_div(tiling.jobs, 32)
+            self.steps.append(Step(program, problem, tiling.pack(), warps, persistent=True))
+        matrices = {**part.matrices, field.operand: copy.transposed() if field.transposed else copy}
+        return replace(part, matrices=matrices, right_half=spacing or part.right_half)
 
-    def _multiply(self, part: Problem) -> None:
+    def _multiply(self, part: Problem) -> Problem:
         program = product_of(self._kernel)
         contract, cluster_blocks = program.contract, program.contract.cluster_blocks
         tiling = tile_problem(self._kernel, part, self._card, self._candidate.slices)
@@ -79,13 +92,17 @@ class Composer:
         # Slices that wait for one another each need a block of their own.
         persistent = contract.grid == "persistent" and rule in ("none", "parallel")
         blocks = (tiling.stream_workers or tiling.jobs) * cluster_blocks
-        packed = replace(tiling, reads_once=self._reads_once(part, tiling)).pack(cluster_blocks)
+        if rule != "parallel":
+            part = self._with_parts(part, contract.piece)
+        reads_once = self._reads_once(part, tiling)
+        packed = replace(tiling, reads_once=reads_once, right_half=part.right_half).pack(
+            cluster_blocks
+        )
         if rule == "cluster":
             cluster_blocks = tiling.slices
         self.steps.append(Step(program, part, packed, blocks, cluster_blocks, persistent))
 
-        if rule == "parallel":
-            self._reduce(part, tiling.slices)
+        return self._reduce(part, tiling.slices) if rule == "parallel" else part
 
     def _reads_once(self, part: Problem, tiling: Tiling) -> tuple[bool, bool]:
         one_wave = tiling.jobs <= resident_clusters(self._kernel, self._card)
@@ -95,7 +112,7 @@ class Composer:
         )
         return a, b
 
-    def _reduce(self, part: Problem, slices: int) -> None:
+    def _reduce(self, part: Problem, slices: int) -> Problem:
         program, multiprocessors = helpers_of(self._kernel)["reduce"], self._card.multiprocessors
         for rows in (1, 2, 4, 8):
             strips = part.size.mn.ceil_div(MatrixCoord(rows, _STRIP_COLUMNS))
@@ -104,12 +121,55 @@ class Composer:
                 break
         blocks = ceil_div(tiling.tile_count, program.contract.threads // 32)
         blocks = max(blocks, min(tiling.tile_count, multiprocessors))
+        part = self._with_parts(part, (rows, _STRIP_COLUMNS))
         self.steps.append(Step(program, part, tiling.pack(), blocks))
+        return part
+
+    def _with_parts(self, part: Problem, piece: tuple[int, int]) -> Problem:
+        """Makes room for what is left of each reduction over each piece of D."""
+        size, matrices = part.size, dict(part.matrices)
+        pieces = size.mn.ceil_div(MatrixCoord(*piece))
+        sides = {
+            "per_row": MatrixCoord(pieces.column, size.m),
+            "per_column": MatrixCoord(pieces.row, size.n),
+            "scalar": pieces,
+        }
+        for field in self._reductions:
+            width = ELEMENTS[field.element].size
+            matrices[field.operand] = self._scratch_matrix(
+                field.element, width, sides[field.reduces_to], part.batch
+            )
+        return replace(part, matrices=matrices)
+
+    def _fold(self, part: Problem) -> None:
+        def join(purpose: str, parts: Matrix, joined: Matrix) -> None:
+            if parts.columns:
+                tiling = Tiling(MatrixCoord(1, ceil_div(parts.columns, 32)), part.batch)
+                size = GemmCoord(parts.rows, parts.columns, 0)
+                problem = Problem(size, part.batch, {"parts": parts, "joined": joined})
+                program = helpers_of(self._kernel)[purpose]
+                self.steps.append(Step(program, problem, tiling.pack(), tiling.jobs))
+
+        for field in self._reductions:
+            name = field.name.removesuffix("_output")
+            parts, output = part.matrices[field.operand], part.matrices[name]
+            if field.reduces_to == "scalar":
+                line = MatrixCoord(1, parts.columns)
+                columns = self._scratch_matrix(parts.element, parts.element_size, line, part.batch)
+                join(f"prefold_{name}", parts, columns)
+                parts = columns.transposed()
+            join(
+                f"fold_{name}",
+                parts,
+                output.transposed() if field.reduces_to == "per_row" else output,
+            )
 
     def _split_memory(self, rule: str, part: Problem, tiling: Tiling) -> dict[str, Matrix]:
         kernel, size = self._kernel, sum_bytes(self._kernel)
         if rule == "parallel":
-            sides = MatrixCoord(tiling.slices * part.size.m, part.size.n)
+            # The kernels find acc_right's sums at half the pitch, so that must stay aligned.
+            width = 2 * round_up(part.size.n, 32) if self._contract.halves == 2 else part.size.n
+            sides = MatrixCoord(tiling.slices * part.size.m, width)
             element = "f64" if size == 8 else "f32"
             return {"@partials": self._scratch_matrix(element, size, sides, part.batch)}
         if rule not in ("serial", "stream"):

@@ -44,6 +44,7 @@ class Costs:
     store_rate: float = 25.2
     unaligned_store: float = 0.161
     scattered_store: float = 3.11
+    effort_rate: float = 110.0
     hidden_epilogue: float = 0.703
     reduce_launch: float = 1210.0
     reduce_rate: float = 8.04
@@ -62,6 +63,7 @@ class Costs:
 
 COSTS = Costs()
 _CACHE_LINE = 128
+_LINEAR_EFFORT = 3
 
 
 def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
@@ -82,11 +84,17 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     epilogue = _epilogue(candidate, tiling, costs)
     takes_turns = kernel.mainloop == "warp_specialized" and kernel.tile == kernel.warp_tile
     exposed = costs.hidden_epilogue if takes_turns or resident > 1 else 1
-    work = steps * step + (jobs - 1) * exposed * epilogue
+    # A long epilogue cannot all hide behind a short mainloop.
+    computing = _computing(kernel, tiling, costs)
+    exposed_computing = max(0, computing - steps * step / jobs) if exposed < 1 else computing
+    work = steps * step + (jobs - 1) * (exposed * epilogue + exposed_computing) + computing
 
-    m, n, k = problem.size
     batches = math.prod(tiling.batch)
-    traffic = ((m + n) * k * element_size + m * n * problem.matrices["d"].element_size) * batches
+    traffic = batches * sum(
+        each.rows * each.columns * each.element_size
+        for name, each in problem.matrices.items()
+        if name in ("a", "b", "d") or (each.row_stride and each.column_stride)
+    )
     memory = traffic / (costs.memory_rate * card.multiprocessors)
     # L2 serves neighbouring blocks together, but only when they read the same lines in step.
     in_step = not tiling.streamed_tiles and (tiling.slices == 1 or kernel.split_k != "cluster")
@@ -114,7 +122,7 @@ def _step_loads(candidate: Candidate, costs: Costs) -> tuple[float, float]:
     taken = fetched = 0.0
     for name, side, blocks, sharers, extent in (
         ("a", kernel.tile.m, cluster.row, cluster.column, problem.size.m),
-        ("b", kernel.tile.n, cluster.column, cluster.row, problem.size.n),
+        ("b", kernel.tile.n, cluster.column, cluster.row, problem.matrices["b"].columns),
     ):
         matrix = problem.matrices[name]
         k_major = (matrix.column_stride if name == "a" else matrix.row_stride) == 1
@@ -175,9 +183,20 @@ def _arithmetic(kernel: Kernel, resident: int, costs: Costs) -> float:
     return float(multiply_adds / rate * slowdown * narrow_loads)
 
 
+def _computing(kernel: Kernel, tiling: Tiling, costs: Costs) -> float:
+    """One tile's expressions, beyond the linear combination that the other constants include."""
+    contract = product_of(kernel).contract
+    if tiling.slices > 1 and kernel.split_k == "parallel":
+        return 0
+    elements = kernel.tile.m * kernel.tile.n / contract.halves
+    return elements * max(0, contract.effort - _LINEAR_EFFORT) / costs.effort_rate
+
+
 def _epilogue(candidate: Candidate, tiling: Tiling, costs: Costs) -> float:
     kernel, size = candidate.kernel, candidate.problem.size
-    elements = min(kernel.tile.m, size.m) * min(kernel.tile.n, size.n)
+    elements = min(kernel.tile.m, size.m) * min(
+        kernel.tile.n // product_of(kernel).contract.halves, size.n
+    )
     if tiling.slices > 1 and kernel.split_k == "parallel":
         return costs.job + elements * sum_bytes(kernel) / costs.park_rate
     d = candidate.problem.matrices["d"]

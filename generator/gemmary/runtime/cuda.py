@@ -144,7 +144,11 @@ class Gpu:
                 _checked(driver.cuMemFreeAsync(address, stream))
 
     def run(
-        self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]
+        self,
+        launches: Sequence[Launch | Zero],
+        stream: int,
+        memory: Mapping[str, View],
+        written: Sequence[str],
     ) -> None:
         with self._current():
             for launch in launches:

@@ -78,9 +78,13 @@ class Device(Hashable, Protocol):
         """The address of memory that lasts for the work queued inside the context."""
 
     def run(
-        self, launches: Sequence[Launch | Zero], stream: int, memory: Mapping[str, View]
+        self,
+        launches: Sequence[Launch | Zero],
+        stream: int,
+        memory: Mapping[str, View],
+        written: Sequence[str],
     ) -> None:
-        """Queues the launches, which may touch only `memory`."""
+        """Queues the launches, which may read only `memory`, and write only some of it."""
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         """Between host and device, after the stream's work. Returns when it is done."""

@@ -65,6 +65,9 @@ class Matrix(NamedTuple):
         start = self.misalignment + self.offset
         return math.gcd(WIDEST_ACCESS, start, *(stride * self.element_size for stride in strides))
 
+    def from_column(self, column: int) -> "Matrix":
+        return self._replace(offset=self.offset + column * self.column_stride * self.element_size)
+
     def in_batch(self, leading: tuple[int, ...]) -> "Matrix":
         """Fixes the first few batch axes."""
         skipped = sum(i * stride for i, stride in zip(leading, self.batch_strides, strict=False))

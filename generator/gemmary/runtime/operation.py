@@ -24,6 +24,7 @@ class Operation:
     The keywords are the epilogue's inputs, and:
 
     - `out`: the array to write, instead of a new one;
+    - `outputs`: the same for other outputs, by name. With any, the result is `(D, outputs)`;
     - `stream`: the CUDA stream to run on, instead of the current one;
     - `workspace`: scratch memory, instead of a new allocation on each run;
     - `kernel`, `split_k_slices`: overrule the cost model;

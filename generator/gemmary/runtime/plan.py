@@ -13,7 +13,7 @@ from gemmary.runtime.packed import Packed, operand_view, unwrapped
 from gemmary.runtime.recipe import Recipe
 from gemmary.runtime.steps import pack_scalar
 from gemmary.runtime.transfer import copies_on
-from gemmary.runtime.views import HOST, View, byte_view
+from gemmary.runtime.views import HOST, Form, View, byte_view
 
 
 class Plan:
@@ -56,14 +56,18 @@ class Plan:
     def update(self, **changes: Any) -> None:
         """Takes other scalars, or other arrays of the same elements, shapes and strides."""
         before = self._arguments
-        after = read_arguments(self._signature, before.arrays | before.scalars | changes)
+        given = before.arrays | before.scalars
+        outputs = {name: given.pop(name) for name in given.keys() & self._signature.outputs}
+        if isinstance(changes.get("outputs"), Mapping):
+            changes["outputs"] = {**outputs, **changes["outputs"]}
+        after = read_arguments(self._signature, given | {"outputs": outputs} | changes)
         if after.options:
             raise _needs_new_plan(f"{', '.join(after.options)} cannot be updated")
         if type(self._framework) is not type(framework_of(unwrapped(after.arrays["a"]))):
             raise _needs_new_plan("a is another kind of array than was planned for")
         if after.ordinal != before.ordinal:
             raise _needs_new_plan("the arrays are on another device than was planned for")
-        planned = {"out": self._recipe.result} | {n: v.form for n, v in before.views.items()}
+        planned = {**self._recipe.results, **{n: v.form for n, v in before.views.items()}}
         for name in (before.views.keys() | after.views.keys()) - {"workspace"}:
             form = after.views[name].form if name in after.views else None
             if form != planned.get(name):
@@ -71,24 +75,24 @@ class Plan:
         self._adopt(after)
 
     def run(self, stream: Any = None) -> Any:
-        """Queues the work and returns D: `out` if one was given, and otherwise a new array."""
+        """Queues the work and returns D, or `(D, outputs)`. Those that were not given are new."""
         arrays, views = self._arguments.arrays, self._arguments.views
         ordinal = self._arguments.ordinal
         handle = self._stream if stream is None else stream_handle(stream)
         if handle is None:
             handle = self._framework.current_stream(ordinal)
-        if (out := arrays.get("out")) is None:
-            out = self._new_result(ordinal, handle)
-            arrays = {**arrays, "out": out}
-            views = {**views, "out": operand_view("out", out)}
-        if not self._recipe.steps:
-            return out
+        for name, form in self._recipe.results.items():
+            if name not in arrays:
+                arrays = {**arrays, name: self._new_result(form, ordinal, handle)}
+                views = {**views, name: operand_view(name, arrays[name])}
         if ordinal == HOST and not self._device.reads_host_memory:
-            with copies_on(self._device, arrays, views, handle) as copies:
+            with copies_on(self._device, arrays, views, self._recipe.results, handle) as copies:
                 self._launch_with_workspace(copies, handle)
         else:
             self._launch_with_workspace(views, handle)
-        return out
+        if names := self._signature.outputs:
+            return arrays["out"], {name: arrays[name] for name in names}
+        return arrays["out"]
 
     __call__ = run
 
@@ -100,12 +104,12 @@ class Plan:
         self._arguments, self._scalars = arguments, scalars
         self._framework = cast(Framework, framework_of(unwrapped(arguments.arrays["a"])))
 
-    def _new_result(self, ordinal: int, stream: int) -> Any:
-        element, shape, strides, _, packing = self._recipe.result
+    def _new_result(self, form: Form, ordinal: int, stream: int) -> Any:
+        element, shape, strides, _, packing = form
         if packing:
             array = self._framework.empty(shape, element, ordinal, stream)
             return Packed(array, packing.shape, element, packing.layout)
-        if strides[-1] == 1:
+        if not strides or strides[-1] == 1:
             return self._framework.empty(shape, element, ordinal, stream)
         transposed = (*shape[:-2], shape[-1], shape[-2])
         return self._framework.empty(transposed, element, ordinal, stream).swapaxes(-1, -2)
@@ -124,7 +128,7 @@ class Plan:
 
     def _launch(self, views: Mapping[str, View], stream: int) -> None:
         launches = [step.bind(self._device, views, self._scalars) for step in self._recipe.steps]
-        self._device.run(launches, stream, views)
+        self._device.run(launches, stream, views, (*self._recipe.results, "workspace"))
 
 
 def _check_workspace(workspace: View, size: int) -> None:

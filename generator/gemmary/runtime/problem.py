@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gemmary.bundle.records import Signature
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.coords import GemmCoord, ceil_div
 from gemmary.hardware.elements import ELEMENTS
@@ -23,6 +24,8 @@ class Problem:
     batch: tuple[int, ...]
     matrices: Mapping[str, Matrix]
     """a, b, d and the epilogue's arrays, which all take D's shape."""
+    right_half: int = 0
+    """The column of B at which acc_right starts, if the epilogue has one."""
 
     @property
     def batch_count(self) -> int:
@@ -41,10 +44,10 @@ class Problem:
         """The problem in parts that have no more batch axes than a kernel does."""
         for leading in itertools.product(*map(range, self.batch[:-KERNEL_BATCH_AXES])):
             matrices = {name: matrix.in_batch(leading) for name, matrix in self.matrices.items()}
-            yield Problem(self.size, self.batch[-KERNEL_BATCH_AXES:], matrices)
+            yield replace(self, batch=self.batch[-KERNEL_BATCH_AXES:], matrices=matrices)
 
 
-def result_shape(a: Form, b: Form) -> tuple[int, ...]:
+def result_shape(a: Form, b: Form, halves: int) -> tuple[int, ...]:
     for name, form in (("a", a), ("b", b)):
         if len(form.shape) < 2:
             raise _invalid(f"{name} has shape {form.shape}, but a matrix needs two axes.")
@@ -54,27 +57,37 @@ def result_shape(a: Form, b: Form) -> tuple[int, ...]:
     shapes = f"a has shape {a.shape} and b has shape {b.shape}"
     if a.shape[-1] != b.shape[-2]:
         raise _invalid(f"{shapes}: a's {a.shape[-1]} columns must match b's {b.shape[-2]} rows.")
+    if b.shape[-1] % halves:
+        raise _invalid(f"b has {b.shape[-1]} columns, which do not make two equal halves.")
     batch = []
     for left, right in itertools.zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1):
         if left != right and 1 not in (left, right):
             raise _invalid(f"{shapes}: their leading axes do not broadcast.")
         batch.append(right if left == 1 else left)
-    return (*reversed(batch), a.shape[-2], b.shape[-1])
+    return (*reversed(batch), a.shape[-2], b.shape[-1] // halves)
 
 
-def describe_problem(forms: Mapping[str, Form], input_shapes: Mapping[str, str]) -> Problem:
-    """`forms` holds a, b, out and the epilogue's arrays."""
-    *batch, m, n = shape = result_shape(forms["a"], forms["b"])
+def output_shape(kind: str, d: tuple[int, ...]) -> tuple[int, ...]:
+    *batch, m, n = d
+    return (*batch, *{"matrix": (m, n), "per_row": (m,), "per_column": (n,), "scalar": ()}[kind])
+
+
+def describe_problem(forms: Mapping[str, Form], signature: Signature, halves: int) -> Problem:
+    """`forms` holds a, b, out, and the epilogue's arrays."""
+    *batch, m, n = shape = result_shape(forms["a"], forms["b"], halves)
     k = forms["a"].shape[-1]
     # Kernels see sub-byte elements only as the bytes that hold them.
     stored_k = ceil_div(k, ELEMENTS[forms["a"].element].per_byte)
-    stored_sides = {"a": (m, stored_k), "b": (stored_k, n)}
-    if forms["out"].shape != shape:
-        raise _invalid(f"out has shape {forms['out'].shape}, but the result has shape {shape}.")
-    sides = {"a": (m, k), "b": (k, n)}
+    stored_sides = {"a": (m, stored_k), "b": (stored_k, n * halves)}
+    for name, kind in {"out": "matrix", **signature.outputs}.items():
+        if forms[name].shape != (wanted := output_shape(kind, shape)):
+            raise _invalid(f"{name} has shape {forms[name].shape}, but must have shape {wanted}.")
+    sides = {"a": (m, k), "b": (k, n * halves)}
     strides = {}
     for name, form in forms.items():
-        match input_shapes.get(name, "matrix"):
+        match signature.inputs.get(name) or signature.outputs.get(name):
+            case "scalar" if name in signature.outputs:
+                strides[name] = (*_broadcast(name, form, tuple(batch)), 0, 0)
             case "scalar":
                 if form.size != 1:
                     raise _invalid(f"{name} has shape {form.shape}, but it is a scalar.")
@@ -100,7 +113,7 @@ def describe_problem(forms: Mapping[str, Form], input_shapes: Mapping[str, str])
         )
         for name, each in strides.items()
     }
-    return Problem(GemmCoord(m, n, stored_k), merged, matrices)
+    return Problem(GemmCoord(m, n, stored_k), merged, matrices, n * (halves - 1))
 
 
 def _runs(name: str, form: Form) -> dict[str, int]:

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.records import Kernel, Signature, product_of
+from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.candidates import Candidate, candidates_for
 from gemmary.runtime.composer import Composer
 from gemmary.runtime.cost import estimate
 from gemmary.runtime.device import Card
-from gemmary.runtime.problem import describe_problem, result_shape
+from gemmary.runtime.problem import describe_problem, output_shape, result_shape
 from gemmary.runtime.selection import operand_elements, select_kernels
 from gemmary.runtime.steps import Clearing, Step
 from gemmary.runtime.tiling import tile_problem
@@ -19,7 +20,8 @@ from gemmary.runtime.views import Form, result_form
 @dataclass(frozen=True)
 class Recipe:
     kernel: Kernel
-    result: Form
+    results: Mapping[str, Form]
+    """D, as `out`, and the other outputs."""
     elements: Mapping[str, str]
     steps: tuple[Step | Clearing, ...] = ()
     notes: tuple[str, ...] = ()
@@ -40,21 +42,32 @@ class Survey:
         card: Card,
     ) -> None:
         logical = {name: form.logical() for name, form in forms.items()}
-        shape = result_shape(logical["a"], logical["b"])
+        halves = product_of(kernels[0]).contract.halves
+        shape = result_shape(logical["a"], logical["b"], halves)
         kernels = select_kernels(kernels, logical, options)
-        self._first, self._card = kernels[0], card
-        layout = options.get("layout_d", self._first.layout_d)
-        self._result = forms.get("out") or result_form(self._first.output, shape, layout)
-        problem = describe_problem({**logical, "out": self._result.logical()}, signature.inputs)
+        first, self._card = kernels[0], card
+        elements, layout = operand_elements(first), options.get("layout_d", first.layout_d)
+        self._results = {
+            name: forms.get(name)
+            or result_form(
+                elements[name], output_shape(kind, shape), layout if kind == "matrix" else "row"
+            )
+            for name, kind in {"out": "matrix", **signature.outputs}.items()
+        }
+        logical |= {name: form.logical() for name, form in self._results.items()}
+        problem = describe_problem(logical, signature, halves)
         self._wanted_slices = slices = options.get("split_k_slices")
-        self.candidates: list[Candidate] = []
-        if self._result.size:
+        self._is_empty = 0 in shape
+        if self._is_empty:
+            transposed = halves == 1 and not LAYOUTS[first.layout_d].along_rows
+            seen = problem.transposed() if transposed else problem
+            self.candidates = [Candidate(first, seen, transposed, (), 1)]
+        else:
             self.candidates = candidates_for(kernels, problem, signature.symmetric, card, slices)
 
     def best(self) -> Recipe:
-        if not self.candidates:
-            elements = operand_elements(self._first)
-            return Recipe(self._first, self._result, elements, notes=("The result is empty.",))
+        if len(self.candidates) == 1:
+            return self.recipe(self.candidates[0])
         return self.recipe(min(self.candidates, key=lambda each: estimate(each, self._card)))
 
     def recipe(self, candidate: Candidate) -> Recipe:
@@ -63,10 +76,10 @@ class Survey:
         padded = problem.size.ceil_div(kernel.tile) * kernel.tile
         return Recipe(
             kernel,
-            self._result,
+            self._results,
             operand_elements(kernel),
             tuple(composer.steps),
-            tuple(self._notes(candidate)),
+            ("D is empty.",) if self._is_empty else tuple(self._notes(candidate)),
             composer.workspace_size,
             padded.mn.product() * max(padded.k, 256) * problem.batch_count,
         )

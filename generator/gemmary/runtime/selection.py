@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from gemmary.bundle.records import VARIANT_FIELDS, Kernel, product_of
+from gemmary.bundle.records import VARIANT_FIELDS, Kernel, helpers_of, product_of
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.runtime.views import Form
 
@@ -15,8 +15,14 @@ _OPERAND_FIELDS = {"a": "element", "b": "element_b", "out": "output"}
 def operand_elements(kernel: Kernel) -> dict[str, str]:
     """The element that the kernel takes for each of a call's arguments."""
     fields = product_of(kernel).contract.fields
-    inputs = {each.operand: each.element for each in fields if each.name.endswith("_input")}
-    return {name: getattr(kernel, field) for name, field in _OPERAND_FIELDS.items()} | inputs
+    others = {}
+    for each in fields:
+        if each.reduces_to:
+            name = each.name.removesuffix("_output")
+            others[name] = helpers_of(kernel)[f"fold_{name}"].contract.fields[1].element
+        elif each.name.endswith(("_input", "_output")):
+            others[each.operand] = each.element
+    return {name: getattr(kernel, field) for name, field in _OPERAND_FIELDS.items()} | others
 
 
 def select_kernels(

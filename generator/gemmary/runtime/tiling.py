@@ -32,6 +32,7 @@ class Tiling:
     slices: int = 1
     streamed_tiles: int = 0
     stream_workers: int = 0
+    right_half: int = 0
     strip_rows: int = 0
     reads_once: tuple[bool, bool] = (False, False)
 
@@ -60,7 +61,7 @@ class Tiling:
         )
         counts = (columns, rows // self.group_rows, self.k_tiles, self.streamed_tiles)
         return b"".join(map(pack_divisor, divisors)) + struct.pack(
-            "7i", *counts, self.strip_rows, *self.reads_once
+            "8i", *counts, self.right_half, self.strip_rows, *self.reads_once
         )
 
 
@@ -97,7 +98,8 @@ def resident_clusters(kernel: Kernel, card: Card) -> int:
 
 def tile_problem(kernel: Kernel, problem: Problem, card: Card, slices: int = 1) -> Tiling:
     height, width = kernel.tile.m * kernel.cluster.row, kernel.tile.n * kernel.cluster.column
-    grid = MatrixCoord(ceil_div(problem.size.m, height), ceil_div(problem.size.n, width))
+    columns = problem.size.n * product_of(kernel).contract.halves
+    grid = MatrixCoord(ceil_div(problem.size.m, height), ceil_div(columns, width))
     if kernel.swizzle == "grouped":
         # The tiles in flight read least when they cover a square of D.
         groups = round(grid.row / math.sqrt(resident_clusters(kernel, card) * width / height))

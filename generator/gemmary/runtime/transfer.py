@@ -1,6 +1,6 @@
 """Carries NumPy operands to a GPU, and the result back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -21,7 +21,11 @@ def _is_column_major(form: Form) -> bool:
 
 @contextmanager
 def copies_on(
-    device: Device, arrays: Mapping[str, Any], views: Mapping[str, View], stream: int
+    device: Device,
+    arrays: Mapping[str, Any],
+    views: Mapping[str, View],
+    results: Collection[str],
+    stream: int,
 ) -> Iterator[dict[str, View]]:
     import numpy
 
@@ -34,12 +38,13 @@ def copies_on(
         for name, array in arrays.items():
             address = stack.enter_context(device.scratch(unwrapped(array).nbytes, stream))
             copies[name] = View(address, form_on_device(views[name].form))
-            if name not in ("out", "workspace"):
+            if name not in (*results, "workspace"):
                 dense = numpy.ascontiguousarray(in_copy_order(name))
                 device.copy(address, dense.ctypes.data, dense.nbytes, stream)
         yield copies
-        out = in_copy_order("out")
-        dense = out if out.flags.c_contiguous else numpy.empty(out.shape, out.dtype)
-        device.copy(dense.ctypes.data, copies["out"].address, dense.nbytes, stream)
-        if dense is not out:
-            out[...] = dense
+        for name in results:
+            out = in_copy_order(name)
+            dense = out if out.flags.c_contiguous else numpy.empty(out.shape, out.dtype)
+            device.copy(dense.ctypes.data, copies[name].address, dense.nbytes, stream)
+            if dense is not out:
+                out[...] = dense

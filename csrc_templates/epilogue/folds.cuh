@@ -1,0 +1,38 @@
+// The three ways to reduce.
+#pragma once
+
+#include "epilogue/functions.cuh"
+
+namespace gemmary {
+
+template <class T>
+GEMMARY_DEVICE T beyond_all() {
+  if constexpr (kSame<T, s32>) {
+    return 0x7fffffff;
+  } else {
+    return bit_cast<f32>(0x7f800000);
+  }
+}
+
+template <class T>
+struct SumFold {
+  using Value = T;
+  static GEMMARY_DEVICE T identity() { return 0; }
+  static GEMMARY_DEVICE T join(T a, T b) { return a + b; }
+};
+
+template <class T>
+struct MaxFold {
+  using Value = T;
+  static GEMMARY_DEVICE T identity() { return -beyond_all<T>() - 1; }
+  static GEMMARY_DEVICE T join(T a, T b) { return functions::max(a, b); }
+};
+
+template <class T>
+struct MinFold {
+  using Value = T;
+  static GEMMARY_DEVICE T identity() { return beyond_all<T>(); }
+  static GEMMARY_DEVICE T join(T a, T b) { return functions::min(a, b); }
+};
+
+}  // namespace gemmary

@@ -1,0 +1,113 @@
+import random
+
+import numpy as np
+import pytest
+
+from gemmary.building import open_catalog
+from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
+from gemmary.profiler.arrays import HostArrays
+from gemmary.profiler.case import Case
+from gemmary.profiler.reference import expected
+from gemmary.profiler.torch_form import run_in_torch
+from gemmary.profiler.workload import Row
+from support import kernel_error, operation_of, source_of
+
+KERNELS = (
+    "layout_b: col, kernels: [{tile: 16x16x8, warp_tile: 16x16x8, op_class: simt, alignment: 1}]"
+)
+EXTREMES = [np.nan, np.inf, -np.inf, 0, 1e30, -1e30, 0.5, 1.5, 2.5, 3, -3, 1e-20]
+CALLS = {
+    name: "where(x > y, x, 1)" if name == "where" else f"{name}({', '.join('xy2'[: each.arity])})"
+    for name, each in FUNCTIONS.items()
+}
+
+
+@pytest.mark.parametrize("element", ["f32", "f64"])
+def test_each_function_keeps_its_accuracy_and_follows_torch_at_the_extremes(element, device):
+    torch = pytest.importorskip("torch")
+    outputs = ", ".join(f"{name}_of: '{call}'" for name, call in CALLS.items())
+    epilogue = f"{{inputs: {{x: per_column, y: per_row}}, d: acc, outputs: {{{outputs}}}}}"
+    declaration = f"{{element: {element}, epilogue: {epilogue}, {KERNELS}}}"
+    dtype = np.dtype(f"float{element[1:]}")
+    x, y = np.array([*EXTREMES, *np.linspace(-12, 12, 250)], dtype), np.array(EXTREMES, dtype)
+    a, b = np.zeros((len(y), 1), dtype), np.zeros((1, len(x)), dtype)
+    _, results = operation_of(declaration, device)(a, b, x=x, y=y)
+
+    source = source_of(declaration)
+    operands = {
+        n: torch.from_numpy(v).double() for n, v in {"a": a, "b": b, "x": x, "y": y}.items()
+    }
+    (kernel,) = source.kernels("op", None)
+    _, *references = run_in_torch(torch, kernel, source.catalog.epilogues["op"], operands)
+    for function, actual, reference in zip(
+        FUNCTIONS.values(), results.values(), references, strict=True
+    ):
+        wanted = np.broadcast_to(reference.numpy(), actual.shape)
+        finite = np.isfinite(wanted)
+        np.testing.assert_array_equal(actual[~finite], wanted[~finite], function.name)
+        scale = np.fmax(abs(wanted), abs(x) if function.near_zero else 0)[finite]
+        # The reference has been rounded too: once to f32, or by its own error in f64.
+        roundings = function.ulps + (min(1, function.ulps) if element == "f32" else function.ulps)
+        bound = roundings * np.finfo(dtype).epsneg * scale + np.finfo(dtype).tiny
+        assert (abs(actual[finite] - wanted[finite]) <= np.nan_to_num(bound)).all(), function.name
+
+
+def expression(generator, depth):
+    """Arguments are kept where their functions are defined and cannot overflow."""
+    if depth == 0:
+        return generator.choice(["acc", "acc", "x", "y", "z", "s", "row", "column", "0.3", "2"])
+    first, second, third = (expression(generator, generator.randrange(depth)) for _ in range(3))
+    name = generator.choice([*FUNCTIONS, *OPERATORS, "+", "-", "*"])
+    guarded = {
+        "negate": f"(-{first})",
+        "/": f"({first} / (abs({second}) + 1))",
+        "exp": f"exp(min({first}, 4))",
+        "where": f"where({first} < {second}, {third}, acc)",
+        **{each: f"{each}(abs({first}) + 0.5)" for each in ("log", "sqrt", "rsqrt")},
+    }
+    if name in FUNCTIONS and name not in guarded:
+        return f"{name}({', '.join([first, second, third][: FUNCTIONS[name].arity])})"
+    return guarded.get(name, f"({first} {name} {second})")
+
+
+def random_operation(seed):
+    generator = random.Random(seed)
+    outputs = ", ".join(
+        f"o{i}: '{generator.choice([*REDUCTIONS, '', '', '', '', '', ''])}({expression(generator, 4)})'"
+        for i in range(5)
+    )
+    inputs = "{x: per_row, y: per_column, z: matrix, s: scalar}"
+    epilogue = f"{{inputs: {inputs}, d: x + y * z - s, outputs: {{{outputs}}}}}"
+    return f"{{element: f32, layout_d: {generator.choice(['row', 'col'])}, epilogue: {epilogue}, {KERNELS}}}"
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_expressions_agree_with_their_numpy_form(seed, device):
+    source = source_of(random_operation(seed))
+    assert kernel_error(source, source.kernels("op", None)[0], device, Row(19, 21, 8, batch=2)) <= 1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bias_gelu",
+        "bias_residual",
+        "bias_silu_gate",
+        "swiglu",
+        "row_sum_of_squares",
+        "linear_combination_relu",
+    ],
+)
+def test_the_peers_compute_the_same_thing(name):
+    torch = pytest.importorskip("torch")
+    catalog = open_catalog([])
+    epilogue = catalog.epilogues[name]
+    kernel = next(each for each in catalog.kernels(name, ["sm_90a"]) if each.element == "f16")
+    operands = Case(Row(9, 12, 16), kernel, epilogue, HostArrays()).operands
+    wide = {n: np.float64(v) if np.ndim(v) else v for n, v in operands.items()}
+    tensors = {n: torch.from_numpy(v) if np.ndim(v) else v for n, v in wide.items()}
+    references = expected(kernel, epilogue, wide).values()
+    for actual, reference in zip(
+        run_in_torch(torch, kernel, epilogue, tensors), references, strict=True
+    ):
+        assert (abs(actual.numpy() - reference.value) <= reference.error).all()
