@@ -2,7 +2,8 @@
 
     python benchmarks/candidates.py WORKLOAD.csv OUTPUT.csv [MANIFEST...]
 
-This is how presets are chosen and the cost model is fitted. It needs a GPU.
+This is how presets are chosen and the cost model is fitted. It needs a GPU. The yardstick is
+cuBLAS for `gemm`, and otherwise the model's first choice.
 """
 
 import csv
@@ -60,9 +61,10 @@ def measure(source: OnDemand, session: Session, row: Row) -> Iterator[list[Any]]
 
     candidates = leading(survey.candidates, gpu.card)
     contenders = list(map(contender, candidates))
-    # The product alone is yardstick enough here, and needs no compiling.
-    product = open_catalog([]).epilogues["gemm"]
-    peer = peers_for(candidates[0].kernel, product, sets[0]).get("cublas", contenders[0])
+    peer = contenders[0]
+    if row.operation == "gemm":
+        epilogue = source.catalog.epilogues["gemm"]
+        peer = peers_for(candidates[0].kernel, epilogue, sets[0]).get("cublas", peer)
     *times, peer_time = time_contenders([*contenders, peer], sets, REPLAY_MICROSECONDS)
     for rank, (each, time) in enumerate(zip(candidates, times, strict=True)):
         choice = [each.kernel.name, int(each.transposed), each.slices, rank]

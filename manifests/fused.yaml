@@ -9,7 +9,7 @@ operations:
       d: gelu_tanh(acc + bias)
     kernels: &kernels
       - {mainloop: warp_specialized, tile: [128x256x64, 128x192x64], cluster: 2x1}
-      - {mainloop: warp_specialized, tile: 128x128x64, warp_tile: 128x128x64, cluster: [1x1, 2x1]}
+      - {mainloop: warp_specialized, tile: 128x128x64, warp_tile: 128x128x64, cluster: [1x1, 1x2]}
       - {tile: 64x64x64, split_k: parallel}
 
   bias_relu:

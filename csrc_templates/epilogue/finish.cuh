@@ -21,26 +21,30 @@ class Finisher {
   using Sums = Sum[Part::kRows][Part::kColumns][kHalves];
 
  public:
-  GEMMARY_DEVICE Finisher(const Params& params, int warp) : ahead_(params), store_(params, warp) {}
+  GEMMARY_DEVICE Finisher(const Params& params, int warp)
+      : epilogue_(params), store_(params, warp), warp_(warp) {}
 
-  // Sends for the first piece's inputs, and has L2 fetch the others'. Only `result`'s origins need
-  // be set, so this can come before the mainloop.
+  // Sends for the tile's inputs. Only `result`'s origins need be set, so this can come before the
+  // mainloop.
   GEMMARY_DEVICE void fetch_ahead(const Params& params, const Work& work, const Result& result) {
-    ahead_.fetch(params, piece_at(0, params, work, result));
+    await_inputs();
 #pragma unroll 1
-    for (int index = 1; index < kPieces; ++index) ahead_.prefetch(params, piece_at(index, params, work, result));
+    for (int index = 0; index < kPieces; ++index)
+      epilogue_.prefetch(params, piece_at(index, params, work, result));
+    if constexpr (Epilogue::kHoldsInputs) arch::commit_copies();
   }
 
   // After fetch_ahead.
   GEMMARY_DEVICE void finish(const Params& params, const Work& work, Result& result) {
+    await_inputs();
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.
 #pragma unroll 1
     for (int index = 0; index < kPieces; ++index) {
-      const Epilogue epilogue = ahead_;
-      if (index + 1 < kPieces) ahead_.fetch(params, piece_at(index + 1, params, work, result));
       const Part piece = piece_at(index, params, work, result);
       if (!(MatrixCoord{0, 0} < piece.room)) continue;
 
+      Epilogue epilogue = epilogue_;
+      epilogue.fetch(params, piece);
       Sums sums;
       select<0, kPieces>(result, index, sums);
       typename Epilogue::Value values[Part::kRows][Part::kColumns];
@@ -58,13 +62,26 @@ class Finisher {
   }
 
   // Before the warp exits, or the staging memory is put to other use.
-  GEMMARY_DEVICE void drain() { store_.drain(); }
+  GEMMARY_DEVICE void drain() {
+    await_inputs();
+    store_.drain();
+  }
 
  private:
-  static GEMMARY_DEVICE Part piece_at(int index, const Params& params, const Work& work, const Result& result) {
-    const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch, index % kPiecesPerBand * Part::kWidth};
+  static GEMMARY_DEVICE void await_inputs() {
+    if constexpr (Epilogue::kHoldsInputs) {
+      arch::await_copies<0>();
+      arch::sync_warp();
+    }
+  }
+
+  GEMMARY_DEVICE Part piece_at(int index, const Params& params, const Work& work,
+                               const Result& result) const {
+    const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch,
+                           index % kPiecesPerBand * Part::kWidth};
     const MatrixCoord corner = work.origin + result.warp_origin + step;
-    return {work.batch, corner, params.problem.mn() - corner, result.lane_origin};
+    return {work.batch, corner, params.problem.mn() - corner, result.lane_origin,
+            warp_ * kPieces + index};
   }
 
   // Registers cannot be indexed at run time, so branch to the copy of the right ones.
@@ -73,7 +90,8 @@ class Finisher {
     if constexpr (Count == 1) {
 #pragma unroll
       for (int i = 0; i < Part::kRows * Part::kColumns * kHalves; ++i) {
-        const int half = i % kHalves, column = i / kHalves % Part::kColumns, row = i / kHalves / Part::kColumns;
+        const int half = i % kHalves, column = i / kHalves % Part::kColumns,
+                  row = i / kHalves / Part::kColumns;
         const int first = (half * kPiecesPerBand + First % kPiecesPerBand) * Part::kColumns;
         sums[row][column][half] = result.at(First / kPiecesPerBand, row, first + column);
         arch::pin(sums[row][column][half]);
@@ -85,8 +103,9 @@ class Finisher {
     }
   }
 
-  Epilogue ahead_;
+  Epilogue epilogue_;
   typename Config::template Store<Part> store_;
+  int warp_;
 };
 
 }  // namespace gemmary

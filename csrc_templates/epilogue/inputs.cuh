@@ -1,6 +1,7 @@
 // An epilogue's inputs over one piece. Each is fetched whole, so that its loads overlap.
 #pragma once
 
+#include "arch/async_copy.cuh"
 #include "arch/memory.cuh"
 #include "arch/thread.cuh"
 #include "epilogue/piece.cuh"
@@ -20,28 +21,39 @@ class ScalarInput {
 };
 
 // A matrix, or a vector that repeats along one axis. It reads as zero outside D, or if not wanted.
-template <class T, class Piece, bool ByRow, bool ByColumn>
+//
+// While tiles stream in and out, a load from global memory takes longer than a piece's arithmetic.
+// So an input with room at HeldAt in shared memory is copied there during the mainloop.
+template <class T, class Piece, bool ByRow, bool ByColumn, int HeldAt>
 class ArrayInput {
   static constexpr int kRows = ByRow ? Piece::kRows : 1;
   static constexpr int kColumns = ByColumn ? Piece::kColumns : 1;
   static constexpr int kVector = ByColumn ? Piece::template kVector<T> : 1;
+  static constexpr int kHeight = ByRow ? Piece::kHeight : 1, kRowBytes = Piece::kWidth * kBytes<T>;
   using Values = Vector<T, kVector>;
 
  public:
-  // Each lane asks for one end of one row.
   template <class Source>
-  static GEMMARY_DEVICE void prefetch(const Source& matrix, const Piece& piece, bool wanted = true) {
+  static GEMMARY_DEVICE void prefetch(const Source& matrix, const Piece& piece,
+                                      bool wanted = true) {
+    if (!wanted) return;
     const int lane = arch::thread_index() % 32;
-    const MatrixCoord at{lane / 2 % Piece::kHeight, lane % 2 * (Piece::kWidth - 1)};
-    if (wanted && at < piece.room) arch::prefetch_line(matrix.address(piece.batch, piece.corner + at));
+    if (is_held(matrix)) {
+      hold(matrix, piece, lane);
+    } else if (ByRow && ByColumn) {
+      // Each lane asks L2 for one end of one row.
+      const MatrixCoord at{lane / 2 % kHeight, lane % 2 * (Piece::kWidth - 1)};
+      if (at < piece.room) arch::prefetch_line(matrix.address(piece.batch, piece.corner + at));
+    }
   }
 
   template <class Source>
-  GEMMARY_DEVICE void fetch(const Source& matrix, const Piece& piece,
-                            bool wanted = true) {
+  GEMMARY_DEVICE void fetch(const Source& matrix, const Piece& piece, bool wanted = true) {
     if (!wanted) {
       fill(piece, [](MatrixCoord) { return Values{}; });
-    } else if (kVector > 1 && piece.allows_vectors(matrix)) {
+    } else if (is_held(matrix)) {
+      fill(piece, [&](MatrixCoord at) { return arch::load_shared<Values>(held(piece, at)); });
+    } else if (kVector > 1 && HeldAt < 0 && piece.allows_vectors(matrix)) {
       fill(piece, [&](MatrixCoord at) {
         return at.row < piece.room.row
                    ? arch::load_global<Values>(matrix.address_in_row(piece.batch, piece.corner, at))
@@ -65,6 +77,33 @@ class ArrayInput {
   }
 
  private:
+  template <class Source>
+  static GEMMARY_DEVICE bool is_held(const Source& matrix) {
+    return HeldAt >= 0 && matrix.row_alignment == 16;
+  }
+
+  static GEMMARY_DEVICE Shared held(const Piece& piece, MatrixCoord at) {
+    return Shared{u32(HeldAt + piece.number * kHeight * kRowBytes)} +
+           SwizzledRows<kRowBytes>::offset(at.row, at.column * kBytes<T>);
+  }
+
+  template <class Source>
+  static GEMMARY_DEVICE void hold(const Source& matrix, const Piece& piece, u32 lane) {
+    if constexpr (HeldAt >= 0) {
+      constexpr int kPerRow = kRowBytes / 16, kChunks = kHeight * kPerRow;
+#pragma unroll
+      for (int first = 0; first < kChunks; first += 32) {
+        const u32 chunk = first + lane;
+        const MatrixCoord at{int(chunk / kPerRow), int(chunk % kPerRow * 16 / sizeof(T))};
+        const int valid =
+            at < piece.room ? least(piece.room.column - at.column, 16 / kBytes<T>) : 0;
+        if (chunk >= kChunks) continue;
+        arch::copy_async<16>(held(piece, at), matrix.address_in_row(piece.batch, piece.corner, at),
+                             valid * kBytes<T>);
+      }
+    }
+  }
+
   template <class Load>
   GEMMARY_DEVICE void fill(const Piece& piece, Load load) {
 #pragma unroll
@@ -81,10 +120,10 @@ class ArrayInput {
 };
 
 template <class T, class Piece>
-using PerRowInput = ArrayInput<T, Piece, true, false>;
-template <class T, class Piece>
-using PerColumnInput = ArrayInput<T, Piece, false, true>;
-template <class T, class Piece>
-using MatrixInput = ArrayInput<T, Piece, true, true>;
+using PerRowInput = ArrayInput<T, Piece, true, false, -1>;
+template <class T, class Piece, int HeldAt = -1>
+using PerColumnInput = ArrayInput<T, Piece, false, true, HeldAt>;
+template <class T, class Piece, int HeldAt = -1>
+using MatrixInput = ArrayInput<T, Piece, true, true, HeldAt>;
 
 }  // namespace gemmary

@@ -10,7 +10,9 @@ namespace gemmary {
 template <class Value, class Piece>
 class MatrixOutput {
  public:
-  GEMMARY_DEVICE void take(const Piece&, int row, int column, Value value) { values_[row][column] = value; }
+  GEMMARY_DEVICE void take(const Piece&, int row, int column, Value value) {
+    values_[row][column] = value;
+  }
 
   template <class Destination>
   GEMMARY_DEVICE void write(const Destination& matrix, const Piece& piece) const {
@@ -27,7 +29,8 @@ template <class Fold, class Piece, bool KeepsRows, bool KeepsColumns>
 class Reduction {
   using Value = typename Fold::Value;
   static constexpr int kCount = KeepsRows ? Piece::kRows : KeepsColumns ? Piece::kColumns : 1;
-  static constexpr int kLanes = (KeepsColumns ? 0 : Piece::kColumnLanes) | (KeepsRows ? 0 : 31 - Piece::kColumnLanes);
+  static constexpr int kLanes =
+      (KeepsColumns ? 0 : Piece::kColumnLanes) | (KeepsRows ? 0 : 31 - Piece::kColumnLanes);
 
  public:
   GEMMARY_DEVICE Reduction() {
@@ -48,13 +51,17 @@ class Reduction {
     for (int i = 0; i < kCount; ++i) {
 #pragma unroll
       for (int bit = 1; bit < 32; bit *= 2) {
-        if (kLanes & bit) values_[i] = Fold::join(values_[i], arch::shuffle(values_[i], lane ^ bit));
+        if (kLanes & bit)
+          values_[i] = Fold::join(values_[i], arch::shuffle(values_[i], lane ^ bit));
       }
-      const MatrixCoord at = piece.place(KeepsRows * i, KeepsColumns * i) * MatrixCoord{KeepsRows, KeepsColumns};
+      const MatrixCoord at =
+          piece.place(KeepsRows * i, KeepsColumns * i) * MatrixCoord{KeepsRows, KeepsColumns};
       const MatrixCoord kept = piece.corner + at;
-      const MatrixCoord part = KeepsRows ? MatrixCoord{index.column, kept.row}
-                               : KeepsColumns ? MatrixCoord{index.row, kept.column} : index;
-      if (!(lane & kLanes) && at < piece.room) arch::store_global(parts.address(piece.batch, part), values_[i]);
+      const MatrixCoord part = KeepsRows      ? MatrixCoord{index.column, kept.row}
+                               : KeepsColumns ? MatrixCoord{index.row, kept.column}
+                                              : index;
+      if (!(lane & kLanes) && at < piece.room)
+        arch::store_global(parts.address(piece.batch, part), values_[i]);
     }
   }
 

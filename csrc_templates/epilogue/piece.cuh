@@ -24,6 +24,7 @@ struct Piece {
   MatrixCoord corner;  // in D
   MatrixCoord room;    // from the corner to D's far edges
   MatrixCoord lane_origin;
+  int number;  // among those of all the block's warps
 
   // Where the thread's value (row, column) lies in the piece.
   GEMMARY_DEVICE MatrixCoord place(int row, int column) const {

@@ -46,7 +46,8 @@ struct Staging {
       Output* to = d.address(piece.batch, piece.corner + at);
 #pragma unroll 4
       for (; at.row < rows; at.row += kRowStep, to += kRowStep * d.row_stride) {
-        if constexpr (Destination::kRowInterleave > 1) to = d.address(piece.batch, piece.corner + at);
+        if constexpr (Destination::kRowInterleave > 1)
+          to = d.address(piece.batch, piece.corner + at);
         arch::store_global(to, arch::load_shared<Vector<Output, Count>>(place(at)));
       }
     }

@@ -27,7 +27,8 @@ class Fold {
     Value joined = Rule::identity();
 #pragma unroll 8
     for (int row = warp; row < rows; row += kWarps) {
-      joined = Rule::join(joined, arch::load_global<Value>(params.parts.address(batch, {row, column})));
+      joined =
+          Rule::join(joined, arch::load_global<Value>(params.parts.address(batch, {row, column})));
     }
     arch::store_shared(slot(warp, lane), joined);
     arch::sync_block();
@@ -36,11 +37,14 @@ class Fold {
     for (int other = 1; other < kWarps; ++other) {
       joined = Rule::join(joined, arch::load_shared<Value>(slot(other, lane)));
     }
-    arch::store_global(params.joined.address(batch, {0, column}), convert<typename Config::Output>(joined));
+    arch::store_global(params.joined.address(batch, {0, column}),
+                       convert<typename Config::Output>(joined));
   }
 
  private:
-  static GEMMARY_DEVICE Shared slot(int warp, int lane) { return {u32((32 * warp + lane) * sizeof(Value))}; }
+  static GEMMARY_DEVICE Shared slot(int warp, int lane) {
+    return {u32((32 * warp + lane) * sizeof(Value))};
+  }
 };
 
 }  // namespace gemmary

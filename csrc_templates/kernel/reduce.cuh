@@ -38,7 +38,8 @@ class Reduce {
  private:
   template <int Rows>
   static GEMMARY_DEVICE void finish_strip(const Params& params, Work work) {
-    using Result = Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<2 * Config::kHalves, 2, 64>, 31>;
+    using Result =
+        Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<2 * Config::kHalves, 2, 64>, 31>;
     constexpr int kPairs = Rows * Config::kHalves;
     constexpr int kDepth = kLoadsInFlight / kPairs;
     work.origin = work.origin * MatrixCoord{Rows, 64};
@@ -56,7 +57,8 @@ class Reduce {
         for (int pair = 0; pair < kPairs; ++pair) {
           const int row = pair / Config::kHalves, half = pair % Config::kHalves;
           const bool exists = i < left && MatrixCoord{row, 0} < room;
-          pairs[i][pair] = exists ? arch::load_global<Pair>(slice + row * pitch + half * (pitch / 2)) : Pair{};
+          pairs[i][pair] =
+              exists ? arch::load_global<Pair>(slice + row * pitch + half * (pitch / 2)) : Pair{};
         }
       }
 #pragma unroll

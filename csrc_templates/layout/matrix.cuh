@@ -24,7 +24,9 @@ struct Matrix {
   s32 row_alignment;
 
   GEMMARY_DEVICE s64 offset(MatrixCoord at) const {
-    return MatrixCoord{at.row / RowInterleave, at.column / Interleave}.dot(row_stride, column_stride) + at.row % RowInterleave + at.column % Interleave;
+    return MatrixCoord{at.row / RowInterleave, at.column / Interleave}.dot(row_stride,
+                                                                           column_stride) +
+           at.row % RowInterleave + at.column % Interleave;
   }
 
   GEMMARY_DEVICE T* address(Batch batch, MatrixCoord at) const {

@@ -66,7 +66,8 @@ struct BoxOperand {
 
  private:
   static GEMMARY_DEVICE MatrixCoord start_of(const Source& source, int copy) {
-    return {(copy / kBoxes * Sharers + source.share) * (kRows / kRowParts / Sharers), copy % kBoxes * kBoxColumns};
+    return {(copy / kBoxes * Sharers + source.share) * (kRows / kRowParts / Sharers),
+            copy % kBoxes * kBoxColumns};
   }
 
   static GEMMARY_DEVICE Box box_at(const Source& source, int k, int copy) {

@@ -21,7 +21,8 @@ class TileIterator {
   static constexpr int kAccesses = greatest(1, kVectors / Threads);
 
   // `corner` and `end` are (position, k).
-  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner, MatrixCoord end, int right_half = 0)
+  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner,
+                              MatrixCoord end, int right_half = 0)
       : source_(source), right_half_(right_half) {
     const MatrixCoord mine = vector_at(arch::thread_index() % kVectors);
     first_ = Tile::oriented(corner) + unpaired(mine, right_half);
@@ -37,7 +38,8 @@ class TileIterator {
 
   GEMMARY_DEVICE const Element* address(int access) const {
     const MatrixCoord step = unpaired(vector_at(access * Threads), right_half_);
-    return address_ + (kInterleaved ? source_.offset(first_ + step) : step.dot(source_.row_stride, 1));
+    return address_ +
+           (kInterleaved ? source_.offset(first_ + step) : step.dot(source_.row_stride, 1));
   }
 
   GEMMARY_DEVICE Shared place(Shared tile, int access) const {
@@ -97,13 +99,14 @@ class TileIterator {
 template <class Config>
 struct TileIterators {
   using A = TileIterator<typename Config::A, typename Stage<Config>::A, Config::kThreads>;
-  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads, Config::kHalves == 2 ? Config::WarpTile::kN / 2 : 0>;
+  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads,
+                         Config::kHalves == 2 ? Config::WarpTile::kN / 2 : 0>;
   static constexpr int kDepth = Config::Tile::kK;
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
       : a(params.a, work.batch, {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
-        b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth},
-          end(params, work).nk(), params.tiling.right_half) {}
+        b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth}, end(params, work).nk(),
+          params.tiling.right_half) {}
 
   A a;
   B b;

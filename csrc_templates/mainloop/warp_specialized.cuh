@@ -129,7 +129,8 @@ class WarpSpecialized {
             work.origin.column,
             place.row,
             u16(kColumnRanks << place.column * Place::kRows),
-            params.tiling.reads_b_once != 0, params.tiling.right_half},
+            params.tiling.reads_b_once != 0,
+            params.tiling.right_half},
           bytes(A::loaded_bytes(params.problem.m) + B::loaded_bytes(params.problem.n)) {}
 
     MatrixCoord place;

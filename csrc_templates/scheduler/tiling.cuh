@@ -64,7 +64,8 @@ struct ClusterPlace {
   GEMMARY_DEVICE MatrixCoord position() const { return {rank % kRows, rank / kRows}; }
 
   GEMMARY_DEVICE MatrixCoord origin_of(const Tiling& tiling, int tile) const {
-    return (tiling.position_of(tile) * Config::Cluster::mn() + position()) * MatrixCoord{Config::Tile::kM, Config::Tile::kN / Config::kHalves};
+    return (tiling.position_of(tile) * Config::Cluster::mn() + position()) *
+           MatrixCoord{Config::Tile::kM, Config::Tile::kN / Config::kHalves};
   }
 };
 

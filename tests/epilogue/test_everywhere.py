@@ -19,10 +19,11 @@ from support import (
 
 def everything(acc):
     return (
-        "{inputs: {bias: per_column, gain: {shape: per_row, element: f32}, other: matrix, s: scalar},"
-        f" let: {{z: gain * ({acc}) + bias}}, d: 'where(column <= 2 * row, silu(z), other * s)',"
-        " outputs: {kept: {value: z, element: f32}, across: row_sum(z * z), down: column_max(z - 99),"
-        " least: min(abs(z) + row + 1)}}"
+        "{inputs: {bias: per_column, gain: {shape: per_row, element: f32}, other: matrix,"
+        f" s: scalar}}, let: {{z: gain * ({acc}) + bias}},"
+        " d: 'where(column <= 2 * row, silu(z), other * s)',"
+        " outputs: {kept: {value: z, element: f32}, across: row_sum(z * z),"
+        " down: column_max(z - 99), least: min(abs(z) + row + 1)}}"
     )
 
 
@@ -46,7 +47,7 @@ HOPPER = "mainloop: warp_specialized"
         ),
         (
             "layout_b: row, layout_d: col",
-            "mainloop: pipelined, op_class: simt, tile: 32x64x8, warp_tile: 16x64x8, split_k: serial",
+            "mainloop: pipelined, op_class: simt, tile: 16x64x8, split_k: serial",
         ),
         (
             "layout_b: col, layout_d: row_interleaved8",

@@ -72,13 +72,14 @@ def expression(generator, depth):
 
 def random_operation(seed):
     generator = random.Random(seed)
+    reductions = generator.choices([*REDUCTIONS, *[""] * 6], k=5)
     outputs = ", ".join(
-        f"o{i}: '{generator.choice([*REDUCTIONS, '', '', '', '', '', ''])}({expression(generator, 4)})'"
-        for i in range(5)
+        f"o{i}: '{r}({expression(generator, 4)})'" for i, r in enumerate(reductions)
     )
     inputs = "{x: per_row, y: per_column, z: matrix, s: scalar}"
     epilogue = f"{{inputs: {inputs}, d: x + y * z - s, outputs: {{{outputs}}}}}"
-    return f"{{element: f32, layout_d: {generator.choice(['row', 'col'])}, epilogue: {epilogue}, {KERNELS}}}"
+    layout = generator.choice(["row", "col"])
+    return f"{{element: f32, layout_d: {layout}, epilogue: {epilogue}, {KERNELS}}}"
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -52,6 +52,8 @@ class Design:
     operand_constants: Mapping[str, Mapping[str, int]]
     piece: tuple[int, int]
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    held_inputs: Mapping[str, int] = field(default_factory=dict)
+    """Where in shared memory some of the epilogue's inputs wait for it."""
     starts_early: bool = False
     thread_bound: int = 0
     """More threads than it has, if it should leave registers for another kernel."""

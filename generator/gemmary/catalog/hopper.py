@@ -1,11 +1,14 @@
 """The rules and shared-memory layout of `mainloop: warp_specialized`."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand, operands_of
 from gemmary.catalog.rejection import Unsuited, require
 from gemmary.catalog.splits import checked_split, split_parts
+from gemmary.catalog.variants import input_elements, shape_in_kernel
+from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -81,12 +84,19 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     room = arch.shared_bytes - _BARRIER_BYTES
     fitting = min(_MOST_STAGES, (room - buffer_bytes) // stage_bytes)
     require(fitting >= 2, "tile", "two stages of this tile do not fit in shared memory")
+    # Inputs get room only while that leaves enough stages.
+    spare = room - buffer_bytes - choices.get("stages", min(3, fitting)) * stage_bytes
+    held_sizes = _held_inputs(variant, epilogue, piece_width, 4 * consumers * pieces, spare)
+    room -= sum(held_sizes.values())
     roomy = min(_MOST_STAGES, (room - min(2, pieces) * buffer_bytes) // stage_bytes)
-    stages = choices.get("stages", max(2, roomy))
+    # A fourth stage is worth more than a second staging buffer.
+    stages = choices.get("stages", max(roomy, min(4, (room - buffer_bytes) // stage_bytes)))
     require(2 <= stages <= fitting, "stages", f"this tile has room for 2 to {fitting} stages")
     staging_offset = stages * stage_bytes
     buffers = min(pieces, 4, (room - staging_offset) // max(1, buffer_bytes))
-    barrier_offset = staging_offset + buffers * buffer_bytes
+    *held_offsets, barrier_offset = accumulate(
+        [staging_offset + buffers * buffer_bytes, *held_sizes.values()]
+    )
 
     if split == "cluster":
         rule = (
@@ -144,9 +154,28 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         },
         piece=(16, piece_width),
         boxes=boxes,
+        held_inputs=dict(zip(held_sizes, held_offsets, strict=True)),
         starts_early=True,
         thread_bound=512 if makes_room else 0,
     )
+
+
+def _held_inputs(
+    variant: Variant, epilogue: Epilogue, width: int, pieces: int, room: int
+) -> dict[str, int]:
+    """The bytes of each input that can wait in shared memory, smallest first.
+
+    The optional `c` is left out, since most calls would give up a stage for nothing.
+    """
+    sizes = {}
+    for name, element in input_elements(variant, epilogue).items():
+        rows = {"per_column": 1, "matrix": 16}.get(shape_in_kernel(epilogue.inputs[name], variant))
+        row_bytes = width * ELEMENTS[element].size
+        if rows and row_bytes >= 16 and (name != "c" or "beta" not in epilogue.inputs):
+            sizes[name] = round_up(pieces * rows * row_bytes, 128)
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[name] for name in names)
+    return {name: sizes[name] for name, total in zip(names, totals, strict=True) if total <= room}
 
 
 def _instruction(variant: Variant, a: Operand, b: Operand, n: int) -> Instruction:

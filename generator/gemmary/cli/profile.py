@@ -52,9 +52,7 @@ def profile(
     for refusal in dict.fromkeys(each.refusal for each in measurements if each.refusal):
         say(f"Not supported: {refusal}")
     for name, (ratio, timed, total) in suite_ratios(measurements).items():
-        say(
-            f"{name or 'all'}: {ratio:.3f} times the fastest peer's speed, over {timed} of {total} rows"
-        )
+        say(f"{name or 'all'}: {ratio:.3f} times the fastest peer, over {timed} of {total} rows")
     if output:
         with output.open("w", newline="", encoding="utf-8") as file:
             write_csv(file, measurements, session.card.name)

@@ -45,6 +45,7 @@ def render(blueprint: Blueprint) -> str:
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
             operands = dict(zip("ab", operands_of(as_computed(variant, epilogue)), strict=True))
             context["instruction"] = render_instruction(design.instruction, operands)
+            context["held_inputs"] = design.held_inputs
             context |= {"design": design, "parts": design.parts, "operands": operands}
     return _environment().get_template(template).render(program=blueprint.program, **context)
 
@@ -74,6 +75,7 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
     }
     return {
+        "held_inputs": {},
         "output": variant.output,
         "sum": sum_element(variant),
         "arithmetic": arithmetic_element(variant),

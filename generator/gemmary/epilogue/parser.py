@@ -19,7 +19,7 @@ _COMPARISONS = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
-_GRAMMAR = f"Use numbers, names, {' '.join(_SIGNS.values())}, one comparison at a time, and {', '.join(FUNCTIONS)}"
+_GRAMMAR = f"Use numbers, names, + - * /, one comparison at a time, and {', '.join(FUNCTIONS)}"
 
 
 class ExpressionError(Exception):

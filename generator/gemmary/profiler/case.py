@@ -10,7 +10,7 @@ from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.arrays import Arrays
-from gemmary.profiler.reference import expected, share_of_bound
+from gemmary.profiler.reference import expected, in_range, share_of_bound
 from gemmary.profiler.workload import Row
 from gemmary.runtime.packed import Packed, pack
 from gemmary.runtime.problem import output_shape
@@ -115,6 +115,7 @@ class Case:
                 array = sampled(array, *axes[shape], batched=shape == "matrix")
             values[name] = array[:, None] if shape == "per_row" else np.float64(array)
         actual = sampled({**self.operands, **self.outputs}[output], *axes[kind])
+        actual = in_range(actual, operand_elements(self._kernel)[output])
         return share_of_bound(actual, expected(self._kernel, self._epilogue, values)[output])
 
     def _matrix(

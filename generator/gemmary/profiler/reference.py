@@ -20,7 +20,7 @@ def _rounding(element: str) -> float:
 def expected(
     variant: Variant, epilogue: Epilogue, values: Mapping[str, Any]
 ) -> dict[str, Estimate]:
-    """Each output. `values` has a, b, the indices and the inputs, in f64 and broadcast against D."""
+    """Each output. `values` has a, b, the indices and the inputs, in f64, to broadcast with D."""
     a, b = values["a"], values["b"]
     relative = summing_error(a.shape[-1], _rounding(variant.accumulator))
     if variant.math == "tf32":
@@ -40,10 +40,14 @@ def expected(
     return {name: _converted(results[name], elements[name], rounding) for name in results}
 
 
+def in_range(values: Any, element: str) -> Any:
+    """Overflow is judged as if it saturated, since a rounding can decide whether it happens."""
+    return np.clip(values, ELEMENTS[element].lowest, ELEMENTS[element].highest)
+
+
 def _converted(result: Estimate, element: str, rounding: float) -> Estimate:
     (value, error), output = result, ELEMENTS[element]
-    if output.is_quantised:
-        value = np.clip(value, output.lowest, output.highest)
+    value = in_range(value, element)
     if not output.is_float:
         return Estimate(np.nan_to_num(value), error + (0.5 if rounding else 0.0))
     return Estimate(value, error + _rounding(element) * (abs(value) + error) + output.tiniest)

@@ -71,7 +71,6 @@ def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     kernel, problem = candidate.kernel, candidate.problem
     tiling = tile_problem(kernel, problem, card, candidate.slices)
     jobs, steps = _load_of_busiest(kernel, tiling, card)
-    element_size = problem.matrices["a"].element_size
     step_bytes, fetched_bytes = _step_loads(candidate, costs)
     resident = min(jobs, blocks_per_multiprocessor(kernel, card))
     step = _overlapped(
