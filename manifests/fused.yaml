@@ -7,8 +7,9 @@ operations:
     epilogue:
       inputs: {bias: per_column}
       d: gelu_tanh(acc + bias)
+    # With the warp tile as the whole tile, one warpgroup's epilogue overlaps the other's mainloop.
     kernels: &kernels
-      - {mainloop: warp_specialized, tile: [128x256x64, 128x192x64], cluster: 2x1}
+      - {mainloop: warp_specialized, tile: 128x192x64, cluster: 2x1}
       - {mainloop: warp_specialized, tile: 128x128x64, warp_tile: 128x128x64, cluster: [1x1, 1x2]}
       - {tile: 64x64x64, split_k: parallel}
 
@@ -45,7 +46,9 @@ operations:
     layout_b: col
     epilogue:
       d: silu(acc_left) * acc_right
-    kernels: *kernels
+    kernels:
+      - {mainloop: warp_specialized, tile: 128x128x64, warp_tile: 128x128x64}
+      - {tile: 64x64x64, split_k: parallel}
 
   row_sum_of_squares:
     summary: A product, with what RMS normalisation needs to know about each row.

@@ -22,21 +22,21 @@ class Finisher {
 
  public:
   GEMMARY_DEVICE Finisher(const Params& params, int warp)
-      : epilogue_(params), store_(params, warp), warp_(warp) {}
+      : epilogue_(params), store_(params, warp), arrivals_(warp), warp_(warp) {}
 
   // Sends for the tile's inputs. Only `result`'s origins need be set, so this can come before the
   // mainloop.
   GEMMARY_DEVICE void fetch_ahead(const Params& params, const Work& work, const Result& result) {
-    await_inputs();
+    arrivals_.expect(kPieces * Epilogue::box_bytes(params));
 #pragma unroll 1
-    for (int index = 0; index < kPieces; ++index)
-      epilogue_.prefetch(params, piece_at(index, params, work, result));
-    if constexpr (Epilogue::kHoldsInputs) arch::commit_copies();
+    for (int index = 0; index < kPieces; ++index) {
+      epilogue_.prefetch(params, piece_at(index, params, work, result), arrivals_);
+    }
   }
 
   // After fetch_ahead.
   GEMMARY_DEVICE void finish(const Params& params, const Work& work, Result& result) {
-    await_inputs();
+    arrivals_.await();
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.
 #pragma unroll 1
     for (int index = 0; index < kPieces; ++index) {
@@ -63,18 +63,11 @@ class Finisher {
 
   // Before the warp exits, or the staging memory is put to other use.
   GEMMARY_DEVICE void drain() {
-    await_inputs();
+    arrivals_.await();
     store_.drain();
   }
 
  private:
-  static GEMMARY_DEVICE void await_inputs() {
-    if constexpr (Epilogue::kHoldsInputs) {
-      arch::await_copies<0>();
-      arch::sync_warp();
-    }
-  }
-
   GEMMARY_DEVICE Part piece_at(int index, const Params& params, const Work& work,
                                const Result& result) const {
     const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch,
@@ -105,6 +98,7 @@ class Finisher {
 
   Epilogue epilogue_;
   typename Config::template Store<Part> store_;
+  typename Epilogue::Arrivals arrivals_;
   int warp_;
 };
 

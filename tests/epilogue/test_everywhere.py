@@ -143,6 +143,18 @@ def test_bad_outputs_are_refused(outputs, message):
         operation_of(REDUCING, "emulator")(A, B, other=np.zeros((1, 1), "f2"), outputs=outputs)
 
 
+@pytest.mark.parametrize("other_shape", [(2, 70, 40), (70, 40), (1, 40), (70, 1)])
+@pytest.mark.parametrize("bias_shape", [(40,), (2, 40), (1,)])
+def test_inputs_broadcast(other_shape, bias_shape, device):
+    epilogue = "{inputs: {bias: per_column, other: matrix}, d: acc + bias + other}"
+    operation = operation_of(f"{TINY[:-1]}, epilogue: {epilogue}}}", device, multiprocessors=1)
+    bias, other = whole_numbers(*bias_shape), whole_numbers(*other_shape)
+    expected = PRODUCT + bias[..., None, :] + other
+    np.testing.assert_array_equal(operation(A, B, bias=bias, other=other), expected)
+    one_row = operation(A[:, :1], B, bias=bias, other=other[..., :1, :])
+    np.testing.assert_array_equal(one_row, expected[:, :1])
+
+
 def test_halves_need_an_even_n(device):
     operation = operation_of(f"{TINY[:-1]}, epilogue: {{d: acc_left - 2 * acc_right}}}}", device)
     np.testing.assert_array_equal(operation(A, B), PRODUCT[..., :20] - 2 * PRODUCT[..., 20:])

@@ -17,7 +17,8 @@ from gemmary.hardware.layouts import LAYOUTS
 
 _SWIZZLE_SPANS = (128, 64, 32)
 _MOST_STAGES = 12
-_BARRIER_BYTES = 256
+# The ring's and the turns' barriers, then each consumer warp's for its inputs, then a ticket.
+_BARRIER_BYTES, _INPUT_BARRIERS = 384, 256
 # By the number of consumers: a producer's registers, a consumer's, and its most accumulators.
 _REGISTER_BUDGETS = {2: (40, 232, 160), 3: (32, 160, 96)}
 
@@ -88,6 +89,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     spare = room - buffer_bytes - choices.get("stages", min(3, fitting)) * stage_bytes
     held_sizes = _held_inputs(variant, epilogue, piece_width, 4 * consumers * pieces, spare)
     room -= sum(held_sizes.values())
+    boxes |= {f"{n}_input": (16, piece_width) for n in held_sizes if epilogue.inputs[n] == "matrix"}
     roomy = min(_MOST_STAGES, (room - min(2, pieces) * buffer_bytes) // stage_bytes)
     # A fourth stage is worth more than a second staging buffer.
     stages = choices.get("stages", max(roomy, min(4, (room - buffer_bytes) // stage_bytes)))
@@ -142,6 +144,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
             "kStagingOffset": staging_offset,
             "kStagingBuffers": buffers,
             "kBarrierOffset": barrier_offset,
+            "kInputBarrierOffset": barrier_offset + _INPUT_BARRIERS,
             "kTicketOffset": barrier_offset + _BARRIER_BYTES - 4,
             "kWarpsPerTile": 4 * (tile // group_tile).product(),
         },
@@ -171,8 +174,8 @@ def _held_inputs(
     for name, element in input_elements(variant, epilogue).items():
         rows = {"per_column": 1, "matrix": 16}.get(shape_in_kernel(epilogue.inputs[name], variant))
         row_bytes = width * ELEMENTS[element].size
-        if rows and row_bytes >= 16 and (name != "c" or "beta" not in epilogue.inputs):
-            sizes[name] = round_up(pieces * rows * row_bytes, 128)
+        if rows and row_bytes in _SWIZZLE_SPANS and (name != "c" or "beta" not in epilogue.inputs):
+            sizes[name] = round_up(pieces * rows * row_bytes, 1024)
     names = sorted(sizes, key=sizes.__getitem__)
     totals = accumulate(sizes[name] for name in names)
     return {name: sizes[name] for name, total in zip(names, totals, strict=True) if total <= room}

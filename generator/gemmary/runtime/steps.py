@@ -51,7 +51,8 @@ class Step:
                 strides = (matrix.row_stride, matrix.column_stride, *matrix.batch_strides)
                 return struct.pack("8x4qi", *strides, matrix.row_alignment)
             # Without these the kernel has nothing to load, or stores D by itself.
-            mappable = matrix.columns and matrix.rows and matrix.row_alignment == WIDEST_ACCESS
+            sides = matrix.columns and matrix.rows and matrix.row_stride
+            mappable = sides and matrix.row_alignment == WIDEST_ACCESS
             if field.kind == "tensor_map" and mappable:
                 layout = _tensor_layout(matrix, problem.batch, field)
                 self._tensor_maps.append((field.offset, matrix.buffer, matrix.offset, layout))
