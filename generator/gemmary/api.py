@@ -25,7 +25,7 @@ def load(*locations: Location, device: str = "cuda") -> Library:
     `device` is `"cuda"`, or `"emulator"` with any settings: `"emulator:sm_80,seed=7"`.
     """
     open_device = device_opener(device)
-    return Library(open_source(locations), open_device)
+    return Library(_open_source(locations, open_device), open_device)
 
 
 def matmul(a: Any, b: Any, *, device: str = "cuda", **keywords: Any) -> Any:
@@ -51,13 +51,15 @@ def is_bundle(location: Location) -> bool:
     return str(location).lower().endswith(".zip")
 
 
-def open_source(locations: tuple[Location, ...]) -> KernelSource:
+def _open_source(locations: tuple[Location, ...], open_device: OpenDevice) -> KernelSource:
     files = [Path(each) if isinstance(each, str | os.PathLike) else each for each in locations]
     if len(files) == 1 and is_bundle(files[0]):
         return Bundle(files[0])
     from gemmary.building import OnDemand, open_catalog
 
-    return OnDemand(open_catalog([Path(str(file)) for file in files]))
+    # A user's mistakes should show now. The stock operations can wait until each is called.
+    targets = [default_target(open_device)] if files else []
+    return OnDemand(open_catalog([Path(str(file)) for file in files], targets))
 
 
 def device_opener(device: str) -> OpenDevice:
@@ -74,9 +76,9 @@ def device_opener(device: str) -> OpenDevice:
     raise DeviceError(f"There is no device {device!r}. Use cuda, emulator or emulator:sm_80.")
 
 
-def default_target() -> str:
-    """The GPU that is present, or else Hopper."""
+def default_target(open_device: OpenDevice) -> str:
+    """The device's, if it is present, or else Hopper."""
     try:
-        return (*device_opener("cuda")(HOST).card.targets, DEFAULT_TARGET)[0]
+        return (*open_device(HOST).card.targets, DEFAULT_TARGET)[0]
     except DeviceError:
         return DEFAULT_TARGET

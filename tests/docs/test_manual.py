@@ -1,9 +1,12 @@
 """The manual's manifests are valid and its examples run."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
+from gemmary.epilogue.functions import FUNCTIONS
 from support import ROOT, catalog_of
 
 PAGES = sorted((ROOT / "site_docs").glob("*.md"))
@@ -21,3 +24,21 @@ def test_examples(page, write, tmp_path, monkeypatch):
         else:
             assert "assert " in text
             exec(text, {})
+
+
+def test_each_functions_stated_accuracy_is_its_tables():
+    rows = (ROOT / "site_docs/epilogues.md").read_text().splitlines()
+    for name, function in FUNCTIONS.items():
+        assert any(re.search(rf"`{name}[`(].*\| {function.ulps:g}\b", row) for row in rows), name
+
+
+def test_the_feed_forward_example(tmp_path):
+    torch = pytest.importorskip("torch")
+    shapes = {"x": (9, 64), "weight": (72, 64), "bias": (72,)}
+    torch.manual_seed(0)
+    torch.save(
+        {name: torch.randn(shape).half() for name, shape in shapes.items()}, tmp_path / "layer"
+    )
+    options = ["--device", "emulator", "--layer", tmp_path / "layer"]
+    command = [sys.executable, ROOT / "examples/feed_forward.py", *options]
+    assert b"9 tokens through a 64 by 72 layer" in subprocess.check_output(command)

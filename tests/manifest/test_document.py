@@ -88,3 +88,8 @@ def test_unreadable_files(write, tmp_path):
 def test_two_files_cannot_share_a_name(write):
     with pytest.raises(ManifestError, match=r"two.yaml:2: .*one.yaml already has"):
         load(write(CLEAN, "one.yaml"), write(CLEAN, "two.yaml"))
+
+
+def test_load_reports_an_impossible_kernel_at_once(write):
+    with pytest.raises(ManifestError, match=r"ops.yaml:6: operations.op.kernels\[0\].tile"):
+        load(write(CLEAN.replace("128x128x64", "100x128x64")), device="emulator")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from rich.console import Console
 
-from gemmary.api import default_target
+from gemmary.api import default_target, device_opener
 from gemmary.building import choose_compiler
 from gemmary.errors import BuildError, suggest
 from gemmary.hardware.architectures import ARCHITECTURES
@@ -40,7 +40,7 @@ def say(text: object) -> None:
 
 def read_targets(arch: str | None) -> list[str]:
     if arch is None:
-        return [default_target()]
+        return [default_target(device_opener("cuda"))]
     targets = []
     for word in arch.split(","):
         if (target := recognise(word, ARCHITECTURES)) is None:
