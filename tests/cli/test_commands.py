@@ -4,6 +4,7 @@ import json
 import pytest
 
 import gemmary
+from gemmary.profiler.session import Session
 from support import TINY, gpu_absence, manifest_of
 
 
@@ -108,3 +109,21 @@ def test_profile_fails_on_a_wrong_result(cli, manifest, write, monkeypatch):
     status, printed = cli("profile", manifest, "--workload", workload, "--device", "emulator")
     assert status == 1
     assert "incorrect" in printed
+
+
+def test_an_interrupted_profile_keeps_what_it_measured(cli, manifest, write, tmp_path, monkeypatch):
+    def measure(session, row):
+        if row.m == 16:
+            raise KeyboardInterrupt
+        return original(session, row)
+
+    original = Session.measure
+    monkeypatch.setattr(Session, "measure", measure)
+    workload, output = (
+        write("operation,m,n,k\nop,8,8,8\nop,16,8,8\n", "w.csv"),
+        tmp_path / "out.csv",
+    )
+    options = ("--workload", workload, "--output", output, "--device", "emulator")
+    assert cli("profile", manifest, *options)[0] != 0
+    (kept,) = csv.DictReader(output.read_text().splitlines())
+    assert (kept["m"], kept["disposition"]) == ("8", "passed")

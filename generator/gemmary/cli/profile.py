@@ -1,5 +1,6 @@
 """`gemmary profile`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,7 +25,7 @@ def profile(
     device: Annotated[str, typer.Option(help="cuda; or emulator, which only verifies.")] = "cuda",
 ) -> None:
     """Verify each problem of a workload, then time it beside cuBLAS."""
-    from gemmary.profiler.report import suite_ratios, write_csv
+    from gemmary.profiler.report import recorded, suite_ratios
     from gemmary.profiler.session import Session
     from gemmary.profiler.workload import read_workload
 
@@ -43,7 +44,8 @@ def profile(
     progress = track(
         rows, "Profiling", console=errors, transient=True, disable=not errors.is_terminal
     )
-    measurements = [session.measure(row) for row in progress]
+    with Path(output or os.devnull).open("w", newline="", encoding="utf-8") as file:
+        measurements = list(recorded(file, map(session.measure, progress), session.card.name))
 
     # A figure cut short would mislead, so the table takes the width that it needs.
     Console(markup=False, highlight=False, emoji=False, width=200).print(
@@ -53,9 +55,6 @@ def profile(
         say(f"Not supported: {refusal}")
     for name, (ratio, timed, total) in suite_ratios(measurements).items():
         say(f"{name or 'all'}: {ratio:.3f} times the fastest peer, over {timed} of {total} rows")
-    if output:
-        with output.open("w", newline="", encoding="utf-8") as file:
-            write_csv(file, measurements, session.card.name)
     dispositions = {each.disposition for each in measurements}
     if "incorrect" in dispositions or "passed" not in dispositions:
         raise typer.Exit(1)

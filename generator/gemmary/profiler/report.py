@@ -3,7 +3,7 @@
 import csv
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from gemmary.profiler.session import Measurement
@@ -21,7 +21,8 @@ _RESULTS = (
 )
 
 
-def write_csv(file: TextIO, measurements: Iterable[Measurement], card: str) -> None:
+def recorded(file: TextIO, measurements: Iterable[Measurement], card: str) -> Iterator[Measurement]:
+    """Writes each as it comes, so that a run cut short keeps what it measured."""
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow([*COLUMNS, *_RESULTS, "all_peers", "refusal", "device"])
     for each in measurements:
@@ -29,6 +30,8 @@ def write_csv(file: TextIO, measurements: Iterable[Measurement], card: str) -> N
         values += [getattr(each, name) for name in _RESULTS]
         peers = " ".join(f"{name}:{time:.5g}" for name, time in each.peers.items())
         writer.writerow(map(_cell, [*values, peers, each.refusal, card]))
+        file.flush()
+        yield each
 
 
 def _cell(value: object) -> object:
