@@ -54,6 +54,11 @@ def candidates_for(
     return found
 
 
+def transposes_by_design(kernel: Kernel) -> bool:
+    """Whether it was generated for the transposed problem, because its D is column-major."""
+    return not LAYOUTS[kernel.layout_d].along_rows and product_of(kernel).contract.halves == 1
+
+
 def _orientations(
     kernels: Sequence[Kernel], problem: Problem, symmetric: bool
 ) -> Iterator[tuple[Kernel, Problem, bool, tuple[Field, ...]]]:
@@ -62,9 +67,7 @@ def _orientations(
     verdicts: dict[object, tuple[tuple[Field, ...] | None, int]] = {}
     best: dict[object, tuple[int, Kernel, bool, tuple[Field, ...]]] = {}
     for kernel in kernels:
-        natural = (
-            not LAYOUTS[kernel.layout_d].along_rows and product_of(kernel).contract.halves == 1
-        )
+        natural = transposes_by_design(kernel)
         either_way = symmetric and kernel.element == kernel.element_b
         for transposed in (natural, not natural) if either_way else (natural,):
             if (demands := (_DEMANDS(kernel), transposed)) not in verdicts:

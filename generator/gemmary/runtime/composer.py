@@ -40,9 +40,8 @@ class Composer:
         self.workspace_size = max(self.workspace_size, self._used)
         return offset
 
-    def _scratch_matrix(
-        self, element: str, size: int, sides: MatrixCoord, batch: tuple[int, ...]
-    ) -> Matrix:
+    def _scratch_matrix(self, element: str, sides: MatrixCoord, batch: tuple[int, ...]) -> Matrix:
+        size = ELEMENTS[element].size
         row_bytes = sides.column * size
         pitch = round_up(row_bytes, _CACHE_LINE if row_bytes > 1024 else WIDEST_ACCESS) // size
         each = sides.row * pitch
@@ -64,7 +63,7 @@ class Composer:
         width = part.right_half if is_halved else sides.column
         spacing = round_up(width, WIDEST_ACCESS) if is_halved else 0
         copy = self._scratch_matrix(
-            original.element, size, MatrixCoord(sides.row, spacing + width), batch
+            original.element, MatrixCoord(sides.row, spacing + width), batch
         )
         transposes = abs(original.row_stride) < abs(original.column_stride)
         vectors = MatrixCoord(sides.row, ceil_div(width, WIDEST_ACCESS // size))
@@ -135,9 +134,8 @@ class Composer:
             "scalar": pieces,
         }
         for field in self._reductions:
-            width = ELEMENTS[field.element].size
             matrices[field.operand] = self._scratch_matrix(
-                field.element, width, sides[field.reduces_to], part.batch
+                field.element, sides[field.reduces_to], part.batch
             )
         return replace(part, matrices=matrices)
 
@@ -155,7 +153,7 @@ class Composer:
             parts, output = part.matrices[field.operand], part.matrices[name]
             if field.reduces_to == "scalar":
                 line = MatrixCoord(1, parts.columns)
-                columns = self._scratch_matrix(parts.element, parts.element_size, line, part.batch)
+                columns = self._scratch_matrix(parts.element, line, part.batch)
                 join(f"prefold_{name}", parts, columns)
                 parts = columns.transposed()
             join(
@@ -171,14 +169,14 @@ class Composer:
             width = 2 * round_up(part.size.n, 32) if self._contract.halves == 2 else part.size.n
             sides = MatrixCoord(tiling.slices * part.size.m, width)
             element = "f64" if size == 8 else "f32"
-            return {"@partials": self._scratch_matrix(element, size, sides, part.batch)}
+            return {"@partials": self._scratch_matrix(element, sides, part.batch)}
         if rule not in ("serial", "stream"):
             return {}
         blocks = kernel.cluster.product()
         tiles = tiling.streamed_tiles or tiling.tile_count
         slots = 2 * tiling.stream_workers or tiles
         # At most one counter for each warp, and one that numbers the blocks.
-        counter_bytes = 4 * (1 + tiles * blocks * product_of(kernel).contract.threads // 32)
+        counter_bytes = 4 * (1 + tiles * blocks * self._contract.threads // 32)
         offsets = {
             "@slots": self._reserve(slots * blocks * kernel.tile.mn.product() * size),
             "@counters": self._reserve(counter_bytes),

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gemmary.bundle.records import Kernel, Signature, product_of
-from gemmary.hardware.layouts import LAYOUTS
-from gemmary.runtime.candidates import Candidate, candidates_for
+from gemmary.runtime.candidates import Candidate, candidates_for, transposes_by_design
 from gemmary.runtime.composer import Composer
 from gemmary.runtime.cost import estimate
 from gemmary.runtime.device import Card
@@ -59,7 +58,7 @@ class Survey:
         self._wanted_slices = slices = options.get("split_k_slices")
         self._is_empty = 0 in shape
         if self._is_empty:
-            transposed = halves == 1 and not LAYOUTS[first.layout_d].along_rows
+            transposed = transposes_by_design(first)
             seen = problem.transposed() if transposed else problem
             self.candidates = [Candidate(first, seen, transposed, (), 1)]
         else:
