@@ -23,12 +23,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(DEVICE_CODE)
+	@$(BIN)/clang-format --dry-run --Werror $(DEVICE_CODE)
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
-	$(BIN)/clang-format -i $(DEVICE_CODE)
+	@$(BIN)/clang-format -i $(DEVICE_CODE)
 
 site: $(VENV)/.installed
 	$(BIN)/mkdocs build --strict

@@ -3,7 +3,7 @@
     python benchmarks/candidates.py WORKLOAD.csv OUTPUT.csv [MANIFEST...]
 
 This is how presets are chosen and the cost model is fitted. It needs a GPU. The yardstick is
-cuBLAS for `gemm`, and otherwise the model's first choice.
+cuBLAS for a plain product, and otherwise the model's first choice.
 """
 
 import csv
@@ -62,9 +62,9 @@ def measure(source: OnDemand, session: Session, row: Row) -> Iterator[list[Any]]
     candidates = leading(survey.candidates, gpu.card)
     contenders = list(map(contender, candidates))
     peer = contenders[0]
-    if row.operation == "gemm":
-        epilogue = source.catalog.epilogues["gemm"]
-        peer = peers_for(candidates[0].kernel, epilogue, sets[0]).get("cublas", peer)
+    if row.operation in ("gemm", "gemm_complex"):
+        epilogue = source.catalog.epilogues[row.operation]
+        peer = next(iter(peers_for(candidates[0].kernel, epilogue, sets[0]).values()), peer)
     *times, peer_time = time_contenders([*contenders, peer], sets, REPLAY_MICROSECONDS)
     for rank, (each, time) in enumerate(zip(candidates, times, strict=True)):
         choice = [each.kernel.name, int(each.transposed), each.slices, rank]

@@ -63,6 +63,8 @@ GEMMARY_DEVICE f32 log(f32 x) { return ::logf(x); }
 GEMMARY_DEVICE f64 log(f64 x) { return ::log(x); }
 GEMMARY_DEVICE f32 sqrt(f32 x) { return ::sqrtf(x); }
 GEMMARY_DEVICE f64 sqrt(f64 x) { return ::sqrt(x); }
+GEMMARY_DEVICE f32 hypot(f32 x, f32 y) { return ::hypotf(x, y); }
+GEMMARY_DEVICE f64 hypot(f64 x, f64 y) { return ::hypot(x, y); }
 GEMMARY_DEVICE f32 tanh(f32 x) { return ::tanhf(x); }
 GEMMARY_DEVICE f64 tanh(f64 x) { return ::tanh(x); }
 GEMMARY_DEVICE f32 erf(f32 x) { return ::erff(x); }

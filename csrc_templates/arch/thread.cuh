@@ -32,6 +32,8 @@ GEMMARY_DEVICE T shuffle(T value, int source_lane) {
   return __shfl_sync(~0u, value, source_lane);
 }
 
+GEMMARY_DEVICE bool any_lane(bool condition) { return __any_sync(~0u, condition); }
+
 // True in one lane of the warp, the same one each time. The whole warp must call it.
 GEMMARY_DEVICE bool elect_lane() {
   u32 elected;

@@ -17,7 +17,7 @@ GEMMARY_DEVICE T beyond_all() {
 template <class T>
 struct SumFold {
   using Value = T;
-  static GEMMARY_DEVICE T identity() { return 0; }
+  static GEMMARY_DEVICE T identity() { return {}; }
   static GEMMARY_DEVICE T join(T a, T b) { return a + b; }
 };
 

@@ -1,7 +1,7 @@
 // The functions of the epilogue language. NaN and infinity go through them as in torch.
 #pragma once
 
-#include "arch/numeric.cuh"
+#include "layout/convert.cuh"
 
 namespace gemmary::functions {
 
@@ -34,9 +34,39 @@ GEMMARY_DEVICE T clamp(T x, T low, T high) {
   return min(max(x, low), high);
 }
 
+template <class T, class Then, class Otherwise>
+GEMMARY_DEVICE auto where(T condition, Then then, Otherwise otherwise) {
+  using Both = decltype(then + otherwise);
+  return condition != 0 ? convert<Both>(then) : convert<Both>(otherwise);
+}
+
 template <class T>
-GEMMARY_DEVICE T where(T condition, T then, T otherwise) {
-  return condition != 0 ? then : otherwise;
+GEMMARY_DEVICE T abs(Complex<T> x) {
+  return arch::hypot(x.real, x.imag);
+}
+
+template <class T>
+GEMMARY_DEVICE T conj(T x) {
+  if constexpr (kComplex<T>) x.imag = -x.imag;
+  return x;
+}
+
+template <class T>
+GEMMARY_DEVICE auto real(T x) {
+  if constexpr (kComplex<T>) {
+    return x.real;
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+GEMMARY_DEVICE auto imag(T x) {
+  if constexpr (kComplex<T>) {
+    return x.imag;
+  } else {
+    return T(0);
+  }
 }
 
 template <class T>

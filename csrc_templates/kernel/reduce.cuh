@@ -5,15 +5,15 @@
 
 namespace gemmary {
 
-// Each warp takes one strip, 64 columns wide. The time goes in waiting for loads, so the host
-// makes strips as tall as it must to have all of them in flight at once.
+// Each warp takes one strip, a vector wide for each lane. The time goes in waiting for loads, so
+// the host makes strips as tall as it must to have all of them in flight at once.
 template <class Config>
 class Reduce {
   using Params = typename Config::Params;
   using Sum = typename Config::Sum;
-  using Pair = Vector<Sum, 2>;
+  static constexpr int kWidth = Config::kPieceWidth, kRun = kWidth / 32;
+  using Run = Vector<Sum, kRun>;
   static constexpr int kLoadsInFlight = 16;
-  static_assert(Config::kPieceWidth == 64);
 
  public:
   static GEMMARY_DEVICE void run(const Params& params) {
@@ -38,33 +38,33 @@ class Reduce {
  private:
   template <int Rows>
   static GEMMARY_DEVICE void finish_strip(const Params& params, Work work) {
-    using Result =
-        Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<2 * Config::kHalves, 2, 64>, 31>;
-    constexpr int kPairs = Rows * Config::kHalves;
-    constexpr int kDepth = kLoadsInFlight / kPairs;
-    work.origin = work.origin * MatrixCoord{Rows, 64};
-    Result result{{}, {0, 0}, {0, 2 * (arch::thread_index() % 32)}};
+    using Result = Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>,
+                                Axis<kRun * Config::kHalves, kRun, kWidth>, 31>;
+    constexpr int kRuns = Rows * Config::kHalves;
+    constexpr int kDepth = kLoadsInFlight / kRuns;
+    work.origin = work.origin * MatrixCoord{Rows, kWidth};
+    Result result{{}, {0, 0}, {0, kRun * (arch::thread_index() % 32)}};
     const MatrixCoord room = params.problem.mn() - work.origin - result.lane_origin;
     const s64 pitch = params.partials.row_stride;
     const Sum* slice = params.partials.address(work.batch, work.origin + result.lane_origin);
 
 #pragma unroll 1
     for (int left = params.tiling.slices.value; left > 0; left -= kDepth) {
-      Pair pairs[kDepth][kPairs];
+      Run runs[kDepth][kRuns];
 #pragma unroll
       for (int i = 0; i < kDepth; ++i, slice += params.problem.m * pitch) {
 #pragma unroll
-        for (int pair = 0; pair < kPairs; ++pair) {
-          const int row = pair / Config::kHalves, half = pair % Config::kHalves;
+        for (int run = 0; run < kRuns; ++run) {
+          const int row = run / Config::kHalves, half = run % Config::kHalves;
           const bool exists = i < left && MatrixCoord{row, 0} < room;
-          pairs[i][pair] =
-              exists ? arch::load_global<Pair>(slice + row * pitch + half * (pitch / 2)) : Pair{};
+          runs[i][run] =
+              exists ? arch::load_global<Run>(slice + row * pitch + half * (pitch / 2)) : Run{};
         }
       }
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
 #pragma unroll
-        for (int j = 0; j < 2 * kPairs; ++j) result.sums[j] += pairs[i][j / 2][j % 2];
+        for (int j = 0; j < kRun * kRuns; ++j) result.sums[j] += runs[i][j / kRun][j % kRun];
       }
     }
     Finisher<Config, Result> finisher(params, 0);

@@ -48,7 +48,7 @@ class Repack {
     const Element* from = params.original.address(batch, at);
 #pragma unroll
     for (int i = 0; i < kVector; ++i, from += params.original.column_stride) {
-      elements[i] = i < count ? arch::load_global<Element>(from) : 0;
+      elements[i] = i < count ? arch::load_global<Element>(from) : Element{};
     }
     return exists ? params.copy.address(batch, at) : nullptr;
   }

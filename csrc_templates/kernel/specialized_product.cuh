@@ -4,6 +4,7 @@
 #include "arch/mbarrier.cuh"
 #include "arch/tma.cuh"
 #include "epilogue/finish.cuh"
+#include "warp/group_place.cuh"
 
 namespace gemmary {
 
@@ -84,11 +85,12 @@ class SpecializedProduct {
         continue;
       }
       Result result;
-      Mainloop::place(member, result);
+      const GroupPlace<Config> place{member};
+      place.set_origins(result);
       finisher.fetch_ahead(params, work, result);
       // The first consumer's first turn needs no arrival.
       if constexpr (kPingPong) arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
-      mainloop.consume(work, member, result, [&] {
+      mainloop.consume(params, work, place, result, [&] {
         if constexpr (kPingPong) arch::barrier_arrive(turn_of(team ^ 1));
       });
       if (Split::combine(params, work, member, result)) finisher.finish(params, work, result);

@@ -30,7 +30,7 @@ class UniformProduct {
  private:
   static GEMMARY_DEVICE void compute(const Params& params, const Work& work) {
     const Place place;
-    Warp warp(place);
+    Warp warp(place, Conjugation::of(params));
     Config::Mainloop::run(params, work, warp);
     // From here on the stages' memory is reused.
     arch::sync_block();

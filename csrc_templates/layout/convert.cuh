@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/numeric.cuh"
+#include "layout/complex.cuh"
 #include "layout/vector.cuh"
 
 namespace gemmary {
@@ -25,6 +26,10 @@ template <class To, class From>
 GEMMARY_DEVICE To convert(From value) {
   if constexpr (kSame<To, From>) {
     return value;
+  } else if constexpr (kComplex<From>) {
+    return {convert<typename To::Part>(value.real), convert<typename To::Part>(value.imag)};
+  } else if constexpr (kComplex<To>) {
+    return {convert<typename To::Part>(value), {}};
   } else if constexpr (kHalf<From> || kQuarter<From>) {
     return convert<To>(arch::widen(value));
   } else if constexpr ((kHalf<To> || kQuarter<To>) && kSame<From, f64>) {
@@ -40,6 +45,12 @@ GEMMARY_DEVICE To convert(From value) {
   } else {
     return To(value);
   }
+}
+
+// To the precision of Real, and complex if it was.
+template <class Real, class From>
+GEMMARY_DEVICE auto promote(From value) {
+  return convert<Either<kComplex<From>, Complex<Real>, Real>>(value);
 }
 
 template <class To, int Count, class From>

@@ -29,6 +29,20 @@ struct e5m2 {
   u8 bits;
 };
 
+template <class T>
+struct Complex {
+  using Part = T;
+  T real, imag;
+};
+using c32 = Complex<f16>;
+using c64 = Complex<f32>;
+using c128 = Complex<f64>;
+
+template <class T>
+constexpr bool kComplex = false;
+template <class T>
+constexpr bool kComplex<Complex<T>> = true;
+
 template <class A, class B>
 constexpr bool kSame = false;
 template <class A>

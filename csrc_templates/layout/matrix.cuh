@@ -22,6 +22,8 @@ struct Matrix {
   // Every row, or interleaved run, is contiguous and starts on a multiple of this, at most 16.
   // Otherwise 0.
   s32 row_alignment;
+  // 1 if what is meant is the conjugate of what is stored; for a real matrix, the negative.
+  u32 flipped;
 
   GEMMARY_DEVICE s64 offset(MatrixCoord at) const {
     return MatrixCoord{at.row / RowInterleave, at.column / Interleave}.dot(row_stride,
@@ -49,7 +51,10 @@ struct Matrix {
 template <class T>
 struct Scalar {
   const T* data;
-  T value;
+  union {
+    T value;
+    u64 room[2];
+  };
 };
 
 }  // namespace gemmary

@@ -9,19 +9,27 @@ namespace gemmary {
 template <class T, int Count>
 struct alignas(sizeof(T) * Count) Vector {
   static_assert(sizeof(T) * Count <= 16, "no access is wider than 16 bytes");
-  using Word = Unsigned<greatest(kBytes<T>, least(4, kBytes<T>* Count))>;
+  using Word = Either<(kBytes<T> > 4), T, Unsigned<least(4, kBytes<T>* Count)>>;
   static constexpr int kPerWord = sizeof(Word) / sizeof(T);
 
   Word words[Count / kPerWord];
 
   GEMMARY_DEVICE T operator[](int i) const {
-    return bit_cast<T>(Unsigned<sizeof(T)>(words[i / kPerWord] >> shift(i)));
+    if constexpr (kPerWord == 1) {
+      return bit_cast<T>(words[i]);
+    } else {
+      return bit_cast<T>(Unsigned<sizeof(T)>(words[i / kPerWord] >> shift(i)));
+    }
   }
 
   // Elements must be set in order: the first of each word clears it.
   GEMMARY_DEVICE void set(int i, T value) {
-    const Word bits = Word(bit_cast<Unsigned<sizeof(T)>>(value)) << shift(i);
-    words[i / kPerWord] = i % kPerWord == 0 ? bits : Word(words[i / kPerWord] | bits);
+    if constexpr (kPerWord == 1) {
+      words[i] = bit_cast<Word>(value);
+    } else {
+      const Word bits = Word(bit_cast<Unsigned<sizeof(T)>>(value)) << shift(i);
+      words[i / kPerWord] = i % kPerWord == 0 ? bits : Word(words[i / kPerWord] | bits);
+    }
   }
 
  private:

@@ -7,13 +7,14 @@
 namespace gemmary {
 
 // The tile is Extent by Depth. Sharers blocks need the same tile: each loads some rows for all.
+// A K-major operand has Operand::kLines rows for each position along M or N.
 // With two Halves, the second half of Extent comes from further along the operand.
 template <class Operand, int Extent, int Depth, int Sharers, int Halves = 1>
 struct BoxOperand {
   static constexpr bool kKMajor = Operand::kKMajor;
   static constexpr int kSpan = Operand::kSwizzleBytes;
-  static constexpr int kElementBytes = sizeof(typename Operand::Element);
-  static constexpr int kRows = kKMajor ? Extent : Depth;
+  static constexpr int kElementBytes = sizeof(typename Operand::SharedElement);
+  static constexpr int kRows = kKMajor ? Extent * Operand::kLines : Depth;
   static constexpr int kBoxColumns = kSpan / kElementBytes;
   static constexpr int kBoxes = (kKMajor ? Depth : Extent) / kBoxColumns;
   static constexpr int kBoxBytes = kRows * kSpan;
@@ -56,7 +57,7 @@ struct BoxOperand {
 
   // Where the element at (position along M or N, k) lies, before swizzling.
   static GEMMARY_DEVICE constexpr u32 offset(int position, int k) {
-    const u32 row = kKMajor ? position : k, column = kKMajor ? k : position;
+    const u32 row = kKMajor ? position * Operand::kLines : k, column = kKMajor ? k : position;
     return column / kBoxColumns * kBoxBytes + row * kSpan + column % kBoxColumns * kElementBytes;
   }
 

@@ -6,6 +6,7 @@
 
 #include "arch/thread.cuh"
 #include "layout/accumulators.cuh"
+#include "layout/conjugation.cuh"
 #include "layout/operand_tile.cuh"
 
 namespace gemmary {

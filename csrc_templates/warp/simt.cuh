@@ -1,19 +1,33 @@
 // `op_class: simt`: each thread multiplies its own rows by its own columns.
 #pragma once
 
-#include "arch/mma.cuh"
 #include "warp/lane_operand.cuh"
+#include "warp/math.cuh"
 #include "warp/place.cuh"
 
 namespace gemmary {
 
+// One thread's multiply-add, in the shape of a tensor-core instruction.
+template <class Sum, class A, class B, int K>
+struct ScalarInstruction {
+  using Register = Sum;
+  using OperandRegister = typename Vector<A, K>::Word;
+  static constexpr int kK = K, kRegisters = 1, kRegistersA = 1, kRegistersB = 1;
+
+  static GEMMARY_DEVICE void issue(Sum* sum, const OperandRegister* a, const OperandRegister* b) {
+    if constexpr (K == 4) {
+      *sum = arch::dot_add<A, B>(*a, *b, *sum);
+    } else {
+      *sum = arch::multiply_add(convert<Sum>(bit_cast<A>(*a)), convert<Sum>(bit_cast<B>(*b)), *sum);
+    }
+  }
+};
+
 template <class Config>
 class Simt {
   using Instruction = typename Config::Instruction;
-  using Register = typename Instruction::Register;
+  using Math = typename Config::Math;
   using WarpTile = typename Config::WarpTile;
-  using ElementA = typename Config::A::SharedElement;
-  using ElementB = typename Config::B::SharedElement;
   static constexpr int kLanesM = Config::A::kLanes, kLanesN = Config::B::kLanes;
   static constexpr int kRunM = Config::A::kRun, kRunN = Config::B::kRun;
   using Rows = Axis<WarpTile::kM / kLanesM, kRunM, kRunM * kLanesM>;
@@ -29,9 +43,10 @@ class Simt {
                               Axis<kBandRows, kRunM, Rows::kPeriod>, Columns, 2 * (kLanesN - 1)>;
   static constexpr int kSteps = WarpTile::kK / Instruction::kK;
 
-  GEMMARY_DEVICE explicit Simt(WarpPlace<Config> place)
+  GEMMARY_DEVICE Simt(WarpPlace<Config> place, Conjugation conjugation)
       : a_(place.origin().mk() + MatrixCoord{lane_origin(place.lane).row, 0}),
-        b_(place.origin().nk() + MatrixCoord{lane_origin(place.lane).column, 0}) {}
+        b_(place.origin().nk() + MatrixCoord{lane_origin(place.lane).column, 0}),
+        conjugation_(conjugation) {}
 
   GEMMARY_DEVICE void load(Stage<Config> stage, int step) {
     a_.load(stage.a(), step);
@@ -45,7 +60,7 @@ class Simt {
       for (int turn = 0; turn < Columns::kCount; ++turn) {
         // Back and forth, so that each instruction shares an operand with the one before.
         const int j = i % 2 ? Columns::kCount - 1 - turn : turn;
-        sums_[i][j] = add_product(a_.at(step, i), b_.at(step, j), sums_[i][j]);
+        Math::add(sums_[i][j], a_.at(step, i).words, b_.at(step, j).words, conjugation_);
       }
     }
   }
@@ -53,7 +68,8 @@ class Simt {
   GEMMARY_DEVICE void collect(WarpPlace<Config> place, Result& result) const {
     result.lane_origin = lane_origin(place.lane);
     result.fill([&](int band, int row, int column) {
-      return convert<typename Config::Sum>(sums_[band * kBandRows + row][column]);
+      return convert<typename Config::Sum>(
+          Math::at(sums_[band * kBandRows + row][column], 0, conjugation_));
     });
   }
 
@@ -64,17 +80,10 @@ class Simt {
     return {row * kRunM, column * kRunN};
   }
 
-  static GEMMARY_DEVICE Register add_product(typename A::Unit a, typename B::Unit b, Register sum) {
-    if constexpr (Instruction::kK == 4) {
-      return arch::dot_add<ElementA, ElementB>(a.words[0], b.words[0], sum);
-    } else {
-      return arch::multiply_add(convert<Register>(a[0]), convert<Register>(b[0]), sum);
-    }
-  }
-
   A a_;
   B b_;
-  Register sums_[Rows::kCount][Columns::kCount] = {};
+  Conjugation conjugation_;
+  typename Math::Sums sums_[Rows::kCount][Columns::kCount] = {};
 };
 
 }  // namespace gemmary

@@ -2,17 +2,17 @@
 #pragma once
 
 #include "arch/matrix_copy.cuh"
-#include "arch/mma.cuh"
+#include "warp/math.cuh"
 #include "warp/place.cuh"
 
 namespace gemmary {
 
 // One operand's fragments. Each register is a lane's share of a block of 8 positions by 4
 // registers of K; an instruction takes Height blocks along M or N by Depth along K.
-template <class Tile, class Instruction, int Extent, int Height, int Depth>
+template <class Tile, int Extent, int Height, int Depth>
 class MmaOperand {
   using Element = typename Tile::Element;
-  using Register = typename Instruction::OperandRegister;
+  using Register = Either<(kBytes<Element> > 4), Element, u32>;
   static constexpr int kPacked = sizeof(Register) / sizeof(Element);
   static constexpr int kRegisters = Extent / 8 * Depth;
   // ldmatrix moves words along K, and can transpose only 16-bit units.
@@ -48,10 +48,6 @@ class MmaOperand {
         registers[index] = bit_cast<Register>(gathered);
       }
     }
-    if constexpr (Instruction::kTakesTf32) {
-#pragma unroll
-      for (Register& bits : registers) bits = arch::round_to_tf32(bits);
-    }
   }
 
   GEMMARY_DEVICE const Register* fragment(int step, int index) const {
@@ -71,11 +67,12 @@ class MmaOperand {
 template <class Config>
 class TensorOp {
   using Instruction = typename Config::Instruction;
+  using Math = typename Config::Math;
   using WarpTile = typename Config::WarpTile;
   static constexpr int kHeight = Instruction::kM / 8, kDepth = Instruction::kRegistersB;
   static constexpr int kBands = WarpTile::kM / Instruction::kM, kAcross = WarpTile::kN / 8;
-  using A = MmaOperand<typename Stage<Config>::A, Instruction, WarpTile::kM, kHeight, kDepth>;
-  using B = MmaOperand<typename Stage<Config>::B, Instruction, WarpTile::kN, 1, kDepth>;
+  using A = MmaOperand<typename Stage<Config>::A, WarpTile::kM, kHeight, kDepth>;
+  using B = MmaOperand<typename Stage<Config>::B, WarpTile::kN, 1, kDepth>;
 
  public:
   using Result = Accumulators<typename Config::Sum, kBands, Instruction::kM, Axis<kHeight, 1, 8>,
@@ -83,8 +80,10 @@ class TensorOp {
   static constexpr int kSteps = WarpTile::kK / A::kStepDepth;
   static_assert(kSteps % 2 == 0);
 
-  GEMMARY_DEVICE explicit TensorOp(WarpPlace<Config> place)
-      : a_(place.origin().mk(), place.lane), b_(place.origin().nk(), place.lane) {}
+  GEMMARY_DEVICE TensorOp(WarpPlace<Config> place, Conjugation conjugation)
+      : a_(place.origin().mk(), place.lane),
+        b_(place.origin().nk(), place.lane),
+        conjugation_(conjugation) {}
 
   GEMMARY_DEVICE void load(Stage<Config> stage, int step) {
     a_.load(stage.a(), step);
@@ -98,7 +97,7 @@ class TensorOp {
       for (int turn = 0; turn < kAcross; ++turn) {
         // Back and forth, so that each instruction shares an operand with the one before.
         const int j = i % 2 ? kAcross - 1 - turn : turn;
-        Instruction::issue(sums_[i][j], a_.fragment(step, i), b_.fragment(step, j));
+        Math::add(sums_[i][j], a_.fragment(step, i), b_.fragment(step, j), conjugation_);
       }
     }
   }
@@ -106,14 +105,15 @@ class TensorOp {
   GEMMARY_DEVICE void collect(WarpPlace<Config> place, Result& result) const {
     result.lane_origin = quad_origin(place.lane);
     result.fill([&](int band, int row, int column) {
-      return sum_in(sums_[band][column / 2], 2 * row + column % 2);
+      return Math::at(sums_[band][column / 2], 2 * row + column % 2, conjugation_);
     });
   }
 
  private:
   A a_;
   B b_;
-  typename Instruction::Register sums_[kBands][kAcross][Instruction::kRegisters] = {};
+  Conjugation conjugation_;
+  typename Math::Sums sums_[kBands][kAcross] = {};
 };
 
 }  // namespace gemmary

@@ -15,7 +15,7 @@ from gemmary.runtime.views import HOST
 
 Location = str | os.PathLike[str] | Traversable
 
-_MATMUL_OPERATIONS = ("gemm", "gemm_wide", "gemm_mixed")
+_MATMUL_OPERATIONS = ("gemm", "gemm_wide", "gemm_mixed", "gemm_complex")
 
 
 def load(*locations: Location, device: str = "cuda") -> Library:

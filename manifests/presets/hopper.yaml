@@ -22,6 +22,21 @@ presets:
       - {tile: 128x64x16, warp_tile: 64x32x16, stages: 4}
       - {tile: [64x64x16, 32x32x16], warp_tile: 32x32x16, stages: 4}
   - targets: sm_90a
+    when: {element: f32, math: split, interleaved: "no"}
+    kernels:
+      - {tile: 128x128x64, cluster: 2x1}
+      - {tile: 128x64x64}
+  - targets: sm_90a
+    when: {element: c64, math: split}
+    kernels:
+      - {tile: 64x64x64, cluster: 2x1}
+      - {tile: 64x32x64}
+  - targets: sm_90a
+    when: {element: c32}
+    kernels:
+      - {tile: 64x128x64, cluster: 2x1}
+      - {tile: 32x32x64}
+  - targets: sm_90a
     when: {element: f64}
     kernels:
       - {tile: 128x64x16, warp_tile: 64x32x16, instruction: 16x8x4, stages: 4}

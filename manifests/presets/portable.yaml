@@ -20,7 +20,33 @@ presets:
     kernels:
       - {tile: [128x256x32, 128x128x32, 64x64x64], stages: 3}
 
+  # Complex numbers.
+  - targets: *all
+    when: {element: c32}
+    kernels:
+      - {tile: 64x64x32}
+  - targets: *all
+    when: {element: c64, math: native}
+    kernels:
+      - {tile: [64x64x16, 32x32x16], warp_tile: 32x16x16}
+  - targets: *all
+    when: {element: c64}
+    kernels:
+      - {tile: 64x64x16}
+  - targets: [sm_80, sm_90a, sm_100]
+    when: {element: c128}
+    kernels:
+      - {op_class: tensorop, tile: [64x32x16, 32x32x16]}
+  - targets: *all
+    when: {element: c128}
+    kernels:
+      - {op_class: simt, tile: 32x32x8}
+
   # f32 and f64.
+  - targets: *all
+    when: {math: split}
+    kernels:
+      - {tile: 64x64x32}
   - targets: *all
     when: {math: tf32}
     kernels:

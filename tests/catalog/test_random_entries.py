@@ -19,7 +19,7 @@ OPERATION_FIELDS = {
     "output": ["f16", "bf16", "f32", "f64", "s8", "u8", "e4m3", "s32"],
     "layout_a": LAYOUTS,
     "layout_d": LAYOUTS,
-    "math": ["tf32", "and_popc"],
+    "math": ["tf32", "and_popc", "split", "3m"],
     "epilogue": list(BUILT_IN_EPILOGUES),
 }
 KERNEL_FIELDS = {

@@ -65,6 +65,7 @@ struct Probe {
     int elected = arch::elect_lane(), total = 0;
     for (int lane = 0; lane < 32; ++lane) total += arch::shuffle(elected, lane);
     report(total);
+    report(u32(arch::any_lane(input(thread) % 40 == 0)));
   }
 
   GEMMARY_DEVICE void thread_barriers() {
@@ -112,6 +113,7 @@ struct Probe {
       report(arch::exp(x));
       report(arch::log(x));
       report(arch::sqrt(x));
+      report(arch::hypot(x, x / 3));
       report(arch::tanh(x));
       report(arch::erf(x));
       report(arch::rsqrt(x));

@@ -42,3 +42,13 @@ def test_the_feed_forward_example(tmp_path):
     options = ["--device", "emulator", "--layer", tmp_path / "layer"]
     command = [sys.executable, ROOT / "examples/feed_forward.py", *options]
     assert b"9 tokens through a 64 by 72 layer" in subprocess.check_output(command)
+
+
+@pytest.mark.parametrize(
+    ("example", "said"), [("beamformer", "[-20, 35] degrees"), ("gram_matrix", "569 samples")]
+)
+def test_the_examples_that_check_themselves(example, said, device):
+    if example == "gram_matrix":
+        pytest.importorskip("sklearn")
+    command = [sys.executable, ROOT / f"examples/{example}.py", "--device", device]
+    assert said in subprocess.check_output(command, text=True)

@@ -38,6 +38,8 @@ inline f32 log(f32 x) { return __builtin_logf(x); }
 inline f64 log(f64 x) { return __builtin_log(x); }
 inline f32 sqrt(f32 x) { return __builtin_sqrtf(x); }
 inline f64 sqrt(f64 x) { return __builtin_sqrt(x); }
+inline f32 hypot(f32 x, f32 y) { return __builtin_hypotf(x, y); }
+inline f64 hypot(f64 x, f64 y) { return __builtin_hypot(x, y); }
 inline f32 tanh(f32 x) { return __builtin_tanhf(x); }
 inline f64 tanh(f64 x) { return __builtin_tanh(x); }
 inline f32 erf(f32 x) { return __builtin_erff(x); }

@@ -29,6 +29,16 @@ T shuffle(T value, int source_lane) {
   return mine.received;
 }
 
+inline bool any_lane(bool condition) {
+  const auto vote = [](void* const* lanes) {
+    bool any = false;
+    for (int i = 0; i < 32; ++i) any |= *static_cast<bool*>(lanes[i]);
+    for (int i = 0; i < 32; ++i) *static_cast<bool*>(lanes[i]) = any;
+  };
+  machine::meet_warp("any_lane", vote, &condition);
+  return condition;
+}
+
 inline bool elect_lane() {
   machine::meet_warp("elect_lane");
   return thread_index() % 32 == 0;

@@ -15,13 +15,19 @@ struct TensorMap {
 inline const TensorMap& map_of(const Box& box) { return *static_cast<const TensorMap*>(box.map); }
 inline unsigned span_of(const TensorMap& map) { return map.box_columns * map.element_size; }
 
+// Rows of any other length are not swizzled.
+inline unsigned swizzle_of(const TensorMap& map) {
+  const unsigned span = span_of(map);
+  return span == 32 || span == 64 || span == 128 ? span : 16;
+}
+
 inline void check_box(const Box& box, Block& block) {
   const TensorMap& map = map_of(box);
   if (!map.address) fault("TMA was given a tensor map that was never encoded");
   if (box.corner[0] * map.element_size % 16) {
     fault("misaligned TMA box: column %d does not start on 16 bytes", box.corner[0]);
   }
-  shared_bytes(block, box.place, span_of(map) * map.box_rows, 8 * span_of(map));
+  shared_bytes(block, box.place, span_of(map) * map.box_rows, 8 * swizzle_of(map));
 }
 
 // Calls visit(shared offset, global address, how many of the bytes are in the tensor) by chunks.
@@ -40,7 +46,7 @@ void for_each_chunk(const Box& box, Visit visit) {
     for (unsigned byte = 0; byte < span; byte += 16) {
       const int64_t start = box.corner[0] * int64_t(map.element_size) + byte;
       const int64_t left = int64_t(map.extents[0] * map.element_size) - start;
-      visit(swizzled(box.place + row * span + byte, span), address + start,
+      visit(swizzled(box.place + row * span + byte, swizzle_of(map)), address + start,
             inside && start >= 0 ? int(std::clamp<int64_t>(left, 0, 16)) : 0);
     }
   }

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 FIELD_KINDS = {
     "tensor_map": (128, 64),
     "matrix": (48, 8),
-    "scalar": (16, 8),
+    "scalar": (24, 8),
     "problem": (12, 4),
     "tiling": (116, 4),
     "address": (8, 8),
 }
+DECOMPOSED_RUN = 64
+"""How many values of K share a scale in a decomposed operand."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,11 @@ class Field:
     alignment: int = 0
     """The bytes that each of its rows must be aligned to; 0 if any strides will do."""
     box: tuple[int, int] = (0, 0)
-    """Rows and columns of one TMA copy. A row is one swizzle span."""
+    """Rows and columns of one TMA copy. A row of 32, 64 or 128 bytes is swizzled."""
     clips_box: bool = False
     """Whether the box has no more rows than the matrix."""
+    decomposed: bool = False
+    """Whether it must first be rewritten as f16 highs, lows and scales."""
     reduces_to: str = ""
     """For a reduction's parts: `per_row`, `per_column` or `scalar`, as the kernel sees D."""
 
@@ -39,7 +43,7 @@ class Field:
 @dataclass(frozen=True)
 class LaunchContract:
     role: str
-    """`product`, `reduce`, `repack` or `fold`."""
+    """`product`, `reduce`, `fold`, `repack`, `decompose` or `copy_planes`."""
     fields: tuple[Field, ...]
     parameter_bytes: int
     threads: int
@@ -54,7 +58,9 @@ class LaunchContract:
     halves: int = 1
     """How many of B's columns go into each of D's."""
     piece: tuple[int, int] = (0, 0)
-    """The rows and columns of D behind each part of a reduction."""
+    """The rows and columns of D behind each part of a reduction. `reduce` has any rows."""
+    sum_registers: int = 0
+    """How many of each thread's registers hold sums."""
     effort: int = 0
     """The epilogue's instruction slots for each element of D."""
 

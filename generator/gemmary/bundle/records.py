@@ -1,6 +1,6 @@
 """Operations and kernels, as a bundle stores them and the runtime reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -84,3 +84,5 @@ class Signature:
     """The shape of each output besides D."""
     symmetric: bool
     """Whether the epilogue also suits the transposed problem."""
+    conjugates: Sequence[str]
+    """Which of `a` and `b` it conjugates."""

@@ -4,20 +4,18 @@ from dataclasses import dataclass
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Variant
-from gemmary.catalog.contracts import (
-    fold_contract,
-    product_contract,
-    reduce_contract,
-    repack_contract,
-)
-from gemmary.catalog.design import Design, operands_of
+from gemmary.catalog import contracts
+from gemmary.catalog.design import Design
 from gemmary.catalog.names import reduce_name
-from gemmary.catalog.variants import arithmetic_element, as_computed, output_elements
+from gemmary.catalog.types import Typing, input_elements, output_elements
 from gemmary.epilogue.tree import Epilogue
+from gemmary.hardware.elements import ELEMENTS
 
 
 @dataclass(frozen=True)
-class RepackBlueprint:
+class CopyBlueprint:
+    """For any role that only moves operands."""
+
     program: Program
 
 
@@ -42,35 +40,56 @@ class ProductBlueprint:
     design: Design
 
 
-Blueprint = RepackBlueprint | FoldBlueprint | ReduceBlueprint | ProductBlueprint
+Blueprint = CopyBlueprint | FoldBlueprint | ReduceBlueprint | ProductBlueprint
 
 
 def _fold(rule: str, element: str, output: str) -> FoldBlueprint:
-    program = Program(f"fold_{rule}_{element}_{output}", fold_contract(element, output))
+    program = Program(f"fold_{rule}_{element}_{output}", contracts.fold_contract(element, output))
     return FoldBlueprint(program, rule)
+
+
+def _operand_copies(design: Design) -> dict[str, Blueprint]:
+    copies: dict[str, Blueprint] = {}
+    for letter, operand in zip("ab", design.operands, strict=True):
+        name, bits = operand.element.name, 8 * operand.element.size
+        if operand.decomposed:
+            program = Program(f"decompose_{name}", contracts.decompose_contract(name))
+        else:
+            program = Program(f"repack_{bits}", contracts.repack_contract(bits))
+        if operand.interleave == 1:
+            copies[f"repack_{letter}"] = CopyBlueprint(program)
+    return copies
+
+
+def _plane_copies(elements: list[str]) -> dict[str, Blueprint]:
+    widths = {ELEMENTS[ELEMENTS[e].real].bits for e in elements if not ELEMENTS[e].is_quantised}
+    programs = (
+        Program(f"copy_planes_{n}", contracts.copy_planes_contract(n)) for n in sorted(widths)
+    )
+    return {program.name: CopyBlueprint(program) for program in programs}
 
 
 def draw(
     name: str, operation: str, variant: Variant, design: Design, epilogue: Epilogue
 ) -> tuple[Kernel, list[Blueprint]]:
     """A kernel's record, and the blueprints of every program that it may launch."""
-    helpers: dict[str, Blueprint] = {}
-    for letter, operand in zip("ab", operands_of(as_computed(variant, epilogue)), strict=True):
-        if operand.interleave == 1:
-            bits = 8 * operand.element.size
-            repack = Program(f"repack_{bits}", repack_contract(bits))
-            helpers[f"repack_{letter}"] = RepackBlueprint(repack)
+    outputs = output_elements(variant, epilogue)
+    elements = [variant.element, variant.element_b, variant.output, *outputs.values()]
+    elements += input_elements(variant, epilogue).values()
+    helpers: dict[str, Blueprint] = {**_operand_copies(design), **_plane_copies(elements)}
     if design.tactic.split_k == "parallel":
-        reduce = Program(reduce_name(operation, variant), reduce_contract(variant, epilogue))
+        reduce = Program(
+            reduce_name(operation, variant), contracts.reduce_contract(variant, epilogue)
+        )
         helpers["reduce"] = ReduceBlueprint(reduce, variant, epilogue)
-    arithmetic = arithmetic_element(variant)
-    for output, element in output_elements(variant, epilogue).items():
+    for output, element in outputs.items():
         if rule := epilogue.outputs[output].rule:
+            arithmetic = Typing(variant, epilogue).element_of(epilogue.outputs[output].value)
             helpers[f"fold_{output}"] = _fold(rule, arithmetic, element)
             if epilogue.outputs[output].shape == "scalar":
                 helpers[f"prefold_{output}"] = _fold(rule, arithmetic, arithmetic)
 
-    product = Program(name, product_contract(variant, design, epilogue))
+    product = Program(name, contracts.product_contract(variant, design, epilogue))
     kernel = Kernel(
         **(vars(variant) | vars(design.tactic)),
         name=name,

@@ -10,6 +10,7 @@ from gemmary.catalog.expansion import Expansion, Skip
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError, Mistake
 from gemmary.hardware.architectures import ARCHITECTURES
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.document import Document
 
 
@@ -66,12 +67,14 @@ class Catalog:
         self.homes[name] = document
         entry = document.manifest.operations[name]
         epilogue = self.epilogues[name] = read_epilogue(document, name)
+        is_complex = all(ELEMENTS[element].part for element in entry.element)
         self.signatures[name] = Signature(
             name,
             entry.summary,
-            entry.kind,
+            "gemm_complex" if is_complex and entry.kind == "gemm" else entry.kind,
             epilogue.formula,
             epilogue.inputs,
             {name: output.shape for name, output in epilogue.outputs.items()},
             epilogue.is_symmetric,
+            epilogue.conjugates,
         )

@@ -1,22 +1,17 @@
 """Works out launch contracts. The C++ struct and the runtime both follow them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
 from gemmary.bundle.contract import FIELD_KINDS, Field, LaunchContract
 from gemmary.bundle.records import Variant
-from gemmary.catalog.design import Design, Operand, operands_of
-from gemmary.catalog.variants import (
-    arithmetic_element,
-    as_computed,
-    input_elements,
-    output_elements,
-    shape_in_kernel,
-    sum_element,
-)
+from gemmary.catalog.design import Design, Operand
+from gemmary.catalog.types import Typing, input_elements, output_elements, sum_element
+from gemmary.catalog.variants import as_computed, shape_in_kernel
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 
 _EXTENTS = (Field("problem", "problem"), Field("tiling", "tiling"))
@@ -26,9 +21,10 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
     def factor(name: str, operand: Operand, transposed: bool) -> Field:
         element, interleave = operand.element, operand.interleave
         alignment = design.tactic.alignment * element.bits // 8
-        return Field(name, "matrix", 0, name, element.storage, transposed, interleave, 1, alignment)
+        field = Field(name, "matrix", 0, name, element.storage, transposed, interleave)
+        return replace(field, alignment=alignment, decomposed=operand.decomposed)
 
-    a, b = operands_of(as_computed(variant, epilogue))
+    a, b = design.operands
     matrices = [
         factor("a", a, transposed=not a.k_major),
         factor("b", b, transposed=b.k_major),
@@ -45,6 +41,11 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
         for each in matrices
         if each.name in design.boxes
     ]
+    maps += [
+        Field(name, "tensor_map", 0, f"@{name}", "f32", box=box)
+        for name, box in design.boxes.items()
+        if name.endswith("_scales")
+    ]
     split = design.tactic.split_k
     return LaunchContract(
         "product",
@@ -57,29 +58,49 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
         starts_early=design.starts_early,
         halves=epilogue.halves,
         piece=design.piece,
+        sum_registers=design.sum_registers,
         effort=epilogue.effort,
     )
 
 
 def reduce_contract(variant: Variant, epilogue: Epilogue) -> LaunchContract:
     fields = [*epilogue_fields(variant, epilogue), *_split_fields(variant, "parallel"), *_EXTENTS]
-    return LaunchContract(
-        "reduce", *lay_out(fields), 256, 0, "per_job", starts_early=True, halves=epilogue.halves
-    )
+    contract = LaunchContract("reduce", *lay_out(fields), 256, 0, "per_job", starts_early=True)
+    # Each lane takes two sums, if one access can carry them.
+    width = 32 * min(2, 16 // ELEMENTS[sum_element(variant)].size)
+    return replace(contract, halves=epilogue.halves, piece=(0, width))
+
+
+def _helper_contract(
+    role: str, elements: Mapping[str, str], threads: int, grid: str = "per_job", shared: int = 0
+) -> LaunchContract:
+    matrices = [Field(name, "matrix", 0, name, element) for name, element in elements.items()]
+    fields = lay_out([*matrices, *_EXTENTS])
+    return LaunchContract(role, *fields, threads, shared, grid, starts_early=True)
 
 
 @cache
 def repack_contract(bits: int) -> LaunchContract:
-    matrices = [Field(name, "matrix", 0, name, f"u{bits}") for name in ("original", "copy")]
-    fields = lay_out([*matrices, *_EXTENTS])
-    return LaunchContract("repack", *fields, 1024, 0, "persistent", starts_early=True)
+    element = "c128" if bits == 128 else f"u{bits}"
+    return _helper_contract("repack", {"original": element, "copy": element}, 1024, "persistent")
+
+
+@cache
+def decompose_contract(element: str) -> LaunchContract:
+    elements = {"original": element, "transposed": element, "copy": "f32", "scales": "f32"}
+    return _helper_contract("decompose", elements, 256)
+
+
+@cache
+def copy_planes_contract(bits: int) -> LaunchContract:
+    names = ("from_real", "to_real", "from_imag", "to_imag")
+    return _helper_contract("copy_planes", dict.fromkeys(names, f"u{bits}"), 256)
 
 
 @cache
 def fold_contract(element: str, output: str) -> LaunchContract:
-    matrices = [Field(n, "matrix", 0, n, e) for n, e in (("parts", element), ("joined", output))]
-    fields = lay_out([*matrices, *_EXTENTS])
-    return LaunchContract("fold", *fields, 512, 512 * 8, "per_job", starts_early=True)
+    shared = 512 * ELEMENTS[element].size
+    return _helper_contract("fold", {"parts": element, "joined": output}, 512, shared=shared)
 
 
 def _split_fields(variant: Variant, split: str) -> Iterator[Field]:
@@ -109,9 +130,8 @@ def epilogue_fields(variant: Variant, epilogue: Epilogue) -> Iterator[Field]:
         if (shape := epilogue.outputs[name].shape) == "matrix":
             yield like_d(f"{name}_output", name, element)
         else:
-            parts = Field(
-                f"{name}_output", "matrix", 0, f"@parts:{name}", arithmetic_element(variant)
-            )
+            value = Typing(variant, epilogue).element_of(epilogue.outputs[name].value)
+            parts = Field(f"{name}_output", "matrix", 0, f"@parts:{name}", value)
             yield replace(parts, reduces_to=shape_in_kernel(shape, computed))
 
 

@@ -24,6 +24,7 @@ class Operand:
     k_major: bool
     interleave: int
     """In the units that store it."""
+    decomposed: bool = False
 
 
 @cache
@@ -43,6 +44,8 @@ def operands_of(variant: Variant) -> tuple[Operand, Operand]:
 class Design:
     tactic: Tactic
     instruction: Instruction
+    operands: tuple[Operand, Operand]
+    sum_registers: int
     threads: int
     shared_bytes: int
     grid: str
@@ -51,6 +54,8 @@ class Design:
     constants: Mapping[str, int]
     operand_constants: Mapping[str, Mapping[str, int]]
     piece: tuple[int, int]
+    math: str = ""
+    """The class that a portable warp multiplies with."""
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     held_inputs: Mapping[str, int] = field(default_factory=dict)
     """Where in shared memory some of the epilogue's inputs wait for it."""

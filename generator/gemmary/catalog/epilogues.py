@@ -21,7 +21,8 @@ RESERVED_NAMES = frozenset(
 
 
 def read_epilogue(document: Document, operation: str) -> Epilogue:
-    declaration = document.manifest.operations[operation].epilogue
+    entry = document.manifest.operations[operation]
+    declaration = entry.epilogue
     mistakes: list[Mistake] = []
 
     def complain(place: Place, rule: str, remedy: str) -> None:
@@ -75,4 +76,6 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
     lines = [*declaration.let.items(), ("d", declaration.d)]
     lines += [(name, each.value) for name, each in declaration.outputs.items()]
     formula = "; ".join(f"{name} = {' '.join(text.split())}" for name, text in lines)
-    return Epilogue(inputs, elements, let, d, outputs, formula)
+    transforms = {"a": entry.transform_a, "b": entry.transform_b}
+    conjugates = tuple(name for name, each in transforms.items() if each == "conjugate")
+    return Epilogue(inputs, elements, let, d, outputs, formula, conjugates)

@@ -14,6 +14,7 @@ from gemmary.catalog.variants import as_computed, check_variant, variants_of
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError, Mistake
 from gemmary.hardware.architectures import Architecture
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.document import Document, Place
 from gemmary.manifest.models import KernelEntry
 
@@ -44,7 +45,9 @@ class Expansion:
         self.designs: dict[str, tuple[Variant, Design]] = {}
         self.skips: list[Skip] = []
         self._fruitful: set[tuple[int | None, str, object]] = set()
-        for variant in variants_of(self._entry):
+        if self._entry.kind == "gemm_complex":
+            self._require_complex_elements()
+        for variant in variants_of(self._entry, epilogue):
             try:
                 check_variant(variant, epilogue, target)
             except Rejection as rejection:
@@ -57,6 +60,12 @@ class Expansion:
             raise ManifestError(
                 self._mistake(self.skips[0], f"no kernel is left for {target.name}")
             )
+
+    def _require_complex_elements(self) -> None:
+        if real := [name for name in self._entry.element if not ELEMENTS[name].part]:
+            place = ("operations", self._operation, "element")
+            rule = f"gemm_complex takes complex elements, and {real[0]} is real"
+            raise ManifestError(self._document.mistake(place, rule, "Try c32, c64 or c128"))
 
     def _expand(self, variant: Variant) -> None:
         entries = self._entry.kernels or preset_entries(variant, self._target.name)

@@ -6,14 +6,15 @@ from functools import cache
 
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand, operands_of
+from gemmary.catalog.maths import warp_math
 from gemmary.catalog.rejection import Unsuited, require
 from gemmary.catalog.splits import checked_split, split_parts
-from gemmary.catalog.variants import sum_element
+from gemmary.catalog.types import sum_element
 from gemmary.catalog.warps import WarpShape, shape_warp
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.hardware.instructions import FORMAT_ELEMENTS, WARP_INSTRUCTIONS, Instruction
+from gemmary.hardware.instructions import WARP_INSTRUCTIONS, Instruction
 
 _MOST_ACCESSES = 64
 
@@ -23,6 +24,7 @@ def completions(variant: Variant, choices: Choices, arch: Architecture) -> Itera
     if choices.get("cluster", MatrixCoord(1, 1)).product() > 1:
         raise Unsuited("cluster", "only warp_specialized shares loads within a cluster")
     mainloops = [choices["mainloop"]] if "mainloop" in choices else ["multistage", "pipelined"]
+    weight = warp_math(variant).sums
     for instruction, mainloop in itertools.product(
         _instructions(variant, choices, arch), mainloops
     ):
@@ -30,16 +32,17 @@ def completions(variant: Variant, choices: Choices, arch: Architecture) -> Itera
             completed = {"mainloop": mainloop, "instruction": instruction, "tile": tile}
             given = choices.get("warp_tile")
             depth = max(1, tile.k // choices.get("partitions_k", 1))
-            for warp_tile in [given] if given else _warp_tiles(tile, depth, instruction):
+            for warp_tile in [given] if given else _warp_tiles(tile, depth, instruction, weight):
                 yield {**choices, **completed, "warp_tile": warp_tile}
 
 
 def _instructions(variant: Variant, choices: Choices, arch: Architecture) -> list[Instruction]:
-    formats = tuple(operand.shared_element.name for operand in operands_of(variant))
-    if variant.math in FORMAT_ELEMENTS:
-        formats = (variant.math, variant.math)
-    what = f"{' by '.join(formats)} into {variant.accumulator}"
-    found = _instructions_for(*formats, variant.accumulator)
+    a, b, accumulator, *_ = warp_math(variant)
+    what = f"{a} by {b} into {accumulator}"
+    found = _instructions_for(a, b, accumulator)
+    if variant.element == "c32":
+        what = "c32"
+        found = [each for each in found if each.family == "mma" and each.threads == 32]
     op_class = choices.get("op_class")
     if not (found := [each for each in found if op_class in (None, each.op_class)]):
         raise Unsuited("op_class", f"{op_class} cannot multiply {what}")
@@ -72,13 +75,19 @@ def _tiles(variant: Variant, choices: Choices) -> list[GemmCoord]:
 
 
 @cache
-def _warp_tiles(tile: GemmCoord, depth: int, instruction: Instruction) -> list[GemmCoord]:
+def _warp_tiles(
+    tile: GemmCoord, depth: int, instruction: Instruction, weight: int
+) -> list[GemmCoord]:
     """Four warps if their sums fit, and as square as can be."""
     most_sums = 64 * 32 if instruction.op_class != "tensorop" else 128 * 32
 
     def rank(warp_tile: GemmCoord) -> tuple[bool, int, int]:
         warps = tile.product() // warp_tile.product()
-        return warp_tile.mn.product() > most_sums, max(warps, 16 // warps), warp_tile.mn.sum()
+        return (
+            weight * warp_tile.mn.product() > most_sums,
+            max(warps, 16 // warps),
+            warp_tile.mn.sum(),
+        )
 
     splits = [(m, n) for m in (8, 4, 2, 1) for n in (1, 2, 4, 8) if m * n <= 16]
     fitting = [
@@ -94,7 +103,11 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     alignment = _alignment(operands, choices)
     stages = choices.get("stages", 2 if mainloop == "pipelined" else 3)
     _check_mainloop(mainloop, stages, operands, alignment, arch)
-    warps = _count_warps(variant, choices)
+    warps, math = _count_warps(choices), warp_math(variant)
+    registers = warp_tile.mn.product() // 32 * math.sums * (2 if math.accumulator == "f64" else 1)
+    most = 128 if warps <= 8 else 64
+    rule = f"each thread's sums would take {registers} registers, and there is room for {most}"
+    require(registers <= most, "warp_tile", rule)
     warp = shape_warp(instruction, warp_tile, a, b)
 
     operand_constants, tile_bytes = {}, []
@@ -154,6 +167,8 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     return Design(
         tactic,
         instruction,
+        operands,
+        registers,
         threads=32 * warps,
         shared_bytes=shared_bytes,
         grid="per_job",
@@ -176,6 +191,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         },
         operand_constants=operand_constants,
         piece=(warp.band.row, piece_width),
+        math=math.device_class,
     )
 
 
@@ -211,7 +227,7 @@ def _check_mainloop(
     require(2 <= stages <= 16, "stages", "multistage has 2 to 16 stages")
 
 
-def _count_warps(variant: Variant, choices: Choices) -> int:
+def _count_warps(choices: Choices) -> int:
     tile, warp_tile = choices["tile"], choices["warp_tile"]
     for field in ("tile", "partitions_k", "warp_tile"):
         sides = [choices.get(field, 1)] if field == "partitions_k" else choices[field]
@@ -222,14 +238,13 @@ def _count_warps(variant: Variant, choices: Choices) -> int:
     require(choices.get("partitions_k", partitions) == partitions, "partitions_k", rule)
     warps: int = (tile // warp_tile).product()
     require(warps <= 16, "warp_tile", f"a block would have {warps} warps, and 16 is the most")
-    registers = warp_tile.mn.product() // 32 * ELEMENTS[sum_element(variant)].size // 4
-    most = 128 if warps <= 8 else 64
-    rule = f"each thread's sums would take {registers} registers, and there is room for {most}"
-    require(registers <= most, "warp_tile", rule)
     return warps
 
 
 def _piece_width(variant: Variant, warp: WarpShape, warp_width: int) -> int:
-    """A line of D if there is room, but no more than 32 values for each lane."""
-    width = min(warp_width, 128 // ELEMENTS[variant.output].size, 1024 // warp.band.row)
+    """A line of D if there is room, but for each lane at most 32 values, or fewer if complex."""
+    values = (
+        1024 * 4 // ELEMENTS[sum_element(variant)].size if ELEMENTS[variant.element].part else 1024
+    )
+    width = min(warp_width, 128 // ELEMENTS[variant.output].size, values // warp.band.row)
     return max(width, warp.band.column)

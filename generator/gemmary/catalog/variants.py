@@ -1,4 +1,4 @@
-"""An operation's listed fields, multiplied out, and the types that follow from them."""
+"""An operation's listed fields, multiplied out and checked."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from gemmary.bundle.records import VARIANT_FIELDS, Variant
 from gemmary.catalog.rejection import Rejection, require
-from gemmary.epilogue.tree import Call, Epilogue, Number
+from gemmary.catalog.types import Typing, check_types, input_elements, output_elements
+from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import WARP_INSTRUCTIONS
@@ -14,14 +15,27 @@ from gemmary.hardware.layouts import LAYOUTS
 from gemmary.manifest.models import OperationEntry
 
 _DEFAULTS = {"layout_b": ("row", "col")}
+_MATHS = {
+    "f32": ("native", "tf32", "split"),
+    "c64": ("native", "tf32", "split", "3m"),
+    "c128": ("native", "3m"),
+    "b1": ("xor_popc", "and_popc"),
+}
+_ACCUMULATORS = {
+    "f16": ("f32", "f16"),
+    "f64": ("f64",),
+    "c32": ("c64",),
+    "c64": ("c64",),
+    "c128": ("c128",),
+}
 
 
-def variants_of(entry: OperationEntry) -> Iterator[Variant]:
+def variants_of(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
     lists = (getattr(entry, name) or _DEFAULTS.get(name, ("",)) for name in VARIANT_FIELDS)
     for values in dict.fromkeys(itertools.product(*lists)):
         given = Variant(*values)
         element_b = given.element_b or given.element
-        yield replace(
+        variant = replace(
             given,
             element_b=element_b,
             accumulator=given.accumulator or _accumulators(given.element, element_b)[0],
@@ -30,6 +44,8 @@ def variants_of(entry: OperationEntry) -> Iterator[Variant]:
             layout_d=given.layout_d or "row",
             math=given.math or _maths(given.element)[0],
         )
+        real = replace(variant, output=ELEMENTS[variant.output].real)
+        yield variant if given.output or Typing(real, epilogue).is_complex(epilogue.d) else real
 
 
 def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:
@@ -41,54 +57,21 @@ def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:
 
 
 def _maths(element: str) -> tuple[str, ...]:
-    return {"f32": ("native", "tf32"), "b1": ("xor_popc", "and_popc")}.get(element, ("native",))
+    return _MATHS.get(element, ("native",))
 
 
 def _accumulators(element: str, element_b: str) -> tuple[str, ...]:
     multiplied = multiplied_elements(element, element_b)[0]
     if not ELEMENTS[multiplied].is_float:
         return ("s32",)
-    return {"f16": ("f32", "f16"), "f64": ("f64",)}.get(multiplied, ("f32",))
+    return _ACCUMULATORS.get(multiplied, ("f32",))
 
 
 def _default_output(element: str, element_b: str) -> str:
     multiplied = ELEMENTS[multiplied_elements(element, element_b)[0]]
     if not multiplied.is_float:
         return "s32"
-    return "bf16" if multiplied.bits == 8 else multiplied.name
-
-
-def sum_element(variant: Variant) -> str:
-    """The type in which sums leave the mainloop."""
-    return "f32" if variant.accumulator == "f16" else variant.accumulator
-
-
-def arithmetic_element(variant: Variant) -> str:
-    if variant.accumulator == variant.output == "s32":
-        return "s32"
-    return "f64" if variant.accumulator == "f64" else "f32"
-
-
-def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
-    quantised = ELEMENTS[variant.element].is_quantised or ELEMENTS[variant.output].is_quantised
-
-    def default(name: str, shape: str) -> str:
-        if name == "c" or (shape != "scalar" and not quantised):
-            return variant.output
-        return arithmetic_element(variant)
-
-    return {
-        name: epilogue.declared_elements.get(name) or default(name, shape)
-        for name, shape in epilogue.inputs.items()
-    }
-
-
-def output_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
-    return {
-        name: epilogue.declared_elements.get(name)
-        or (arithmetic_element(variant) if output.rule else variant.output)
-        for name, output in epilogue.outputs.items()
-    }
+    return {"e4m3": "bf16", "e5m2": "bf16", "c32": "c64"}.get(multiplied.name, multiplied.name)
 
 
 def as_computed(variant: Variant, epilogue: Epilogue) -> Variant:
@@ -124,9 +107,8 @@ def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) ->
         "an s32 output is exact, so it needs integer operands",
         f"Try output: {_default_output(variant.element, variant.element_b)}",
     )
+    check_types(variant, epilogue)
     inputs = input_elements(variant, epilogue)
-    if arithmetic_element(variant) == "s32":
-        _check_integer_arithmetic(epilogue, inputs)
     converted = {
         "output": [variant.output],
         "epilogue": [*inputs.values(), *output_elements(variant, epilogue).values()],
@@ -146,6 +128,9 @@ def _check_operands(variant: Variant) -> None:
     rule = f"no instruction multiplies {element} by {variant.element_b}"
     mixes = a == b or any((each.a, each.b) == (a, b) for each in WARP_INSTRUCTIONS)
     require(mixes, "element_b", rule, f"Try element_b: {element}")
+    for field in ("layout_a", "layout_b", "layout_d") if ELEMENTS[element].part else ():
+        is_plain = LAYOUTS[getattr(variant, field)].interleave == 1
+        require(is_plain, field, "complex matrices are row- or column-major", f"Try {field}: row")
     if (per_byte := ELEMENTS[element].per_byte) > 1:
         for field, plain in (("layout_a", "row"), ("layout_b", "col")):
             layout = LAYOUTS[getattr(variant, field)]
@@ -153,15 +138,3 @@ def _check_operands(variant: Variant) -> None:
             fits = along_k and not 1 < layout.interleave < 2 * per_byte
             rule = f"{element} is packed along K, in runs of at least {2 * per_byte}"
             require(fits, field, rule, f"Try {field}: {plain}")
-
-
-def _check_integer_arithmetic(epilogue: Epilogue, inputs: dict[str, str]) -> None:
-    culprits = [name for name, element in inputs.items() if ELEMENTS[element].is_float]
-    for term in epilogue.terms():
-        if isinstance(term, Number) and (term.value % 1 or term.value >= 2**31):
-            culprits.append(str(term.value))
-        elif isinstance(term, Call) and not term.function.keeps_integers:
-            culprits.append(term.function.name)
-    if culprits:
-        rule = f"an s32 output is computed exactly, but `{culprits[0]}` gives no s32 integer"
-        raise Rejection("epilogue", rule, "Set output: f32")

@@ -45,7 +45,9 @@ def _tensor_op(instruction: Instruction, tile: GemmCoord, a: Operand, b: Operand
     def layout(operand: Operand) -> dict[str, int]:
         # Without ldmatrix, lanes gather from four rows: bytes from every fourth, the rest adjacent.
         size = operand.shared_element.size
-        if size == 8 or (size == 4 and not operand.k_major):
+        if size == 16 and operand.k_major:
+            return _layout(granule=64)
+        if size >= 8 or (size == 4 and not operand.k_major):
             return _layout(granule=32)
         return _layout(row_step=4 if size == 1 and not operand.k_major else 1)
 
@@ -57,7 +59,7 @@ def _tensor_op(instruction: Instruction, tile: GemmCoord, a: Operand, b: Operand
 def _simt(instruction: Instruction, tile: GemmCoord, a: Operand, b: Operand) -> WarpShape:
     _require_at_least(tile, GemmCoord(8, 8, 2 * instruction.shape.k))
     steps = tile.k // instruction.shape.k
-    work = tile.mn.product() // 32 * steps
+    work = tile.mn.product() // 32 * steps * (4 if a.element.part else 1)
     require(
         work <= 4096, "warp_tile", f"its loop would be {work} instructions, and 4096 is the most"
     )

@@ -10,22 +10,18 @@ from gemmary.bundle.contract import Field
 from gemmary.bundle.records import Variant
 from gemmary.catalog.blueprints import (
     Blueprint,
+    CopyBlueprint,
     FoldBlueprint,
     ProductBlueprint,
     ReduceBlueprint,
-    RepackBlueprint,
 )
-from gemmary.catalog.design import Operand, operands_of
-from gemmary.catalog.variants import (
-    arithmetic_element,
-    as_computed,
-    is_transposed,
-    shape_in_kernel,
-    sum_element,
-)
+from gemmary.catalog.design import Operand
+from gemmary.catalog.types import Typing, arithmetic_element, sum_element
+from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
 from gemmary.epilogue.printers import cuda_name, to_cuda
 from gemmary.epilogue.tree import HALVES, INDICES, Epilogue, Number, Output
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction
 
 _CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
@@ -34,8 +30,9 @@ _CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
 def render(blueprint: Blueprint) -> str:
     context: dict[str, Any]
     match blueprint:
-        case RepackBlueprint():
-            template, context = "repack.cu.j2", {"parts": {"kernel": "kernel/repack"}}
+        case CopyBlueprint(program):
+            parts = {"kernel": f"kernel/{program.contract.role}"}
+            template, context = "copy.cu.j2", {"parts": parts}
         case FoldBlueprint(_, rule):
             template, context = "fold.cu.j2", {"parts": {"kernel": "kernel/fold"}, "rule": rule}
         case ReduceBlueprint(_, variant, epilogue):
@@ -43,7 +40,7 @@ def render(blueprint: Blueprint) -> str:
             context["parts"] = {"kernel": "kernel/reduce", "store": "epilogue/direct_store"}
         case ProductBlueprint(_, variant, epilogue, design):
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
-            operands = dict(zip("ab", operands_of(as_computed(variant, epilogue)), strict=True))
+            operands = dict(zip("ab", design.operands, strict=True))
             context["instruction"] = render_instruction(design.instruction, operands)
             context["held_inputs"] = design.held_inputs
             context |= {"design": design, "parts": design.parts, "operands": operands}
@@ -56,20 +53,21 @@ def render_instruction(instruction: Instruction, operands: Mapping[str, Operand]
 
 
 def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
-    computed = as_computed(variant, epilogue)
+    computed, typing = as_computed(variant, epilogue), Typing(variant, epilogue)
 
     def class_of(shape: str) -> str:
         return _class_name(shape_in_kernel(shape, computed))
 
     def output_type(output: Output) -> str:
-        value = f"{_class_name(output.rule)}Fold<Value>" if output.rule else "Value"
+        value = typing.element_of(output.value)
+        value = f"{_class_name(output.rule)}Fold<{value}>" if output.rule else value
         return f"{class_of(output.shape)}Output<{value}, Piece>"
 
     axes = INDICES[::-1] if is_transposed(computed) else INDICES
     built_ins = {
-        **{name: f"convert<Value>(sums[{name == HALVES[1]:d}])" for name in ("acc", *HALVES)},
+        **{name: f"promote<Real>(sums[{name == HALVES[1]:d}])" for name in ("acc", *HALVES)},
         **{
-            n: f"Value(piece.in_d(row, column).{axis})"
+            n: f"Real(piece.in_d(row, column).{axis})"
             for n, axis in zip(INDICES, axes, strict=True)
         },
         **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
@@ -78,7 +76,8 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         "held_inputs": {},
         "output": variant.output,
         "sum": sum_element(variant),
-        "arithmetic": arithmetic_element(variant),
+        "real": ELEMENTS[arithmetic_element(variant)].real,
+        "value": typing.element_of(epilogue.d),
         "input_classes": {name: f"{class_of(s)}Input" for name, s in epilogue.inputs.items()},
         "outputs": {
             name: {"type": output_type(output), "value": to_cuda(output.value)}

@@ -8,8 +8,9 @@ import jinja2
 from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel
 from gemmary.catalog.catalog import Catalog
+from gemmary.epilogue.functions import FUNCTIONS
 from gemmary.epilogue.printers import to_mathml
-from gemmary.epilogue.tree import Epilogue, Name
+from gemmary.epilogue.tree import Call, Epilogue, Name
 from gemmary.runtime.selection import operand_elements
 
 _SHAPES = {
@@ -65,7 +66,14 @@ def _distinct(values: Iterator[object]) -> list[str]:
 
 
 def _formulas(epilogue: Epilogue) -> list[str]:
-    product = "<mi>acc</mi><mo>=</mo><mi>A</mi><mi>B</mi>"
+    product = "<mi>acc</mi><mo>=</mo>" + "".join(
+        to_mathml(
+            Call(FUNCTIONS["conj"], (factor,))
+            if factor.name.lower() in epilogue.conjugates
+            else factor
+        )
+        for factor in (Name("A"), Name("B"))
+    )
     lines = [*epilogue.let.items(), ("D", epilogue.d)]
     formulas = [product, *(f"{to_mathml(Name(n))}<mo>=</mo>{to_mathml(tree)}" for n, tree in lines)]
     for name, output in epilogue.outputs.items():

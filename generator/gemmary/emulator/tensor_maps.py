@@ -15,9 +15,7 @@ def encode_tensor_map(layout: TensorLayout, address: int) -> bytes:
             stride % 16 == 0 and 0 <= stride < 2**40 for stride in strides
         ),
         "each side of its box must be from 1 to 256": all(1 <= side <= 256 for side in box),
-        "a row of its box must be a swizzle span: 32, 64 or 128 bytes": (
-            box[0] * size in (32, 64, 128)
-        ),
+        "a row of its box must be a multiple of 16 bytes": box[0] * size % 16 == 0,
     }
     for rule, holds in rules.items():
         if not holds:

@@ -1,12 +1,13 @@
 """Trees evaluated by NumPy in f64, with a bound on what rounding may do to them."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmary.epilogue.functions import REDUCED_AXES
+from gemmary.epilogue.functions import COMPLEX_ULPS, REDUCED_AXES
 from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name, Number, Output
 
 
@@ -53,10 +54,9 @@ def _reduce(output: Output, terms: Estimate, shape: tuple[int, ...], rounding: f
 def _estimate(expression: Expression, known: Mapping[str, Estimate], rounding: float) -> Estimate:
     match expression:
         case Number(value):
-            return Estimate(
-                np.float64(value),
-                0.0 if value == np.float32(value).item() else abs(value) * rounding,
-            )
+            size = abs(value)
+            is_exact = size == np.float32(size).item()
+            return Estimate(np.float64(1) * value, 0.0 if is_exact else size * rounding)
         case Name(name):
             return known[name]
         case Call(function, arguments):
@@ -67,13 +67,17 @@ def _estimate(expression: Expression, known: Mapping[str, Estimate], rounding: f
     scale = np.abs(result)
     if function.near_zero:
         scale = np.maximum(scale, np.abs(centre[0]))
-    error = function.ulps * rounding * scale
+    is_complex = any(map(np.iscomplexobj, centre))
+    error = (COMPLEX_ULPS if is_complex else function.ulps) * rounding * scale
     # Each operand's error counts for as far as it can move the result, up or down.
     for index, operand in enumerate(operands):
         if np.any(operand.error):
+            directions = (1, -1, 1j, -1j) if np.iscomplexobj(operand.value) else (1, -1)
             moved = (
-                function.numpy(*centre[:index], operand.value + shift, *centre[index + 1 :])
-                for shift in (operand.error, -operand.error)
+                function.numpy(
+                    *centre[:index], operand.value + way * operand.error, *centre[index + 1 :]
+                )
+                for way in directions
             )
-            error = error + np.fmax(*(np.abs(other - result) for other in moved))
+            error = error + functools.reduce(np.fmax, (np.abs(other - result) for other in moved))
     return Estimate(result, error)

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 ATOM = 9
+COMPLEX_ULPS = 8
+"""Bounds the error of any one function of complex numbers."""
+_OVERLINE = '<mover accent="true">{0}<mo stretchy="true">&OverBar;</mo></mover>'
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Function:
     """An operand that binds less tightly than this is typeset in parentheses."""
     last_default: float | None = None
     is_condition: bool = False
+    of_complex: str = ""
+    """Whether it makes a `complex` or a `real` of a complex argument, if it takes one."""
 
 
 def _infix(name: str, sign: str, ufunc: str, binds: int) -> Function:
@@ -39,7 +44,7 @@ def _infix(name: str, sign: str, ufunc: str, binds: int) -> Function:
     function = Function(
         name, 2, f"({{0}} {name} {{1}})", getattr(np, ufunc), ufunc, mathml, True, 1
     )
-    return replace(function, binds=binds, operands_bind=(binds, 3))
+    return replace(function, binds=binds, operands_bind=(binds, 3), of_complex="complex")
 
 
 def _comparison(name: str, sign: str, ufunc: str, torch: str) -> Function:
@@ -47,7 +52,13 @@ def _comparison(name: str, sign: str, ufunc: str, torch: str) -> Function:
         return 1.0 * getattr(np, ufunc)(left, right)
 
     function = replace(_infix(name, sign, ufunc, 1), numpy=compare, torch=torch, ulps=0)
-    return replace(function, cuda=f"Value{function.cuda}", operands_bind=(2, 2), is_condition=True)
+    return replace(
+        function,
+        cuda="Real(!({0} == {1}))" if name == "!=" else f"Real{function.cuda}",
+        operands_bind=(2, 2),
+        is_condition=True,
+        of_complex="real" if name in ("==", "!=") else "",
+    )
 
 
 def _named(
@@ -84,6 +95,7 @@ def _leaky_relu(x: Any, slope: Any) -> Any:
     return np.where(x < 0, x * slope, x)
 
 
+_DIVIDE = Function("/", 2, "({0} / {1})", np.divide, "div", "<mfrac>{0}{1}</mfrac>")
 _NEGATE = Function("negate", 1, "(-{0})", np.negative, "neg", "<mo>&minus;</mo>{0}", True)
 
 OPERATORS = {
@@ -92,10 +104,8 @@ OPERATORS = {
         _infix("+", "+", "add", 2),
         _infix("-", "&minus;", "subtract", 2),
         _infix("*", "&sdot;", "multiply", 3),
-        Function(
-            "/", 2, "({0} / {1})", np.divide, "div", "<mfrac>{0}{1}</mfrac>", ulps=1, effort=12
-        ),
-        replace(_NEGATE, effort=0, binds=2, operands_bind=(3,)),
+        replace(_DIVIDE, ulps=1, effort=12, of_complex="complex"),
+        replace(_NEGATE, effort=0, binds=2, operands_bind=(3,), of_complex="complex"),
         _comparison("<", "&lt;", "less", "lt"),
         _comparison("<=", "&le;", "less_equal", "le"),
         _comparison(">", "&gt;", "greater", "gt"),
@@ -108,11 +118,14 @@ OPERATORS = {
 FUNCTIONS = {
     function.name: function
     for function in (
-        _exact("where", 3, np.where),
+        _exact("where", 3, np.where, of_complex="complex"),
         _exact("min", 2, np.minimum, "minimum", effort=2),
         _exact("max", 2, np.maximum, "maximum", effort=2),
         _exact("clamp", 3, lambda x, low, high: np.minimum(np.maximum(x, low), high), effort=4),
-        _exact("abs", 1, np.abs, mathml="<mo>|</mo>{0}<mo>|</mo>"),
+        _exact("abs", 1, np.abs, mathml="<mo>|</mo>{0}<mo>|</mo>", of_complex="real"),
+        _exact("conj", 1, np.conj, mathml=_OVERLINE, of_complex="complex"),
+        _exact("real", 1, np.real, effort=0, of_complex="real"),
+        _exact("imag", 1, np.imag, effort=0, of_complex="real"),
         _exact("round", 1, np.rint, effort=8),
         _exact("relu", 1, lambda x: np.maximum(x, 0), effort=2),
         _exact("leaky_relu", 2, _leaky_relu, ulps=1, effort=2, last_default=0.01),

@@ -72,7 +72,9 @@ class _Reader:
         if depth > MOST_DEPTH:
             raise self._error(node, f"nests more than {MOST_DEPTH} deep", "Name parts in let")
         match node:
-            case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            case ast.Constant(value=int() | float() | complex() as value) if not isinstance(
+                value, bool
+            ):
                 if abs(value) > ELEMENTS["f64"].highest:
                     raise self._error(node, "is too large for any element", "Use a finite number")
                 return Number(value)

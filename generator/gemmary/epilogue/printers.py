@@ -13,8 +13,10 @@ def cuda_name(name: str) -> str:
 
 def to_cuda(expression: Expression) -> str:
     match expression:
+        case Number(complex() as value):
+            return f"Complex<Real>{{0, Real({value.imag!r})}}"
         case Number(value):
-            return f"Value({float(value)!r})"
+            return f"Real({float(value.real)!r})"
         case Name(name):
             return cuda_name(name)
         case Call(function, arguments):
@@ -24,6 +26,8 @@ def to_cuda(expression: Expression) -> str:
 def to_mathml(expression: Expression, must_bind: int = 0) -> str:
     binds = ATOM
     match expression:
+        case Number(complex() as value):
+            body = f"<mn>{value.imag:g}</mn><mi>i</mi>"
         case Number(value):
             body = f"<mn>{value}</mn>"
         case Name(name):

@@ -10,7 +10,7 @@ from gemmary.hardware.elements import ELEMENTS
 
 @dataclass(frozen=True)
 class Number:
-    value: int | float
+    value: int | float | complex
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Epilogue:
     d: Expression
     outputs: Mapping[str, Output]
     formula: str
+    conjugates: tuple[str, ...]
+    """Which of `a` and `b` enter `acc` as their conjugates."""
 
     def terms(self) -> Iterator[Expression]:
         for expression in (*self.let.values(), self.d, *(o.value for o in self.outputs.values())):

@@ -1,6 +1,6 @@
 """Element types."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -17,6 +17,12 @@ class Element:
     tiniest: float = 0.0
     converts_from: str = "sm_70"
     """The oldest architecture that converts it to and from f32."""
+    part: str = ""
+    """The element of a complex number's two parts, whose range and precision it has."""
+
+    @property
+    def real(self) -> str:
+        return self.part or self.name
 
     @property
     def is_float(self) -> bool:
@@ -74,6 +80,14 @@ ELEMENTS = {
         Element("b1", 1, "uint8", 1, 0),
     )
 }
+
+ELEMENTS |= {
+    f"c{bits}": replace(
+        ELEMENTS[part], name=f"c{bits}", bits=bits, array_name=f"complex{bits}", part=part
+    )
+    for bits, part in ((32, "f16"), (64, "f32"), (128, "f64"))
+}
+COMPLEX_ELEMENTS = {e.part: e.name for e in ELEMENTS.values() if e.part}
 
 # The elements that an array can hold by itself, by the name of its type.
 ARRAY_ELEMENTS = {e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1}

@@ -15,6 +15,7 @@ _ALIASES = {
     **{"fp16": "f16", "half": "f16", "fp32": "f32", "fp64": "f64", "double": "f64"},
     **{"i8": "s8", "i32": "s32", "int4": "s4", "uint4": "u4"},
     **{"rowmajor": "row", "column": "col", "colmajor": "col", "columnmajor": "col"},
+    **{"conj": "conjugate", "chalf": "c32", "cfloat": "c64", "cdouble": "c128"},
     **{"sm90": "sm_90a", "90": "sm_90a"},
 }
 

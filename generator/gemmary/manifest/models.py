@@ -21,6 +21,7 @@ from gemmary.manifest.values import (
 )
 
 FORMAT = 1
+MATHS = ("native", "tf32", "split", "3m", "xor_popc", "and_popc")
 BUILT_IN_EPILOGUES = {
     "linear_combination": "alpha * acc + beta * c",
     "linear_combination_relu": "relu(alpha * acc + beta * c)",
@@ -30,6 +31,7 @@ BUILT_IN_EPILOGUES = {
 
 OperandElement = Annotated[str, one_of(name for name in ELEMENTS if name != "s32")]
 ArrayElement = Annotated[str, one_of(ARRAY_ELEMENTS.values())]
+Transform = Annotated[str, one_of(["none", "conjugate"])]
 LayoutName = Annotated[str, one_of(LAYOUTS)]
 
 
@@ -97,15 +99,17 @@ class OperationEntry(Model):
     """What is computed. Lists multiply."""
 
     summary: Text = ""
-    kind: Annotated[str, one_of(["gemm", "gemm_splitk_parallel"])] = "gemm"
+    kind: Annotated[str, one_of(["gemm", "gemm_complex", "gemm_splitk_parallel"])] = "gemm"
     element: Listed[OperandElement]
     element_b: Listed[OperandElement] = ()
-    accumulator: Listed[Annotated[str, one_of(["f32", "f16", "f64", "s32"])]] = ()
+    accumulator: Listed[Annotated[str, one_of(["f32", "f16", "f64", "s32", "c64", "c128"])]] = ()
     output: Listed[ArrayElement] = ()
     layout_a: Listed[LayoutName] = ()
     layout_b: Listed[LayoutName] = ()
     layout_d: Listed[LayoutName] = ()
-    math: Listed[Annotated[str, one_of(["native", "tf32", "xor_popc", "and_popc"])]] = ()
+    transform_a: Transform = "none"
+    transform_b: Transform = "none"
+    math: Listed[Annotated[str, one_of(MATHS)]] = ()
     epilogue: Annotated[EpilogueDeclaration, BeforeValidator(_declared)] = Field(
         default="linear_combination",
         validate_default=True,

@@ -9,7 +9,7 @@ from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.profiler.arrays import Arrays
+from gemmary.profiler.arrays import Arrays, HostArrays
 from gemmary.profiler.reference import expected, in_range, share_of_bound
 from gemmary.profiler.workload import Row
 from gemmary.runtime.packed import Packed, pack
@@ -57,6 +57,9 @@ class Case:
                 self.operands[name] = arrays.random((length,), elements[name])
             elif name != "c" or with_c or "beta" not in epilogue.inputs:
                 self.operands[name] = self._matrix(row.m, n, elements[name], kernel.layout_d)
+
+        if with_c and "alpha" in self.operands and ELEMENTS[elements["alpha"]].part:
+            self.operands["alpha"] = 2 - 1j
         if "c" not in epilogue.inputs and "beta" in self.operands:
             self.operands["beta"] = 3
         self.outputs = {
@@ -109,11 +112,13 @@ class Case:
             "a": sampled(self.operands["a"], rows, slice(None)),
             "b": sampled(self.operands["b"], of_b),
         }
+        for name in self._epilogue.conjugates:
+            values[name] = values[name].conj()
         for name in self.operands.keys() & self._epilogue.inputs.keys():
             array, shape = self.operands[name], self._epilogue.inputs[name]
             if shape != "scalar":
                 array = sampled(array, *axes[shape], batched=shape == "matrix")
-            values[name] = array[:, None] if shape == "per_row" else np.float64(array)
+            values[name] = array[:, None] if shape == "per_row" else np.float64(1) * array
         actual = sampled({**self.operands, **self.outputs}[output], *axes[kind])
         actual = in_range(actual, operand_elements(self._kernel)[output])
         return share_of_bound(actual, expected(self._kernel, self._epilogue, values)[output])
@@ -121,7 +126,8 @@ class Case:
     def _matrix(
         self, rows: int, columns: int, element: str, layout: str, scale: float = 1.0
     ) -> Any:
-        if LAYOUTS[layout].interleave > 1 or ELEMENTS[element].per_byte > 1:
+        has_no_type = element == "c32" and isinstance(self._arrays, HostArrays)
+        if LAYOUTS[layout].interleave > 1 or ELEMENTS[element].per_byte > 1 or has_no_type:
             values = self._arrays.random((*self._batch, rows, columns), element, scale)
             return pack(values, element, layout)
         along_rows = LAYOUTS[layout].along_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from gemmary.bundle.records import Variant
@@ -41,8 +41,11 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
         fused = torch.compile(graph, mode="max-autotune-no-cudagraphs", dynamic=False)
         return lambda case: fused(*tensors_of(case).values())
 
+    is_plain = epilogue.formula in _PLAIN_FORMULAS and not epilogue.conjugates
     makers: dict[str, Callable[[], Peer]] = {"cublas": lambda: product}
-    if epilogue.formula not in _PLAIN_FORMULAS:
+    if variant.element == "c32":
+        makers = {"cublas_4m": lambda: _four_real_products(torch)} if is_plain else {}
+    elif not is_plain:
         makers = {"eager": lambda: lambda case: eager(tensors_of(case)), "compile": compiled}
         if fused_by_library := _cublaslt(torch, variant, epilogue):
             makers["cublaslt"] = lambda: fused_by_library
@@ -57,6 +60,25 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
             continue
         peers[name] = partial(_with_math, torch, variant, peer)
     return dict(peers)
+
+
+def _four_real_products(torch: Any) -> Peer:
+    """torch cannot multiply c32. Its user would keep planes, so parting them is not timed."""
+
+    @cache
+    def planes(case: Case) -> list[Any]:
+        return [
+            part.clone() for n in "ab" for part in torch.view_as_real(case.operands[n]).unbind(-1)
+        ]
+
+    def peer(case: Case) -> object:
+        real_a, imag_a, real_b, imag_b = planes(case)
+        real, imag = real_a @ real_b, real_a @ imag_b
+        add = real.addmm_ if real.dim() == 2 else real.baddbmm_
+        add(imag_a, imag_b, alpha=-1)
+        return real, getattr(imag, add.__name__)(imag_a, real_b)
+
+    return peer
 
 
 def _cublaslt(torch: Any, variant: Variant, epilogue: Epilogue) -> Peer | None:

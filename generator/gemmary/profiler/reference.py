@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog.variants import arithmetic_element, output_elements
+from gemmary.catalog.types import arithmetic_element, output_elements
 from gemmary.epilogue.evaluation import Estimate, evaluate, summing_error
 from gemmary.epilogue.tree import HALVES, INDICES, Epilogue
 from gemmary.hardware.elements import ELEMENTS
+
+# What one product may lose before it is summed.
+_OPERAND_ROUNDING = {"tf32": 2 * 2.0**-11, "split": 3 * 2.0**-22}
 
 
 def _rounding(element: str) -> float:
@@ -23,8 +26,9 @@ def expected(
     """Each output. `values` has a, b, the indices and the inputs, in f64, to broadcast with D."""
     a, b = values["a"], values["b"]
     relative = summing_error(a.shape[-1], _rounding(variant.accumulator))
-    if variant.math == "tf32":
-        relative += 2 * 2.0**-11
+    relative += _OPERAND_ROUNDING.get(variant.math, 0)
+    if ELEMENTS[variant.element].part:
+        relative *= 4 if variant.math == "3m" else 2
     if variant.math == "xor_popc":
         a, b = np.concatenate([a, 1 - a], axis=-1), np.concatenate([1 - b, b], axis=-2)
     known = {name: Estimate(values.get(name, 0.0)) for name in (*INDICES, *epilogue.inputs)}
@@ -42,6 +46,8 @@ def expected(
 
 def in_range(values: Any, element: str) -> Any:
     """Overflow is judged as if it saturated, since a rounding can decide whether it happens."""
+    if np.iscomplexobj(values):
+        return in_range(values.real, element) + 1j * in_range(values.imag, element)
     return np.clip(values, ELEMENTS[element].lowest, ELEMENTS[element].highest)
 
 

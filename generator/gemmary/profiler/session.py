@@ -7,6 +7,7 @@ from gemmary.api import device_opener
 from gemmary.building import OnDemand
 from gemmary.bundle.records import Kernel
 from gemmary.errors import OperandError, Status, suggest
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import Arrays, GpuArrays, HostArrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.peers import peers_for
@@ -22,6 +23,7 @@ class Measurement:
     row: Row
     refusal: str = ""
     kernel: str = ""
+    is_complex: bool = False
     error: float | None = None
     """As a share of the rounding-error bound."""
     microseconds: float | None = None
@@ -46,7 +48,8 @@ class Measurement:
     @property
     def tflops(self) -> float | None:
         row = self.row
-        return self.microseconds and 2e-6 * row.m * row.n * row.k * row.batch / self.microseconds
+        flops = (8 if self.is_complex else 2) * row.m * row.n * row.k * row.batch
+        return self.microseconds and 1e-6 * flops / self.microseconds
 
     @property
     def ratio(self) -> float | None:
@@ -77,7 +80,8 @@ class Session:
         except OperandError as error:
             return Measurement(row, refusal=str(error))
         plan.run()
-        verified = Measurement(row, kernel=plan.kernel.name, error=case.error())
+        is_complex = bool(ELEMENTS[plan.kernel.element].part)
+        verified = Measurement(row, "", plan.kernel.name, is_complex, case.error())
         if not self._is_timed or verified.disposition != "passed":
             return verified
 

@@ -51,7 +51,8 @@ def _capture(torch: Any, contender: Callable[[T], object], sets: Sequence[T]) ->
     torch.cuda.synchronize()
     # torch.cuda.graph would also collect garbage, which takes longer than the measurement.
     with torch.cuda.stream(_capture_stream()):
-        contender(sets[0])
+        for each in dict.fromkeys(sets):
+            contender(each)
         graph.capture_begin()
         try:
             for each in sets:

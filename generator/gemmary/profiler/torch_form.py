@@ -5,8 +5,10 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from gemmary.bundle.records import Variant
-from gemmary.catalog.variants import output_elements
+from gemmary.catalog.types import output_elements
 from gemmary.epilogue.functions import REDUCED_AXES
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
 from gemmary.hardware.elements import ELEMENTS
@@ -42,7 +44,7 @@ def run_in_torch(
     torch: Any, variant: Variant, epilogue: Epilogue, operands: Mapping[str, Any]
 ) -> list[Any]:
     """D, and then the other outputs."""
-    a, b = operands["a"], operands["b"]
+    a, b = (operands[n].conj() if n in epilogue.conjugates else operands[n] for n in "ab")
     m, n = a.shape[-2], b.shape[-1] // epilogue.halves
 
     def is_zero(expression: Expression) -> bool:
@@ -102,13 +104,17 @@ def _apply(torch: Any, call: Call, arguments: list[Any], device: Any) -> Any:
     function = call.function
     is_tensor = [torch.is_tensor(each) for each in arguments]
     if not any(is_tensor):
-        return float(function.numpy(*arguments))
+        return np.asarray(function.numpy(*arguments)).item()
     # Adding 0 and multiplying by 1 would each cost eager torch a pass over D.
     if function.name in ("+", "*") and not all(is_tensor):
         tensor, number = arguments if is_tensor[0] else arguments[::-1]
         if number == int(function.name == "*"):
             return tensor
     match function.name:
+        case "imag" if not arguments[0].is_complex():
+            return torch.zeros_like(arguments[0])
+        case "conj":
+            return arguments[0].conj_physical()
         case "gelu_tanh":
             return torch.nn.functional.gelu(*arguments, approximate="tanh")
         case "leaky_relu" if not is_tensor[1]:

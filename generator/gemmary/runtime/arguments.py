@@ -7,16 +7,21 @@ from typing import Any, NamedTuple
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, Signature
 from gemmary.errors import OperandError, Status, suggest
+from gemmary.hardware.elements import COMPLEX_ELEMENTS
+from gemmary.runtime.frameworks import view_of
 from gemmary.runtime.packed import operand_view
-from gemmary.runtime.views import HOST, View
+from gemmary.runtime.views import HOST, IMAG, View
 
 OPTIONS = (*VARIANT_FIELDS, "kernel", "split_k_slices")
 
 
 class Arguments(NamedTuple):
+    operands: dict[str, Any]
+    """As they were passed."""
     arrays: dict[str, Any]
+    """The same, but a planar pair's second array is `name.imag`."""
     views: dict[str, View]
-    scalars: dict[str, float]
+    scalars: dict[str, complex]
     """The scalars that are on the host."""
     options: dict[str, Any]
 
@@ -26,7 +31,7 @@ class Arguments(NamedTuple):
 
 
 def read_arguments(signature: Signature, given: Mapping[str, Any]) -> Arguments:
-    arguments = Arguments({}, {}, {}, {})
+    arguments = Arguments({}, {}, {}, {}, {})
     for name, value in given.items():
         if value is None and name not in ("a", "b"):
             continue
@@ -34,20 +39,33 @@ def read_arguments(signature: Signature, given: Mapping[str, Any]) -> Arguments:
             arguments.options[name] = _read_option(name, value)
         elif name == "outputs":
             for output, array in _read_outputs(signature, value).items():
-                arguments.arrays[output], arguments.views[output] = (
-                    array,
-                    operand_view(output, array),
-                )
+                _add_operand(arguments, output, array)
         elif name not in ("a", "b", "out", "workspace") and name not in signature.inputs:
             raise _unknown(signature, name)
-        elif signature.inputs.get(name) == "scalar" and isinstance(value, numbers.Real):
+        elif signature.inputs.get(name) == "scalar" and isinstance(value, numbers.Complex):
             arguments.scalars[name] = value  # type: ignore[assignment]
         else:
-            arguments.arrays[name], arguments.views[name] = value, operand_view(name, value)
+            _add_operand(arguments, name, value)
     _complete_inputs(signature, arguments)
     _check_same_device(arguments)
     _check_written(signature, arguments.views)
     return arguments
+
+
+def _add_operand(arguments: Arguments, name: str, operand: Any) -> None:
+    arguments.operands[name] = operand
+    if not (isinstance(operand, tuple) and len(operand) == 2):
+        arguments.arrays[name], arguments.views[name] = operand, operand_view(name, operand)
+        return
+    for key, plane in zip((name, name + IMAG), operand, strict=True):
+        arguments.arrays[key], arguments.views[key] = plane, view_of(f"A part of {name}", plane)
+    real, imag = arguments.views[name].form, arguments.views[name + IMAG].form
+    if real.element not in COMPLEX_ELEMENTS or imag.element != real.element:
+        message = f"{name}'s parts are {real.element} and {imag.element}"
+        remedy = f"Make both one of {', '.join(COMPLEX_ELEMENTS)}"
+        raise OperandError(Status.INVALID_DATA_TYPE, f"{message}. {remedy}.")
+    if real.shape != imag.shape:
+        raise _invalid(f"{name}'s parts have shapes {real.shape} and {imag.shape}.")
 
 
 def _read_option(name: str, value: Any) -> str | int:
@@ -102,8 +120,8 @@ def _check_same_device(arguments: Arguments) -> None:
 
 
 def _check_written(signature: Signature, views: Mapping[str, View]) -> None:
-    for name in ("out", "workspace", *signature.outputs):
-        if (written := views.get(name)) is None:
+    for name, written in views.items():
+        if (operand := name.removesuffix(IMAG)) not in ("out", "workspace", *signature.outputs):
             continue
         if not written.writable:
             raise _invalid(f"{name} is read-only.")
@@ -111,7 +129,9 @@ def _check_written(signature: Signature, views: Mapping[str, View]) -> None:
             raise OperandError(Status.INVALID_LAYOUT, f"{name}'s elements overlap one another.")
         for other, view in views.items():
             # Each element of a matrix input is read before the same thread writes it.
-            in_place = name == "out" and signature.inputs.get(other) == "matrix"
+            in_place = (
+                operand == "out" and signature.inputs.get(other.removesuffix(IMAG)) == "matrix"
+            )
             if other == name or (in_place and view[:2] == written[:2]):
                 continue
             if written.overlaps(view):

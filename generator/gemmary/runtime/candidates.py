@@ -86,8 +86,8 @@ def repacking_traffic(fields: Sequence[Field], problem: Problem) -> int:
     traffic = 0
     for field in fields:
         matrix = problem.matrices[field.operand].seen_by(field)
-        copies = math.prod(n for n, s in zip(problem.batch, matrix.batch_strides, strict=True) if s)
-        passes = 2 if matrix.column_stride == 1 else 3
+        copies = math.prod(problem.stored_batch(field.operand))
+        passes = 2 if matrix.column_stride == 1 or field.decomposed else 3
         traffic += passes * copies * matrix.rows * matrix.columns * matrix.element_size
     return traffic
 
@@ -111,7 +111,8 @@ def _to_repack(kernel: Kernel, problem: Problem) -> tuple[Field, ...] | None:
         shift = (
             problem.right_half * (field.name == "b" and not field.transposed) * matrix.element_size
         )
-        if matrix.row_alignment < field.alignment or shift % field.alignment or not mappable:
+        is_aligned = matrix.row_alignment >= field.alignment and not shift % field.alignment
+        if field.decomposed or not (is_aligned and mappable):
             if f"repack_{field.operand}" not in helpers_of(kernel):
                 return None
             repacked.append(field)

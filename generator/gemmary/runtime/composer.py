@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from gemmary.bundle.contract import Field
+from gemmary.bundle.contract import DECOMPOSED_RUN, Field
 from gemmary.bundle.records import helpers_of, product_of
 from gemmary.hardware.coords import GemmCoord, MatrixCoord, ceil_div, round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -15,22 +15,22 @@ from gemmary.runtime.steps import Clearing, Step
 from gemmary.runtime.tiling import Tiling, resident_clusters, sum_bytes, tile_problem
 
 _CACHE_LINE = 128
-_STRIP_COLUMNS = 64
 _RESIDENT_REDUCING_WARPS = 32
 
 
 class Composer:
-    def __init__(self, candidate: Candidate, card: Card) -> None:
+    def __init__(self, candidate: Candidate, card: Card, reserved: int) -> None:
+        """The first `reserved` bytes of the workspace are not its own."""
         self._candidate, self._kernel, self._card = candidate, candidate.kernel, card
         self.steps: list[Step | Clearing] = []
-        self.workspace_size = 0
+        self.workspace_size = reserved
         self._contract = product_of(self._kernel).contract
         self._reductions = [field for field in self._contract.fields if field.reduces_to]
         for part in candidate.problem.launchable_parts() if candidate.problem.batch_count else ():
             # One part's launches end before the next one's begin, so they share the workspace.
-            self._used = 0
+            self._used = reserved
             for field in candidate.repacked:
-                part = self._repack(part, field)
+                part = (self._decompose if field.decomposed else self._repack)(part, field)
             # An empty D still has reductions: of nothing.
             is_empty = part.size.mn.product() == 0
             self._fold(self._with_parts(part, (1, 1)) if is_empty else self._multiply(part))
@@ -54,10 +54,7 @@ class Composer:
     def _repack(self, part: Problem, field: Field) -> Problem:
         original = part.matrices[field.operand].seen_by(field)
         sides, size = MatrixCoord(original.rows, original.columns), original.element_size
-        # A broadcast operand is copied once.
-        batch = tuple(
-            n if s else 1 for n, s in zip(part.batch, original.batch_strides, strict=True)
-        )
+        batch = part.stored_batch(field.operand)
         # Contiguous halves of B are copied apart, so that the right one starts aligned.
         is_halved = part.right_half > 0 and field.name == "b" and not field.transposed
         width = part.right_half if is_halved else sides.column
@@ -77,8 +74,31 @@ class Composer:
             problem = Problem(GemmCoord(sides.row, width, 0), batch, matrices)
             warps = ceil_div(tiling.jobs, 32)
             self.steps.append(Step(program, problem, tiling.pack(), warps, persistent=True))
-        matrices = {**part.matrices, field.operand: copy.transposed() if field.transposed else copy}
-        return replace(part, matrices=matrices, right_half=spacing or part.right_half)
+        return replace(_with_copy(part, field, copy), right_half=spacing or part.right_half)
+
+    def _decompose(self, part: Problem, field: Field) -> Problem:
+        """Into the form of csrc_templates/layout/decomposed.cuh."""
+        original = part.matrices[field.operand].seen_by(field)
+        batch, size = part.stored_batch(field.operand), original.element_size
+        lines, runs = original.rows * size // 4, ceil_div(original.columns, DECOMPOSED_RUN)
+        matrices = {
+            "original": original,
+            "transposed": original.transposed(),
+            "copy": self._scratch_matrix("f32", MatrixCoord(lines, runs * DECOMPOSED_RUN), batch),
+            "scales": self._scratch_matrix("f32", MatrixCoord(runs, lines), batch),
+        }
+        # A warp takes one run of 16 lines.
+        grid = MatrixCoord(ceil_div(lines, 16), runs)
+        across_k = abs(original.row_stride) < abs(original.column_stride)
+        tiling = Tiling(grid, batch, group_rows=min(16, grid.row) if across_k else 1)
+        program = helpers_of(self._kernel)[f"repack_{field.operand}"]
+        problem = Problem(GemmCoord(original.rows, original.columns, 0), batch, matrices)
+        blocks = ceil_div(tiling.jobs, program.contract.threads // 32)
+        self.steps.append(Step(program, problem, tiling.pack(), blocks))
+        scales = {f"@{field.operand}_scales": matrices["scales"]}
+        return _with_copy(
+            replace(part, matrices={**part.matrices, **scales}), field, matrices["copy"]
+        )
 
     def _multiply(self, part: Problem) -> Problem:
         program = product_of(self._kernel)
@@ -106,21 +126,22 @@ class Composer:
     def _reads_once(self, part: Problem, tiling: Tiling) -> tuple[bool, bool]:
         one_wave = tiling.jobs <= resident_clusters(self._kernel, self._card)
         a, b = (
-            one_wave or (readers == 1 and not part.is_broadcast(name))
+            one_wave or (readers == 1 and part.stored_batch(name) == part.batch)
             for name, readers in (("a", tiling.grid.column), ("b", tiling.grid.row))
         )
         return a, b
 
     def _reduce(self, part: Problem, slices: int) -> Problem:
         program, multiprocessors = helpers_of(self._kernel)["reduce"], self._card.multiprocessors
+        width = program.contract.piece[1]
         for rows in (1, 2, 4, 8):
-            strips = part.size.mn.ceil_div(MatrixCoord(rows, _STRIP_COLUMNS))
+            strips = part.size.mn.ceil_div(MatrixCoord(rows, width))
             tiling = Tiling(strips, part.batch, slices=slices, strip_rows=rows)
             if tiling.tile_count <= _RESIDENT_REDUCING_WARPS * multiprocessors:
                 break
         blocks = ceil_div(tiling.tile_count, program.contract.threads // 32)
         blocks = max(blocks, min(tiling.tile_count, multiprocessors))
-        part = self._with_parts(part, (rows, _STRIP_COLUMNS))
+        part = self._with_parts(part, (rows, width))
         self.steps.append(Step(program, part, tiling.pack(), blocks))
         return part
 
@@ -168,7 +189,7 @@ class Composer:
             # The kernels find acc_right's sums at half the pitch, so that must stay aligned.
             width = 2 * round_up(part.size.n, 32) if self._contract.halves == 2 else part.size.n
             sides = MatrixCoord(tiling.slices * part.size.m, width)
-            element = "f64" if size == 8 else "f32"
+            element = next(f.element for f in self._contract.fields if f.name == "partials")
             return {"@partials": self._scratch_matrix(element, sides, part.batch)}
         if rule not in ("serial", "stream"):
             return {}
@@ -185,3 +206,9 @@ class Composer:
         return {
             n: Matrix("workspace", "u8", 1, 1, 1, 1, (), offset=at) for n, at in offsets.items()
         }
+
+
+def _with_copy(part: Problem, field: Field, copy: Matrix) -> Problem:
+    copy = copy._replace(flipped=part.matrices[field.operand].flipped)
+    turned = copy.transposed() if field.transposed else copy
+    return replace(part, matrices={**part.matrices, field.operand: turned})

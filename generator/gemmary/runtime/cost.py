@@ -163,8 +163,12 @@ def _arithmetic(kernel: Kernel, resident: int, costs: Costs) -> float:
     """One step of K, with the share of its operands' movement that does not hide."""
     tile, warp_tile = kernel.tile, kernel.warp_tile
     bits = max(ELEMENTS[kernel.element].bits, ELEMENTS[kernel.element_b].bits)
-    multiply_adds = tile.m * tile.n * tile.k
+    narrow_loads = (128 / bits / kernel.alignment) ** 0.5
+    multiply_adds = tile.m * tile.n * tile.k * (3 if kernel.math == "split" else 1)
+    if ELEMENTS[kernel.element].part:
+        bits, multiply_adds = bits // 2, multiply_adds * (3 if kernel.math == "3m" else 4)
     if kernel.mainloop == "warp_specialized":
+        bits = 16 if kernel.math == "split" else bits
         operands = tile.m / kernel.cluster.column + tile.n / kernel.cluster.row
         traffic = costs.wgmma_operand * (tile.m + tile.n) + costs.multicast_saving * operands
         return multiply_adds * bits / 32768 + traffic * tile.k / 64
@@ -178,7 +182,6 @@ def _arithmetic(kernel: Kernel, resident: int, costs: Costs) -> float:
     slowdown *= 1 + (costs.through_registers if kernel.mainloop == "pipelined" else 0)
     if bits == 8 and (kernel.layout_a, kernel.layout_b) != ("row", "col"):
         slowdown *= 2  # fragments are gathered a byte at a time
-    narrow_loads = (128 / bits / kernel.alignment) ** 0.5
     return float(multiply_adds / rate * slowdown * narrow_loads)
 
 

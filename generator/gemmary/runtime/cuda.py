@@ -185,7 +185,7 @@ class Gpu:
 
     def _encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes:
         element = _TENSOR_TYPES[layout.element_size]
-        swizzle = _SWIZZLES[layout.box[0] * layout.element_size]
+        swizzle = _SWIZZLES.get(layout.box[0] * layout.element_size, "NONE")
         with self._current():
             tensor_map = _checked(
                 driver.cuTensorMapEncodeTiled(

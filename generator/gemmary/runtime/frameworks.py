@@ -13,6 +13,8 @@ from gemmary.runtime.views import HOST, Form, View
 
 
 class Framework(ABC):
+    has_c32 = False
+
     @abstractmethod
     def view(self, name: str, array: Any) -> View: ...
 
@@ -67,14 +69,14 @@ class CuPy(Framework):
 
 
 class Torch(Framework):
+    has_c32 = True
+
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
 
     def view(self, name: str, array: Any) -> View:
         if array.requires_grad and self._torch.is_grad_enabled():
             raise _unsupported(name, "requires grad", "Detach it, or call under torch.no_grad()")
-        if array.is_neg() or array.is_conj():
-            raise _unsupported(name, "is a lazy view", "Call resolve_neg() or resolve_conj()")
         if not (array.is_cuda or array.is_cpu):
             raise _unsupported(name, f"is on {array.device}", "Move it to a CUDA device")
         try:
@@ -84,7 +86,8 @@ class Torch(Framework):
         if address is None or (address == 0 and array.numel()):
             raise _unsupported(name, "has no strided memory", "Pass an ordinary dense tensor")
         element = _element(name, array.dtype)
-        return View(address, Form(element, shape, strides, address % 16), array.get_device())
+        form = Form(element, shape, strides, address % 16, None, array.is_conj(), array.is_neg())
+        return View(address, form, array.get_device())
 
     def empty(self, shape: tuple[int, ...], element: str, ordinal: int, stream: int) -> Any:
         torch = self._torch

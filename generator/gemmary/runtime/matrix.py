@@ -24,6 +24,8 @@ class Matrix(NamedTuple):
     row_run: int = 1
     column_run: int = 1
     """When interleaved, an axis comes in contiguous runs, and its stride is between runs."""
+    flipped: bool = False
+    """Whether its conjugate is meant; or, if it is real, its negative."""
 
     @property
     def element_size(self) -> int:

@@ -1,4 +1,4 @@
-"""Operands that an array cannot describe by itself: sub-byte elements and interleaved layouts."""
+"""Operands that an array cannot describe by itself: narrow elements, interleaved layouts."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.frameworks import new_like, view_of
-from gemmary.runtime.views import Packing, View
+from gemmary.runtime.views import Form, Packing, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +16,7 @@ class Packed:
 
     `s4`, `u4` and `b1` are packed in `uint8`, low bits first, and spare bits must be zero: along
     each row for `row`, which suits A, and along each column for `col`, which suits B.
+    `c32` is packed in `float16` in the same way, with each real part before its imaginary one.
     `col_interleaved32` has the shape `(..., ceil(columns / 32), rows, 32)`, and
     `row_interleaved32` has `(..., ceil(rows / 32), columns, 32)`. `gemmary.pack` makes all these.
     """
@@ -26,7 +27,7 @@ class Packed:
     layout: str
 
     def unpack(self) -> Any:
-        """An ordinary array of the same kind. Sub-byte elements come back as `int8`."""
+        """An ordinary array of the same kind. Sub-byte elements become `int8`, and c32 c64."""
         operand_view("the packed array", self)
         element, layout = ELEMENTS[self.element], LAYOUTS[self.layout]
         if layout.interleave > 1:
@@ -34,6 +35,10 @@ class Packed:
             lines = runs.reshape(*runs.shape[:-2], runs.shape[-2] * runs.shape[-1])
         else:
             lines = _along_lines(self.array, self.layout)
+        if self.element == "c32":
+            values = new_like(lines, (*lines.shape[:-1], lines.shape[-1] // 2), "c64")
+            values.real[...], values.imag[...] = lines[..., 0::2], lines[..., 1::2]
+            lines = values
         if element.per_byte > 1:
             values = new_like(lines, (*lines.shape[:-1], lines.shape[-1] * element.per_byte), "s8")
             for index in range(element.per_byte):
@@ -51,6 +56,10 @@ def pack(values: Any, element: str | None = None, layout: str = "row") -> Packed
     _check_values(values, held, kind.name)
 
     lines = _along_lines(values, layout)
+    if kind.name == "c32":
+        parts = new_like(values, (*lines.shape[:-1], 2 * lines.shape[-1]), "f16")
+        parts[..., 0::2], parts[..., 1::2] = lines.real, lines.imag
+        return Packed(_along_lines(parts, layout), packing.shape, kind.name, layout)
     run = LAYOUTS[layout].interleave
     padded_length = -(-lines.shape[-1] // max(run, kind.per_byte)) * max(run, kind.per_byte)
     padded = new_like(values, (*lines.shape[:-1], padded_length), kind.storage)
@@ -75,7 +84,7 @@ def operand_view(name: str, packed: Any) -> View:
     if not isinstance(packed, Packed):
         return view
     packing = _checked(Packing(packed.element, packed.layout, tuple(packed.shape)))
-    wanted = ELEMENTS[packing.element].storage, packing.storage_shape
+    wanted = packing.storage, packing.storage_shape
     if view.form[:2] != wanted:
         message = f"{name} should be stored as {wanted}, but its array is {view.form[:2]}."
         raise OperandError(Status.INVALID_LAYOUT, message)
@@ -84,9 +93,19 @@ def operand_view(name: str, packed: Any) -> View:
             raise OperandError(
                 Status.INVALID_LAYOUT, f"{name}'s interleaved runs are not contiguous."
             )
+    elif packing.element == "c32":
+        _check_pairs(name, view.form, packing)
     elif ELEMENTS[packing.element].per_byte == 1:
         return view
     return view._replace(form=view.form._replace(packing=packing))
+
+
+def _check_pairs(name: str, form: Form, packing: Packing) -> None:
+    steps = [stride if n > 1 else 0 for stride, n in zip(form.strides, form.shape, strict=True)]
+    is_adjacent = steps.pop(-1 if packing.layout == "row" else -2) == 1
+    if form.size and (not is_adjacent or form.misalignment % 4 or any(n % 2 for n in steps)):
+        message = f"{name}'s pairs must be adjacent and aligned to 4 bytes. Pass (real, imaginary)."
+        raise OperandError(Status.MISALIGNED_OPERAND, message)
 
 
 def _along_lines(array: Any, layout: str) -> Any:
@@ -104,6 +123,8 @@ def _checked(packing: Packing) -> Packing:
         raise OperandError(Status.INVALID_LAYOUT, message)
     if 1 < LAYOUTS[layout].interleave < 2 * ELEMENTS[element].per_byte:
         raise OperandError(Status.INVALID_LAYOUT, f"A run of {element} in {layout} is too short.")
+    if LAYOUTS[layout].interleave > 1 and ELEMENTS[element].part:
+        raise OperandError(Status.INVALID_LAYOUT, "Complex matrices are row- or column-major.")
     if len(shape) < 2:
         raise OperandError(
             Status.INVALID_PROBLEM, f"The shape is {shape}, but a matrix has two axes."
@@ -113,7 +134,7 @@ def _checked(packing: Packing) -> Packing:
 
 def _check_values(values: Any, held: str, element: str) -> None:
     kind = ELEMENTS[element]
-    if held == element:
+    if held == element or (element == "c32" and ELEMENTS[held].part):
         return
     if kind.per_byte == 1 or ELEMENTS[held].is_float:
         message = f"The values are {held}, and pack does not convert them to {element}."

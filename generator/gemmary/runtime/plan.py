@@ -13,7 +13,7 @@ from gemmary.runtime.packed import Packed, operand_view, unwrapped
 from gemmary.runtime.recipe import Recipe
 from gemmary.runtime.steps import pack_scalar
 from gemmary.runtime.transfer import copies_on
-from gemmary.runtime.views import HOST, Form, View, byte_view
+from gemmary.runtime.views import HOST, IMAG, REAL, Form, Packing, View, byte_view, dense_form
 
 
 class Plan:
@@ -56,7 +56,7 @@ class Plan:
     def update(self, **changes: Any) -> None:
         """Takes other scalars, or other arrays of the same elements, shapes and strides."""
         before = self._arguments
-        given = before.arrays | before.scalars
+        given = before.operands | before.scalars
         outputs = {name: given.pop(name) for name in given.keys() & self._signature.outputs}
         if isinstance(changes.get("outputs"), Mapping):
             changes["outputs"] = {**outputs, **changes["outputs"]}
@@ -76,23 +76,24 @@ class Plan:
 
     def run(self, stream: Any = None) -> Any:
         """Queues the work and returns D, or `(D, outputs)`. Those that were not given are new."""
-        arrays, views = self._arguments.arrays, self._arguments.views
+        operands, arrays, views, *_ = self._arguments
         ordinal = self._arguments.ordinal
         handle = self._stream if stream is None else stream_handle(stream)
         if handle is None:
             handle = self._framework.current_stream(ordinal)
         for name, form in self._recipe.results.items():
             if name not in arrays:
-                arrays = {**arrays, name: self._new_result(form, ordinal, handle)}
+                result = {name: self._new_result(form, ordinal, handle)}
+                operands, arrays = operands | result, arrays | result
                 views = {**views, name: operand_view(name, arrays[name])}
         if ordinal == HOST and not self._device.reads_host_memory:
-            with copies_on(self._device, arrays, views, self._recipe.results, handle) as copies:
+            with copies_on(self._device, arrays, views, self._written, handle) as copies:
                 self._launch_with_workspace(copies, handle)
         else:
             self._launch_with_workspace(views, handle)
         if names := self._signature.outputs:
-            return arrays["out"], {name: arrays[name] for name in names}
-        return arrays["out"]
+            return operands["out"], {name: operands[name] for name in names}
+        return operands["out"]
 
     __call__ = run
 
@@ -102,10 +103,17 @@ class Plan:
         elements = self._recipe.elements
         scalars = {n: pack_scalar(n, value, elements[n]) for n, value in arguments.scalars.items()}
         self._arguments, self._scalars = arguments, scalars
+        results = self._recipe.results
+        self._written = [*results, *(n + IMAG for n in results if n + IMAG in arguments.views)]
         self._framework = cast(Framework, framework_of(unwrapped(arguments.arrays["a"])))
 
     def _new_result(self, form: Form, ordinal: int, stream: int) -> Any:
-        element, shape, strides, _, packing = form
+        element, shape, strides, _, packing, *_ = form
+        if element == "c32" and not self._framework.has_c32:
+            layout = "col" if form.is_column_major else "row"
+            parts = Packing(element, layout, shape).storage_shape
+            array = self._new_result(dense_form("f16", parts, layout == "col"), ordinal, stream)
+            return Packed(array, shape, element, layout)
         if packing:
             array = self._framework.empty(shape, element, ordinal, stream)
             return Packed(array, packing.shape, element, packing.layout)
@@ -127,8 +135,13 @@ class Plan:
                 self._launch({**views, "workspace": byte_view(address, size)}, stream)
 
     def _launch(self, views: Mapping[str, View], stream: int) -> None:
+        written = [*self._written, "workspace"]
+        for name, offset in self._recipe.stand_ins.items():
+            stand_in = byte_view(views["workspace"].address + offset, 0)
+            views = {**views, name: stand_in, name + REAL: views[name]}
+            written += [name + REAL] * (name in written)
         launches = [step.bind(self._device, views, self._scalars) for step in self._recipe.steps]
-        self._device.run(launches, stream, views, (*self._recipe.results, "workspace"))
+        self._device.run(launches, stream, views, written)
 
 
 def _check_workspace(workspace: View, size: int) -> None:

@@ -31,9 +31,10 @@ class Problem:
     def batch_count(self) -> int:
         return math.prod(self.batch)
 
-    def is_broadcast(self, name: str) -> bool:
+    def stored_batch(self, name: str) -> tuple[int, ...]:
+        """With 1 along the axes over which the operand is broadcast."""
         strides = self.matrices[name].batch_strides
-        return any(n > 1 and stride == 0 for n, stride in zip(self.batch, strides, strict=True))
+        return tuple(n if stride else 1 for n, stride in zip(self.batch, strides, strict=True))
 
     def transposed(self) -> "Problem":
         matrices = {name: matrix.transposed() for name, matrix in self.matrices.items()}
@@ -99,7 +100,8 @@ def describe_problem(forms: Mapping[str, Form], signature: Signature, halves: in
             case _:
                 strides[name] = _broadcast(name, form, (*batch, *sides.get(name, (m, n))))
 
-    merged, batch_strides = _merge_axes(batch, strides)
+    conjugated = signature.conjugates if ELEMENTS[forms["a"].element].part else ()
+    merged, batch_strides = merge_axes(batch, strides)
     matrices = {
         "d" if name == "out" else name: Matrix(
             name,
@@ -109,6 +111,7 @@ def describe_problem(forms: Mapping[str, Form], signature: Signature, halves: in
             column_stride=each[-1],
             batch_strides=batch_strides[name],
             misalignment=forms[name].misalignment,
+            flipped=forms[name].conjugated != (name in conjugated),
             **_runs(name, forms[name]),
         )
         for name, each in strides.items()
@@ -137,7 +140,7 @@ def _broadcast(name: str, form: Form, shape: tuple[int, ...]) -> tuple[int, ...]
     return (*[0] * added, *kept)
 
 
-def _merge_axes(
+def merge_axes(
     batch: list[int], strides: Mapping[str, tuple[int, ...]]
 ) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]]:
     """Joins neighbouring batch axes that every operand steps through as one."""

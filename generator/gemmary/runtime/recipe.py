@@ -1,7 +1,7 @@
 """How to compute one form of call: the launches, worked out once and then kept."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gemmary.bundle.records import Kernel, Signature, product_of
@@ -11,6 +11,7 @@ from gemmary.runtime.cost import estimate
 from gemmary.runtime.device import Card
 from gemmary.runtime.problem import describe_problem, output_shape, result_shape
 from gemmary.runtime.selection import operand_elements, select_kernels
+from gemmary.runtime.stand_ins import StandIns
 from gemmary.runtime.steps import Clearing, Step
 from gemmary.runtime.tiling import tile_problem
 from gemmary.runtime.views import Form, result_form
@@ -25,6 +26,8 @@ class Recipe:
     steps: tuple[Step | Clearing, ...] = ()
     notes: tuple[str, ...] = ()
     workspace_size: int = 0
+    stand_ins: Mapping[str, int] = field(default_factory=dict)
+    """Where in the workspace they are."""
     multiply_adds: int = 0
     """With the padding of tiles, and a least depth that stands for the epilogue."""
 
@@ -40,7 +43,8 @@ class Survey:
         options: Mapping[str, Any],
         card: Card,
     ) -> None:
-        logical = {name: form.logical() for name, form in forms.items()}
+        self._stand_ins = StandIns({name: form.logical() for name, form in forms.items()})
+        logical = dict(self._stand_ins.forms)
         halves = product_of(kernels[0]).contract.halves
         shape = result_shape(logical["a"], logical["b"], halves)
         kernels = select_kernels(kernels, logical, options)
@@ -53,7 +57,9 @@ class Survey:
             )
             for name, kind in {"out": "matrix", **signature.outputs}.items()
         }
-        logical |= {name: form.logical() for name, form in self._results.items()}
+        logical |= {
+            name: form.logical() for name, form in self._results.items() if name not in forms
+        }
         problem = describe_problem(logical, signature, halves)
         self._wanted_slices = slices = options.get("split_k_slices")
         self._is_empty = 0 in shape
@@ -71,15 +77,23 @@ class Survey:
 
     def recipe(self, candidate: Candidate) -> Recipe:
         kernel, problem = candidate.kernel, candidate.problem
-        composer = Composer(candidate, self._card)
+        stand_ins = self._stand_ins
+        composer = Composer(candidate, self._card, stand_ins.size)
+        inputs = stand_ins.forms.keys() - self._results.keys()
+        steps = (
+            *stand_ins.copies(kernel, inputs, inward=True),
+            *composer.steps,
+            *stand_ins.copies(kernel, self._results, inward=False),
+        )
         padded = problem.size.ceil_div(kernel.tile) * kernel.tile
         return Recipe(
             kernel,
             self._results,
             operand_elements(kernel),
-            tuple(composer.steps),
+            steps,
             ("D is empty.",) if self._is_empty else tuple(self._notes(candidate)),
             composer.workspace_size,
+            stand_ins.offsets,
             padded.mn.product() * max(padded.k, 256) * problem.batch_count,
         )
 
@@ -89,12 +103,17 @@ class Survey:
             yield f"The cost model chose {kernel.name}, out of {count} candidates."
         if candidate.transposed:
             yield "It computes the transposed problem."
-        for field in candidate.repacked:
-            name = candidate.problem.matrices[field.operand].buffer
-            line = "row" if field.transposed == candidate.transposed else "column"
+        for name in self._stand_ins.offsets:
+            yield f"{name} is a planar pair or a lazy view, so it passes through the workspace."
+        for each in candidate.repacked:
+            name = candidate.problem.matrices[each.operand].buffer
+            if each.decomposed:
+                yield f"{name} is decomposed into scaled f16 halves on the device."
+                continue
+            line = "row" if each.transposed == candidate.transposed else "column"
             yield (
                 f"{name} is repacked on the device, since the kernel needs each {line} contiguous "
-                f"and aligned to {field.alignment} bytes."
+                f"and aligned to {each.alignment} bytes."
             )
         tiling = tile_problem(kernel, candidate.problem, self._card, candidate.slices)
         if tiling.streamed_tiles:

@@ -49,7 +49,7 @@ class Step:
                 self._addresses.append((field.offset, matrix.buffer, matrix.offset))
             if field.kind == "matrix":
                 strides = (matrix.row_stride, matrix.column_stride, *matrix.batch_strides)
-                return struct.pack("8x4qi", *strides, matrix.row_alignment)
+                return struct.pack("8x4q2i", *strides, matrix.row_alignment, matrix.flipped)
             # Without these the kernel has nothing to load, or stores D by itself.
             sides = matrix.columns and matrix.rows and matrix.row_stride
             mappable = sides and matrix.row_alignment == WIDEST_ACCESS
@@ -114,15 +114,18 @@ def _tensor_layout(matrix: Matrix, batch: tuple[int, ...], field: Field) -> Tens
     return TensorLayout(matrix.element_size, tuple(extents), tuple(strides), box)
 
 
-def pack_scalar(name: str, value: float, element: str) -> bytes:
+def pack_scalar(name: str, value: complex, element: str) -> bytes:
     kind = ELEMENTS[element]
+    if kind.part:
+        return pack_scalar(name, value.real, kind.part) + pack_scalar(name, value.imag, kind.part)
+    real = value.real
     if kind.is_float:
-        fits = not kind.highest < abs(value) < float("inf")
+        fits = not kind.highest < abs(real) < float("inf")
     else:
-        fits = kind.lowest <= value <= kind.highest and value % 1 == 0
-    if not fits:
+        fits = kind.lowest <= real <= kind.highest and real % 1 == 0
+    if value.imag or not fits:
         message = f"{name} is {value}, but it is passed as {element}, which cannot hold that."
         raise OperandError(Status.INVALID_DATA_TYPE, message)
     if element == "f32":
-        return struct.pack("f", value)
-    return bytes(kind.dtype.type(value).tobytes())
+        return struct.pack("f", real)
+    return bytes(kind.dtype.type(real).tobytes())

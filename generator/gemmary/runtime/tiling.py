@@ -76,7 +76,7 @@ def stored_depth(kernel: Kernel) -> int:
 
 
 def sum_bytes(kernel: Kernel) -> int:
-    return 8 if kernel.accumulator == "f64" else 4
+    return max(4, ELEMENTS[kernel.accumulator].size)
 
 
 def blocks_per_multiprocessor(kernel: Kernel, card: Card) -> int:
@@ -84,7 +84,7 @@ def blocks_per_multiprocessor(kernel: Kernel, card: Card) -> int:
     if contract.starts_early:
         return 1
     # An estimate, since a kernel is chosen before it is compiled.
-    registers = min(255, 100 + kernel.warp_tile.m * kernel.warp_tile.n * sum_bytes(kernel) // 120)
+    registers = min(255, 100 + contract.sum_registers * 16 // 15)
     by_memory = (card.shared_bytes + _RESERVED_SHARED_BYTES) // (
         contract.shared_bytes + _RESERVED_SHARED_BYTES
     )

@@ -11,12 +11,14 @@ from gemmary.runtime.views import Form, View, dense_form
 
 def form_on_device(form: Form) -> Form:
     """Copies are dense, and keep their original's orientation."""
-    dense = dense_form(form.element, form.shape, _is_column_major(form))
+    dense = dense_form(form.element, form.shape, _stays_column_major(form))
     return dense._replace(packing=form.packing)
 
 
-def _is_column_major(form: Form) -> bool:
-    return len(form.shape) > 1 and abs(form.strides[-2]) < abs(form.strides[-1])
+def _stays_column_major(form: Form) -> bool:
+    if form.packing and form.packing.element == "c32":
+        return form.packing.layout == "col"
+    return form.is_column_major
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def copies_on(
 
     def in_copy_order(name: str) -> Any:
         array = unwrapped(arrays[name])
-        return array.swapaxes(-1, -2) if _is_column_major(views[name].form) else array
+        return array.swapaxes(-1, -2) if _stays_column_major(views[name].form) else array
 
     with ExitStack() as stack:
         copies = {}

@@ -9,6 +9,8 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 
 HOST = -1
+REAL, IMAG = ".real", ".imag"
+"""Suffixes of an operand's name, for its planes."""
 
 
 class Packing(NamedTuple):
@@ -19,6 +21,10 @@ class Packing(NamedTuple):
     shape: tuple[int, ...]
 
     @property
+    def storage(self) -> str:
+        return "f16" if self.element == "c32" else ELEMENTS[self.element].storage
+
+    @property
     def storage_shape(self) -> tuple[int, ...]:
         layout, per_byte = LAYOUTS[self.layout], ELEMENTS[self.element].per_byte
         *batch, lines, length = self.shape
@@ -26,7 +32,7 @@ class Packing(NamedTuple):
             lines, length = length, lines
         if (run := layout.interleave) > 1:
             return (*batch, ceil_div(length, run), lines, run // per_byte)
-        sides = (lines, ceil_div(length, per_byte))
+        sides = (lines, 2 * length if self.element == "c32" else ceil_div(length, per_byte))
         return (*batch, *(sides if layout.along_rows else sides[::-1]))
 
 
@@ -40,6 +46,9 @@ class Form(NamedTuple):
     misalignment: int = 0
     """Its address modulo 16."""
     packing: Packing | None = None
+    conjugated: bool = False
+    negated: bool = False
+    """torch's lazy views mean the conjugate, or the negative, of what is stored."""
 
     def logical(self) -> "Form":
         """With the element and shape that the user means. A stride may then be between runs."""
@@ -49,6 +58,9 @@ class Form(NamedTuple):
         if layout.interleave > 1:
             *batch, run, line, _ = strides
             strides = (*batch, line, run) if layout.along_rows else (*batch, run, line)
+        elif self.packing.element == "c32":
+            packed_axis = len(strides) - (1 if layout.along_rows else 2)
+            strides = tuple(1 if i == packed_axis else s // 2 for i, s in enumerate(strides))
         return self._replace(
             element=self.packing.element, shape=self.packing.shape, strides=strides
         )
@@ -56,6 +68,10 @@ class Form(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_column_major(self) -> bool:
+        return len(self.shape) > 1 and abs(self.strides[-2]) < abs(self.strides[-1])
 
     def overlaps_itself(self) -> bool:
         axes = sorted((abs(s), n) for s, n in zip(self.strides, self.shape, strict=True) if n > 1)

@@ -1,0 +1,86 @@
+"""Measures each math mode's error and speed beside cuBLAS's. It needs a GPU.
+
+    python benchmarks/accuracy.py site_docs/data/accuracy.csv
+
+The error is the Frobenius norm of the difference from a wider product, over that product's norm.
+"""
+
+import csv
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import gemmary
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.profiler.timing import time_contenders
+
+MODES = {
+    "f32": ("native", "tf32", "split"),
+    "c64": ("native", "tf32", "split", "3m"),
+    "f64": ("native",),
+    "c128": ("native", "3m"),
+}
+SIDES, DEPTHS, TIMED_SIDE = (128, 1024), (256, 1024, 4096, 16384, 65536), 4096
+DATA: dict[str, Callable[[tuple[int, ...]], Any]] = {
+    "normal": lambda shape: torch.randn(shape, dtype=torch.float64),
+    "positive": lambda shape: torch.rand(shape, dtype=torch.float64),
+    "wide": lambda shape: DATA["normal"](shape) * 10 ** (30 * DATA["positive"](shape) - 15),
+}
+
+
+def operand(data: str, element: str, *shape: int) -> Any:
+    kind = ELEMENTS[element]
+    values = torch.view_as_complex(DATA[data]((*shape, 2))) if kind.part else DATA[data](shape)
+    return values.to(getattr(torch, kind.array_name))
+
+
+def error_measure(a: Any, b: Any) -> Callable[[Any], float]:
+    if a.real.dtype == torch.float32:
+        wide = torch.promote_types(a.dtype, torch.float64)
+        exact = a.to(wide) @ b.to(wide)
+        return lambda d: float((d - exact).norm() / exact.norm())
+    # Only the CPU has anything wider than f64, so a corner of D has to do.
+    corner = a[:8].cpu().numpy().astype(np.clongdouble) @ b[:, :8].cpu().numpy()
+    return lambda d: float(
+        np.linalg.norm(d[:8, :8].cpu().numpy() - corner) / np.linalg.norm(corner)
+    )
+
+
+def contenders(element: str) -> dict[str, Callable[[tuple[Any, Any]], Any]]:
+    def ours(math: str) -> Callable[[tuple[Any, Any]], Any]:
+        return lambda operands: gemmary.matmul(*operands, math=math)
+
+    return {"cublas": lambda ab: ab[0] @ ab[1]} | {math: ours(math) for math in MODES[element]}
+
+
+def measure(element: str, data: str) -> Iterator[list[Any]]:
+    modes = contenders(element)
+    for side, k in [*itertools.product(SIDES, DEPTHS), (TIMED_SIDE, TIMED_SIDE)]:
+        operands = operand(data, element, side, k), operand(data, element, k, side)
+        error_of, speeds = error_measure(*operands), [""] * len(modes)
+        if side == TIMED_SIDE:
+            flops = (8 if ELEMENTS[element].part else 2) * side**3
+            times = time_contenders(list(modes.values()), [operands])
+            speeds = [f"{1e-6 * flops / time:.1f}" for time in times]
+        for (math, multiply), speed in zip(modes.items(), speeds, strict=True):
+            yield [element, math, data, side, k, f"{error_of(multiply(operands)):.2e}", speed]
+
+
+def main(output: str) -> None:
+    torch.set_default_device("cuda")
+    torch.manual_seed(0)
+    with Path(output).open("w", newline="", buffering=1) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["element", "math", "data", "side", "k", "error", "tflops"])
+        for element, maths in MODES.items():
+            for data in DATA if "split" in maths else ["normal"]:
+                writer.writerows(measure(element, data))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,78 @@
+// Which part of the block's tile a warpgroup computes, and where wgmma leaves its sums.
+//
+// To wgmma a complex operand is a real one with two lines, real and imaginary, for each position.
+// So it yields all four products of the parts, and they are combined once, at the end.
+#pragma once
+
+#include "layout/accumulators.cuh"
+#include "layout/conjugation.cuh"
+#include "mainloop/box_stage.cuh"
+
+namespace gemmary {
+
+template <class Config>
+struct GroupPlace {
+  using Sum = typename Config::Sum;
+  using GroupTile = typename Config::WarpTile;
+  using Stage = BoxStage<Config>;
+  static constexpr int kParts = kComplex<Sum> ? 2 : 1;
+  static constexpr int kBandRows = 64 / kParts, kBands = GroupTile::kM / kBandRows;
+  static constexpr int kGroupRows = Config::Tile::kM / GroupTile::kM;
+  using Result = Accumulators<Sum, kBands, kBandRows, Axis<2 / kParts, 1, 8>,
+                              Axis<GroupTile::kN / 4, 2 / kParts, 8 / kParts>>;
+
+  int warp;  // among those that share the tile
+
+  GEMMARY_DEVICE MatrixCoord corner() const {
+    return MatrixCoord{warp / 4 % kGroupRows, warp / 4 / kGroupRows} * GroupTile::mn();
+  }
+
+  // Descriptors of the first stage. They count in units of 16 bytes.
+  GEMMARY_DEVICE u64 describe_a() const {
+    return Stage::A::describe(Shared{Stage::A::offset(corner().row, 0)});
+  }
+  GEMMARY_DEVICE u64 describe_b() const {
+    return Stage::B::describe(Shared{Stage::kOffsetOfB + Stage::B::offset(corner().column, 0)});
+  }
+
+  GEMMARY_DEVICE void set_origins(Result& result) const {
+    const int lane = arch::thread_index() % 32;
+    result.warp_origin = corner() + MatrixCoord{warp % 4 * kBandRows / 4, 0};
+    result.lane_origin =
+        kParts == 1 ? quad_origin(lane) : MatrixCoord{lane / 8 + (lane & 4), lane % 4};
+  }
+
+  // sum_at(band, i) is the i-th sum in a band's registers.
+  template <class SumAt>
+  static GEMMARY_DEVICE void collect(Result& result, Conjugation conjugation, SumAt sum_at) {
+    result.fill([&](int band, int row, int column) {
+      if constexpr (kParts == 1) {
+        return sum_at(band, column / 2 * 4 + 2 * row + column % 2);
+      } else {
+        const int i = 4 * column;
+        return combined({sum_at(band, i), sum_at(band, i + 1)},
+                        {sum_at(band, i + 2), sum_at(band, i + 3)}, conjugation);
+      }
+    });
+  }
+
+ private:
+  // Lanes four apart hold B times the real and the imaginary part of the same two rows of A.
+  // Each takes one of the rows.
+  static GEMMARY_DEVICE Sum combined(Sum upper, Sum lower, Conjugation conjugation) {
+    const int lane = arch::thread_index() % 32;
+    const bool has_imag = lane & 4;
+    const Sum other = arch::shuffle(has_imag ? upper : lower, lane ^ 4);
+    const Sum by_real = has_imag ? other : upper, by_imag = has_imag ? lower : other;
+    return conjugation.product(by_real.real - conjugation.imag_of_b(by_imag),
+                               by_imag.real + conjugation.imag_of_b(by_real));
+  }
+};
+
+template <class Register, int Count>
+GEMMARY_DEVICE void pin_all(Register (&registers)[Count]) {
+#pragma unroll
+  for (Register& value : registers) arch::pin(value);
+}
+
+}  // namespace gemmary

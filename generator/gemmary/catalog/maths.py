@@ -1,0 +1,40 @@
+"""Which instructions a variant's products are made of, and how."""
+
+from typing import NamedTuple
+
+from gemmary.bundle.records import Variant
+from gemmary.catalog.variants import multiplied_elements
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.instructions import FORMAT_ELEMENTS
+
+
+class WarpMath(NamedTuple):
+    a: str
+    b: str
+    accumulator: str
+    """The formats of its instruction."""
+    device_class: str
+    """From csrc_templates/warp/math.cuh."""
+    sums: int
+    """How many real sums it keeps for each element of D."""
+
+
+def warp_math(variant: Variant) -> WarpMath:
+    a, b = (ELEMENTS[name].real for name in multiplied_elements(variant.element, variant.element_b))
+    wrappers, sums = ["Native"], 1
+    if variant.math in FORMAT_ELEMENTS:
+        a = b = variant.math
+    if variant.math == "tf32":
+        wrappers.append("Tf32")
+    if variant.math == "split":
+        a, b, sums = "tf32", "tf32", 2
+        wrappers.append("SplitTf32")
+    if variant.math == "3m":
+        sums = 3
+        wrappers.append("ThreeProducts")
+    elif ELEMENTS[variant.element].part:
+        sums *= 2
+        wrappers.append("PairedHalves" if a == "f16" else "FourProducts")
+    device_class = "".join(f"{name}<" for name in reversed(wrappers)) + "Instruction"
+    accumulator = ELEMENTS[variant.accumulator].real
+    return WarpMath(a, b, accumulator, device_class + ">" * len(wrappers), sums)
