@@ -17,6 +17,11 @@ GEMMARY_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+// Counts among them without waiting.
+GEMMARY_DEVICE void arrive_among(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 // Waits for every thread of the cluster that has not exited. It orders shared memory alone: the
 // default would also wait for writes to global memory, which takes far longer.
 GEMMARY_DEVICE void sync_cluster() {

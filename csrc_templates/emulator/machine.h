@@ -13,6 +13,7 @@ int block_index();
 int block_count();
 
 void sync_threads(int barrier, int threads);
+void arrive_among(int barrier, int threads);
 void sync_block();
 void sync_cluster();
 

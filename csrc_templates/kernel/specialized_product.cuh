@@ -76,6 +76,8 @@ class SpecializedProduct {
   static GEMMARY_DEVICE void consume(const Params& params, Scheduler scheduler, int warp) {
     const int team = kPingPong ? warp / kWarpsPerTile : 0;
     const int member = kPingPong ? warp % kWarpsPerTile : warp;
+    const GroupPlace<Config> place{member};
+    Config::Warp::begin(place);
     Mainloop mainloop;
     Finisher<Config, Result> finisher(params, warp);
     Work work;
@@ -85,7 +87,6 @@ class SpecializedProduct {
         continue;
       }
       Result result;
-      const GroupPlace<Config> place{member};
       place.set_origins(result);
       finisher.fetch_ahead(params, work, result);
       // The first consumer's first turn needs no arrival.

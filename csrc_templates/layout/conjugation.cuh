@@ -25,9 +25,21 @@ struct Conjugation {
     return negate_if(flips_b, b.imag);
   }
 
+  // What B's imaginary part multiplies: a times i, or times -i.
+  template <class T>
+  GEMMARY_DEVICE Complex<T> turned(Complex<T> a) const {
+    return {negate_if(flips_b ^ 1, a.imag), negate_if(flips_b, a.real)};
+  }
+
   template <class T>
   GEMMARY_DEVICE Complex<T> product(T real, T imag) const {
     return {real, negate_if(flips_product, imag)};
+  }
+
+  // From B as it is stored, times A's real part and times A's imaginary part.
+  template <class T>
+  GEMMARY_DEVICE Complex<T> combined(Complex<T> by_real, Complex<T> by_imag) const {
+    return product(by_real.real - imag_of_b(by_imag), by_imag.real + imag_of_b(by_real));
   }
 };
 

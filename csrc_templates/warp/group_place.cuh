@@ -63,9 +63,7 @@ struct GroupPlace {
     const int lane = arch::thread_index() % 32;
     const bool has_imag = lane & 4;
     const Sum other = arch::shuffle(has_imag ? upper : lower, lane ^ 4);
-    const Sum by_real = has_imag ? other : upper, by_imag = has_imag ? lower : other;
-    return conjugation.product(by_real.real - conjugation.imag_of_b(by_imag),
-                               by_imag.real + conjugation.imag_of_b(by_real));
+    return conjugation.combined(has_imag ? other : upper, has_imag ? lower : other);
   }
 };
 

@@ -111,6 +111,58 @@ struct FourProducts {
   }
 };
 
+// The same on an instruction of 16 rows, with no shuffling of registers: a complex number, as it is
+// loaded, is one column of the upper and lower 8 rows, which then sum the two parts of 8 rows of D.
+template <class Inner>
+struct StackedParts {
+  using Sums = typename Inner::Sums[2];
+
+  template <class T>
+  static GEMMARY_DEVICE void add(Sums& sums, const Complex<T>* a, const Complex<T>* b,
+                                 Conjugation conjugation) {
+    using Operand = typename Inner::Operand;
+#pragma unroll
+    for (int turn = 0; turn < 4; ++turn) {
+      Operand stacked[Inner::kA], parts[Inner::kB];
+#pragma unroll
+      for (int i = 0; i < Inner::kB; ++i) {
+        const int k = (turn / 2 * Inner::kB + i) / 2, is_imag = (turn / 2 * Inner::kB + i) % 2;
+        const Complex<T> x = a[2 * k + turn % 2];
+        const Complex<T> column = is_imag ? conjugation.turned(x) : x;
+        stacked[2 * i] = bit_cast<Operand>(column.real);
+        stacked[2 * i + 1] = bit_cast<Operand>(column.imag);
+        parts[i] = bit_cast<Operand>(is_imag ? b[k].imag : b[k].real);
+      }
+      Inner::add(sums[turn % 2], stacked, parts);
+    }
+  }
+
+  static GEMMARY_DEVICE auto at(const Sums& sums, int i, Conjugation conjugation) {
+    return conjugation.product(Inner::at(sums[i / 2], i % 2), Inner::at(sums[i / 2], 2 + i % 2));
+  }
+};
+
+// For SIMT, which then runs as a real product with two lines for each row and column. With the
+// parts summed together, a third of its instructions would wait on one register bank.
+template <class Inner>
+struct SeparateProducts {
+  using Sums = typename Inner::Sums[2][2];
+
+  template <class T>
+  static GEMMARY_DEVICE void add(Sums& sums, const Complex<T>* a, const Complex<T>* b,
+                                 int part_of_a, int part_of_b) {
+    const auto of_a = bit_cast<typename Inner::Operand>(part_of_a ? a->imag : a->real);
+    const auto of_b = bit_cast<typename Inner::Operand>(part_of_b ? b->imag : b->real);
+    Inner::add(sums[part_of_a][part_of_b], &of_a, &of_b);
+  }
+
+  static GEMMARY_DEVICE auto at(const Sums& sums, int i, Conjugation conjugation) {
+    using Sum = Complex<decltype(Inner::at(sums[0][0], i))>;
+    return conjugation.combined(Sum{Inner::at(sums[0][0], i), Inner::at(sums[0][1], i)},
+                                Sum{Inner::at(sums[1][0], i), Inner::at(sums[1][1], i)});
+  }
+};
+
 // `math: 3m`.
 template <class Inner>
 struct ThreeProducts {

@@ -54,13 +54,19 @@ class Simt {
   }
 
   GEMMARY_DEVICE void multiply(int step) {
+    constexpr int kLines = kSame<Math, SeparateProducts<Native<Instruction>>> ? 2 : 1;
 #pragma unroll
-    for (int i = 0; i < Rows::kCount; ++i) {
+    for (int i = 0; i < kLines * Rows::kCount; ++i) {
 #pragma unroll
-      for (int turn = 0; turn < Columns::kCount; ++turn) {
+      for (int turn = 0; turn < kLines * Columns::kCount; ++turn) {
         // Back and forth, so that each instruction shares an operand with the one before.
-        const int j = i % 2 ? Columns::kCount - 1 - turn : turn;
-        Math::add(sums_[i][j], a_.at(step, i).words, b_.at(step, j).words, conjugation_);
+        const int j = i % 2 ? kLines * Columns::kCount - 1 - turn : turn;
+        const auto *a = a_.at(step, i / kLines).words, *b = b_.at(step, j / kLines).words;
+        if constexpr (kLines == 2) {
+          Math::add(sums_[i / 2][j / 2], a, b, i % 2, j % 2);
+        } else {
+          Math::add(sums_[i][j], a, b, conjugation_);
+        }
       }
     }
   }

@@ -13,34 +13,49 @@ class SplitWarpgroup {
   using Place = GroupPlace<Config>;
   using Stage = BoxStage<Config>;
   static constexpr int kSums = Instruction::kRegisters, kColumns = 2 * kSums;
+  // Left alone, two warpgroups fall in step, and the tensor cores idle while both add up.
+  static constexpr bool kTakesTurns = Config::kWarpsPerTile == 8;
+  static constexpr int kFirstTurn = 2;
   static_assert(Place::kBands == 1 && Config::Tile::kK == decomposed::kRun);
 
  public:
   static constexpr bool kRunsAhead = false;
 
+  // Once, before the first tile.
+  static GEMMARY_DEVICE void begin(Place place) {
+    if (place.warp >= 4) pass_turn(1);
+  }
+
   GEMMARY_DEVICE explicit SplitWarpgroup(Place place)
       : a_(place.describe_a()),
         b_(place.describe_b()),
+        group_(place.warp / 4),
         row_(place.corner().row * Place::kParts + place.warp % 4 * 16 + lane() / 4),
         first_column_(place.corner().column * Place::kParts) {}
 
+  // Tensor cores truncate, which biases a sum of one sign. Adding up the large terms twice in each
+  // run keeps that under f32's own rounding. The first time hides behind the small terms.
   GEMMARY_DEVICE void multiply(Shared stage) {
-    start_products(a_ + stage.offset / 16, b_ + stage.offset / 16);
-    const f32 row_scales[2] = {row_scale(stage, 0), row_scale(stage, 1)};
-    bool sees_verbatim = row_scales[0] < 0 || row_scales[1] < 0;
-#pragma unroll
-    for (int first = 0; first < kColumns; first += 32) {
-      sees_verbatim |= scale_at(stage + Stage::kScalesOfB, own_column(first)) < 0;
+    const u64 a = a_ + stage.offset / 16, b = b_ + stage.offset / 16;
+    const bool is_slow = sees_verbatim(stage);
+    if constexpr (kTakesTurns) arch::sync_threads(kFirstTurn + group_, 256);
+    if (is_slow) {
+      pass_turn(group_);
+      return add_by_lanes(stage);
     }
-    const bool is_slow = arch::any_lane(sees_verbatim);
+    start_large_terms(a, b);
+    start_small_terms(a, b);
+    arch::wgmma_wait<1>();
+    pin_all(large_);
+    add_scaled(stage, [&](int i) { return large_[i]; });
+    start_large_terms(a + 4, b + 4);
+    pass_turn(group_);
     arch::wgmma_wait<0>();
     pin_all(large_);
     pin_all(small_);
-    if (is_slow) {
-      add_by_lanes(stage);
-    } else {
-      add_scaled(stage, row_scales);
-    }
+    add_scaled(stage, [&](int i) {
+      return arch::multiply_add(small_[i], decomposed::kLowUnit, large_[i]);
+    });
     arch::sync_warp();
   }
 
@@ -49,46 +64,65 @@ class SplitWarpgroup {
   }
 
  private:
+  static GEMMARY_DEVICE void pass_turn(int group) {
+    if constexpr (kTakesTurns) arch::arrive_among(kFirstTurn + 1 - group, 256);
+  }
+
   static GEMMARY_DEVICE int lane() { return arch::thread_index() % 32; }
   static GEMMARY_DEVICE f32 scale_at(Shared scales, int line) {
     return arch::load_shared<f32>(scales + 4 * line);
-  }
-  GEMMARY_DEVICE f32 row_scale(Shared stage, int row) const {
-    return scale_at(stage + Stage::kScalesOfA, row_ + 8 * row);
   }
   GEMMARY_DEVICE int own_column(int first) const {
     return first_column_ + least(first + lane(), kColumns - 1);
   }
 
-  // The lows are the second box of each tile.
-  GEMMARY_DEVICE void start_products(u64 a, u64 b) {
-    constexpr int kLowA = Stage::A::kBoxBytes / 16, kLowB = Stage::B::kBoxBytes / 16;
+  // Every warp looks at all of the warpgroup's lines, since they must agree about wgmma.
+  GEMMARY_DEVICE bool sees_verbatim(Shared stage) const {
+    const auto rows = arch::load_shared<Vector<f32, 2>>(stage + Stage::kScalesOfA +
+                                                        4 * (row_ / 64 * 64) + 8 * lane());
+    bool sees = rows[0] < 0 || rows[1] < 0;
+#pragma unroll
+    for (int first = 0; first < kColumns; first += 32) {
+      sees |= scale_at(stage + Stage::kScalesOfB, own_column(first)) < 0;
+    }
+    return arch::any_lane(sees);
+  }
+
+  GEMMARY_DEVICE void start_large_terms(u64 a, u64 b) {
     pin_all(large_);
-    pin_all(small_);
     arch::wgmma_fence();
+    Instruction::issue(large_, a, b, false);
+    Instruction::issue(large_, a + 2, b + 2, true);
+    arch::wgmma_commit();
+  }
+
+  // The lows are the second box of each tile.
+  GEMMARY_DEVICE void start_small_terms(u64 a, u64 b) {
 #pragma unroll
     for (int step = 0; step < 8; step += 2) {
-      Instruction::issue(large_, a + step, b + step, step > 0);
-      Instruction::issue(small_, a + step, b + step + kLowB, step > 0);
-      Instruction::issue(small_, a + step + kLowA, b + step, true);
+      Instruction::issue(small_, a + step, b + step + Stage::B::kBoxBytes / 16, step > 0);
+      Instruction::issue(small_, a + step + Stage::A::kBoxBytes / 16, b + step, true);
     }
     arch::wgmma_commit();
   }
 
-  GEMMARY_DEVICE void add_scaled(Shared stage, const f32 (&row_scales)[2]) {
+  template <class Term>
+  GEMMARY_DEVICE void add_scaled(Shared stage, Term term) {
+    const f32 row_scales[2] = {scale_at(stage + Stage::kScalesOfA, row_),
+                               scale_at(stage + Stage::kScalesOfA, row_ + 8)};
     const Shared scales = stage + Stage::kScalesOfB + 4 * (first_column_ + lane() % 4 * 2);
 #pragma unroll
     for (int first = 0; first < kSums; first += 4) {
       const auto column_scales = arch::load_shared<Vector<f32, 2>>(scales + 8 * first);
 #pragma unroll
-      for (int i = first; i < first + 4; ++i) {
-        const f32 term = arch::multiply_add(small_[i], decomposed::kLowUnit, large_[i]);
-        sums_[i] = arch::multiply_add(term * row_scales[i / 2 % 2], column_scales[i % 2], sums_[i]);
+      for (int i = 0; i < 4; ++i) {
+        f32& sum = sums_[first + i];
+        sum = arch::multiply_add(term(first + i) * row_scales[i / 2], column_scales[i % 2], sum);
       }
     }
   }
 
-  // Plain f32 arithmetic, in place of what the tensor cores made of a verbatim run.
+  // Plain f32 arithmetic, for a stage that has a verbatim run.
   GEMMARY_DEVICE void add_by_lanes(Shared stage) {
 #pragma unroll
     for (f32& term : large_) term = 0;
@@ -102,7 +136,8 @@ class SplitWarpgroup {
         const f32 own = value_at<typename Stage::B>(
             stage + Stage::kOffsetOfB, stage + Stage::kScalesOfB, own_column(first), k);
 #pragma unroll
-        for (int j = 0; j < least(32, kColumns - first) / 4; ++j) {
+        for (int j = 0; j < 8; ++j) {
+          if (first + 4 * j >= kColumns) continue;
           const f32 b = arch::shuffle(own, j / 2 * 8 + lane() % 4 * 2 + j % 2);
           f32* terms = &large_[first / 2 + j / 2 * 4 + j % 2];
           terms[0] = arch::multiply_add(a[0], b, terms[0]);
@@ -112,6 +147,7 @@ class SplitWarpgroup {
     }
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums_[i] += large_[i];
+    arch::sync_warp();
   }
 
   template <class Operand>
@@ -123,6 +159,7 @@ class SplitWarpgroup {
   }
 
   u64 a_, b_;
+  int group_;
   int row_, first_column_;  // as lines of the tiles
   f32 large_[kSums] = {}, small_[kSums] = {}, sums_[kSums] = {};
 };

@@ -15,6 +15,8 @@ class Warpgroup {
   // `multiply` returns with its own stage still in use, and the one before it free.
   static constexpr bool kRunsAhead = true;
 
+  static GEMMARY_DEVICE void begin(Place) {}
+
   GEMMARY_DEVICE explicit Warpgroup(Place place) : a_(place.describe_a()), b_(place.describe_b()) {}
 
   GEMMARY_DEVICE void multiply(Shared stage) {

@@ -24,8 +24,7 @@ presets:
   - targets: sm_90a
     when: {element: f32, math: split, interleaved: "no"}
     kernels:
-      - {tile: 128x128x64, cluster: 2x1}
-      - {tile: 128x64x64}
+      - {tile: [128x128x64, 128x64x64]}
   - targets: sm_90a
     when: {element: c64, math: split}
     kernels:
@@ -36,6 +35,16 @@ presets:
     kernels:
       - {tile: 64x128x64, cluster: 2x1}
       - {tile: 32x32x64}
+  - targets: sm_90a
+    when: {element: c128, math: native}
+    kernels:
+      - {tile: 64x64x16, warp_tile: 32x32x16, instruction: 16x8x4}
+      - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x8}
+  - targets: sm_90a
+    when: {element: c128}
+    kernels:
+      - {tile: 64x64x32, warp_tile: 16x32x32, instruction: 16x8x4}
+      - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x4}
   - targets: sm_90a
     when: {element: f64}
     kernels:

@@ -28,12 +28,13 @@ presets:
   - targets: *all
     when: {element: c64, math: native}
     kernels:
-      - {tile: [64x64x16, 32x32x16], warp_tile: 32x16x16}
+      - {tile: 64x64x16, warp_tile: 32x32x16}
+      - {tile: 32x32x16, warp_tile: 32x16x16}
   - targets: *all
     when: {element: c64}
     kernels:
       - {tile: 64x64x16}
-  - targets: [sm_80, sm_90a, sm_100]
+  - targets: [sm_80, sm_100]
     when: {element: c128}
     kernels:
       - {op_class: tensorop, tile: [64x32x16, 32x32x16]}

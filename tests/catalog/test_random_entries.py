@@ -47,6 +47,8 @@ def draw(generator):
             entry[name] = "x".join(map(str, generator.choices(SIDES, k=3)))
     element = generator.choice(["f16"] * 4 + [name for name in ELEMENTS if name != "s32"])
     fields = {"element": element, "layout_b": generator.choice(LAYOUTS), **some(OPERATION_FIELDS)}
+    if ELEMENTS[element].part:
+        fields.pop("epilogue", None)
     return fields | {"kernels": [entry]}
 
 

@@ -74,6 +74,12 @@ struct Probe {
     report(arch::load_shared<u32>(tile + 4 * (thread ^ 31)));
     arch::sync_threads(1 + thread / 64, 64);
     report(arch::load_shared<u32>(tile + 4 * (thread ^ 63)));
+    if (thread < 64) {
+      arch::arrive_among(3, 128);
+    } else {
+      arch::sync_threads(3, 128);
+      report(arch::load_shared<u32>(tile + 4 * (thread - 64)));
+    }
     arch::sync_block();
     report(arch::load_shared<u32>(tile + 4 * (thread ^ 127)));
   }

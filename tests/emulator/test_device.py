@@ -41,7 +41,7 @@ def test_bad_device_names(name, message):
         ({"extents": (0, 4, 1, 1)}, 16, "extent"),
         ({"byte_strides": (24, 16, 16)}, 16, "stride"),
         ({"box": (64, 257, 1, 1)}, 16, "side of its box"),
-        ({"box": (128, 8, 1, 1)}, 16, "swizzle span"),
+        ({"box": (12, 8, 1, 1)}, 16, "row of its box"),
     ],
 )
 def test_tensor_maps_follow_the_drivers_rules(change, address, rule):

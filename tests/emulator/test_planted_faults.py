@@ -41,7 +41,7 @@ def test_the_unbroken_copy_is_right():
     [
         ("layout/descriptor.cuh", "Span == 128 ? 1", "Span == 128 ? 2"),
         ("layout/shared.cuh", "% kKeys * Granule", "% 4 * Granule"),
-        (MAINLOOP, "arch::wgmma_wait<1>();", "arch::wgmma_wait<2>();"),
+        ("warp/warpgroup.cuh", "arch::wgmma_wait<1>();", "arch::wgmma_wait<2>();"),
         (STORE, "arch::await_box_stores<kBuffers - 1>();", ""),
         ("epilogue/finish.cuh", "{0, 0} < piece.room", "{0, 8} < piece.room"),
     ],
@@ -65,7 +65,7 @@ def test_a_dropped_barrier_wait_is_caught():
         (STORE, "copy_out<1>", "copy_out<2>", 261, "misaligned write"),
         (STORE, "arch::fence_async_proxy();", "", 264, "no proxy fence"),
         (STORE, "arch::await_box_stores<0>();", "", 264, "exited before TMA had read"),
-        (MAINLOOP, "arch::wgmma_fence();", "", 264, "no wgmma_fence"),
+        ("warp/warpgroup.cuh", "arch::wgmma_fence();", "", 264, "no wgmma_fence"),
         (MAINLOOP, "arch::wgmma_wait<0>();", "", 264, "wgmma in flight"),
     ],
     ids=lambda value: value if isinstance(value, str) and " " in value else "",

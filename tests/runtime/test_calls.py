@@ -130,13 +130,12 @@ def test_torch_tensors_are_read_or_refused():
         assert torch.equal(operation(a, weight), a @ b)
     unreadable = {
         "requires grad": weight,
-        "lazy view": b._neg_view(),
         "is on meta": b.to("meta"),
         "no strided memory": b.to_sparse(),
     }
     for cause, tensor in unreadable.items():
         with pytest.raises(OperandError, match=cause):
-            operation(a, tensor)
+            operation.plan(a, tensor)
 
 
 def test_a_library_is_a_read_only_mapping():

@@ -41,8 +41,8 @@ def test_the_cache_goes_by_content_and_mends_itself(empty_cache):
 
 def test_serialised_wgmma_fails_the_build():
     wait = "arch::wgmma_wait<1>();"
-    early_read = "arch::store_shared(Shared{0}, registers[0][0]);"
-    reads_early = tiny_unit("mainloop/warp_specialized.cuh", wait, early_read + wait)
+    early_read = "arch::store_shared(Shared{0}, sums_[0][0]);"
+    reads_early = tiny_unit("warp/warpgroup.cuh", wait, early_read + wait)
     with pytest.raises(BuildError, match=r"(?s)C75\d\d.*smaller tile"):
         compile_cubin(Nvcc(), reads_early, "sm_90a")
 

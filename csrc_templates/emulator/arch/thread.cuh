@@ -4,6 +4,7 @@
 
 namespace gemmary::arch {
 
+using machine::arrive_among;
 using machine::block_count;
 using machine::block_index;
 using machine::sync_block;

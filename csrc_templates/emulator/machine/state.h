@@ -126,6 +126,7 @@ struct Block {
   std::vector<Thread> threads;
   std::vector<Warp> warps;
   Waiters barriers[16];
+  int arrivals[16] = {};
   std::map<Offset, Mbarrier> mbarriers;
 };
 

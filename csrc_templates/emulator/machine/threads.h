@@ -40,11 +40,24 @@ inline void gather(Waiters& waiters, int threads, const char* what) {
   maybe_yield();
 }
 
-void sync_threads(int barrier, int threads) {
+// True for the last to come.
+inline bool count_arrival(int barrier, int threads) {
   if (barrier < 1 || barrier > 15 || threads % 32) {
     fault("a named barrier is numbered 1 to 15 and counts whole warps");
   }
-  gather(running->block->barriers[barrier], threads, "a named barrier");
+  Block& block = *running->block;
+  if (++block.arrivals[barrier] < threads) return false;
+  block.arrivals[barrier] = 0;
+  wake(block.barriers[barrier]);
+  maybe_yield();
+  return true;
+}
+
+void arrive_among(int barrier, int threads) { count_arrival(barrier, threads); }
+
+void sync_threads(int barrier, int threads) {
+  if (!count_arrival(barrier, threads))
+    wait_among(running->block->barriers[barrier], "a named barrier");
 }
 
 void sync_block() {

@@ -55,7 +55,7 @@ class Design:
     operand_constants: Mapping[str, Mapping[str, int]]
     piece: tuple[int, int]
     math: str = ""
-    """The class that a portable warp multiplies with."""
+    """The class that its warps multiply with, if they have a choice."""
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     held_inputs: Mapping[str, int] = field(default_factory=dict)
     """Where in shared memory some of the epilogue's inputs wait for it."""

@@ -19,7 +19,7 @@ class WarpMath(NamedTuple):
     """How many real sums it keeps for each element of D."""
 
 
-def warp_math(variant: Variant) -> WarpMath:
+def warp_math(variant: Variant, instruction_rows: int = 1) -> WarpMath:
     a, b = (ELEMENTS[name].real for name in multiplied_elements(variant.element, variant.element_b))
     wrappers, sums = ["Native"], 1
     if variant.math in FORMAT_ELEMENTS:
@@ -32,9 +32,13 @@ def warp_math(variant: Variant) -> WarpMath:
     if variant.math == "3m":
         sums = 3
         wrappers.append("ThreeProducts")
+    elif ELEMENTS[variant.element].part and instruction_rows == 1:
+        sums = 4
+        wrappers.append("SeparateProducts")
     elif ELEMENTS[variant.element].part:
         sums *= 2
-        wrappers.append("PairedHalves" if a == "f16" else "FourProducts")
+        four = "StackedParts" if instruction_rows == 16 else "FourProducts"
+        wrappers.append("PairedHalves" if a == "f16" else four)
     device_class = "".join(f"{name}<" for name in reversed(wrappers)) + "Instruction"
     accumulator = ELEMENTS[variant.accumulator].real
     return WarpMath(a, b, accumulator, device_class + ">" * len(wrappers), sums)

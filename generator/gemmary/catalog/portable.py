@@ -24,10 +24,10 @@ def completions(variant: Variant, choices: Choices, arch: Architecture) -> Itera
     if choices.get("cluster", MatrixCoord(1, 1)).product() > 1:
         raise Unsuited("cluster", "only warp_specialized shares loads within a cluster")
     mainloops = [choices["mainloop"]] if "mainloop" in choices else ["multistage", "pipelined"]
-    weight = warp_math(variant).sums
     for instruction, mainloop in itertools.product(
         _instructions(variant, choices, arch), mainloops
     ):
+        weight = warp_math(variant, instruction.shape.m).sums
         for tile in _tiles(variant, choices):
             completed = {"mainloop": mainloop, "instruction": instruction, "tile": tile}
             given = choices.get("warp_tile")
@@ -103,7 +103,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     alignment = _alignment(operands, choices)
     stages = choices.get("stages", 2 if mainloop == "pipelined" else 3)
     _check_mainloop(mainloop, stages, operands, alignment, arch)
-    warps, math = _count_warps(choices), warp_math(variant)
+    warps, math = _count_warps(choices), warp_math(variant, instruction.shape.m)
     registers = warp_tile.mn.product() // 32 * math.sums * (2 if math.accumulator == "f64" else 1)
     most = 128 if warps <= 8 else 64
     rule = f"each thread's sums would take {registers} registers, and there is room for {most}"
@@ -191,7 +191,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
         },
         operand_constants=operand_constants,
         piece=(warp.band.row, piece_width),
-        math=math.device_class,
+        math=math.device_class if warp.header in ("warp/simt", "warp/tensor_op") else "",
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from gemmary.bundle.records import Variant
@@ -44,7 +44,7 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
     is_plain = epilogue.formula in _PLAIN_FORMULAS and not epilogue.conjugates
     makers: dict[str, Callable[[], Peer]] = {"cublas": lambda: product}
     if variant.element == "c32":
-        makers = {"cublas_4m": lambda: _four_real_products(torch)} if is_plain else {}
+        makers = {"cublas_4m": lambda: partial(_four_real_products, torch)} if is_plain else {}
     elif not is_plain:
         makers = {"eager": lambda: lambda case: eager(tensors_of(case)), "compile": compiled}
         if fused_by_library := _cublaslt(torch, variant, epilogue):
@@ -62,23 +62,16 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
     return dict(peers)
 
 
-def _four_real_products(torch: Any) -> Peer:
-    """torch cannot multiply c32. Its user would keep planes, so parting them is not timed."""
-
-    @cache
-    def planes(case: Case) -> list[Any]:
-        return [
-            part.clone() for n in "ab" for part in torch.view_as_real(case.operands[n]).unbind(-1)
-        ]
-
-    def peer(case: Case) -> object:
-        real_a, imag_a, real_b, imag_b = planes(case)
-        real, imag = real_a @ real_b, real_a @ imag_b
-        add = real.addmm_ if real.dim() == 2 else real.baddbmm_
-        add(imag_a, imag_b, alpha=-1)
-        return real, getattr(imag, add.__name__)(imag_a, real_b)
-
-    return peer
+def _four_real_products(torch: Any, case: Case) -> None:
+    """torch cannot multiply c32, so this parts the operands and joins the results, as ours must."""
+    (real_a, imag_a), (real_b, imag_b) = (
+        [part.clone() for part in torch.view_as_real(case.operands[name]).unbind(-1)]
+        for name in "ab"
+    )
+    add = torch.Tensor.addmm_ if real_a.dim() == 2 else torch.Tensor.baddbmm_
+    out = torch.view_as_real(case.operands["out"])
+    out[..., 0] = add(real_a @ real_b, imag_a, imag_b, alpha=-1)
+    out[..., 1] = add(real_a @ imag_b, imag_a, real_b)
 
 
 def _cublaslt(torch: Any, variant: Variant, epilogue: Epilogue) -> Peer | None:

@@ -51,8 +51,7 @@ def _capture(torch: Any, contender: Callable[[T], object], sets: Sequence[T]) ->
     torch.cuda.synchronize()
     # torch.cuda.graph would also collect garbage, which takes longer than the measurement.
     with torch.cuda.stream(_capture_stream()):
-        for each in dict.fromkeys(sets):
-            contender(each)
+        contender(sets[0])
         graph.capture_begin()
         try:
             for each in sets:

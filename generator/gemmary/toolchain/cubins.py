@@ -39,7 +39,8 @@ def compile_cubin(compiler: Compiler, unit: Unit, target: str) -> Cubin:
         image, report = compiler.compile(unit, target)
         check_pipelined(unit.name, report)
         registers = max(map(int, re.findall(r"Used (\d+) registers", report)))
-        spilled = sum(map(int, re.findall(r"(\d+) bytes spill stores", report)))
+        # An array that did not fit in registers shows only in the stack frame.
+        spilled = max(map(int, re.findall(r"(\d+) bytes (?:spill stores|stack frame)", report)))
         entry = f"{registers} {spilled}\n".encode() + image
         cache.store(key, entry)
     counts, _, image = entry.partition(b"\n")
