@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import gemmary
-from gemmary.api import device_opener
 from gemmary.building import OnDemand
 from gemmary.bundle.records import product_of
 from gemmary.catalog.catalog import Catalog
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.loading import device_opener
 from gemmary.manifest.document import parse
 from gemmary.profiler.arrays import GpuArrays, HostArrays
 from gemmary.profiler.case import Case

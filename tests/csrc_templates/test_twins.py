@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from gemmary.api import device_opener
 from gemmary.building import OnDemand
 from gemmary.bundle.contract import Field, LaunchContract, Program
 from gemmary.catalog.contracts import lay_out
@@ -16,6 +15,8 @@ from gemmary.codegen.headers import read_headers
 from gemmary.codegen.render import render_instruction
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import FORMAT_ELEMENTS, WARP_INSTRUCTIONS, wgmma
+from gemmary.loading import device_opener
+from gemmary.runtime.device import Region
 from gemmary.runtime.frameworks import view_of
 from gemmary.runtime.matrix import Matrix
 from gemmary.runtime.problem import Problem
@@ -122,7 +123,9 @@ def run(probe, device_name):
     device = device_opener(device_name)(HOST)
     step = Step(Program("probe", contract), Problem(None, (1, 1), matrices), b"", 2, 2)
     step.load(device, ProbeSource(probe))
-    device.run([step.bind(device, views, {})], 0, views, ["out"])
+    addresses = {name: view.address for name, view in views.items()}
+    regions = [Region(*view.bounds(), name == "out") for name, view in views.items()]
+    device.run([step.bind(addresses, {})], 0, lambda _: regions, addresses)
     return fetch(arrays["out"]).view(np.uint32)
 
 

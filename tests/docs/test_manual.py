@@ -45,10 +45,20 @@ def test_the_feed_forward_example(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("example", "said"), [("beamformer", "[-20, 35] degrees"), ("gram_matrix", "569 samples")]
+    ("example", "needs", "said"),
+    [
+        ("beamformer", "numpy", "[-20, 35] degrees"),
+        ("gram_matrix", "sklearn", "569 samples"),
+        ("train_digits", "sklearn", "unseen digits"),
+    ],
 )
-def test_the_examples_that_check_themselves(example, said, device):
-    if example == "gram_matrix":
-        pytest.importorskip("sklearn")
+def test_the_examples_that_check_themselves(example, needs, said, device):
+    pytest.importorskip(needs)
     command = [sys.executable, ROOT / f"examples/{example}.py", "--device", device]
     assert said in subprocess.check_output(command, text=True)
+
+
+def test_the_pretrained_model_keeps_its_embeddings():
+    pytest.importorskip("transformers")
+    command = [sys.executable, ROOT / "examples/sentence_embeddings.py", "--device", "emulator"]
+    assert "37 layers swapped" in subprocess.check_output(command, text=True)

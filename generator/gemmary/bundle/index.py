@@ -1,5 +1,6 @@
 """The records' form in a bundle's JSON index."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -23,10 +24,7 @@ def encode_kernel(kernel: Kernel) -> dict[str, Any]:
     return {"fields": kernel.to_dict(), "program": product_of(kernel).name, "helpers": helpers}
 
 
-def decode_kernel(entry: dict[str, Any], programs: dict[str, Any]) -> Kernel:
-    def program(name: str) -> Program:
-        return Program(name, _decode_contract(programs[name]["contract"]))
-
+def decode_kernel(entry: dict[str, Any], program: Callable[[str], Program]) -> Kernel:
     values = dict(entry["fields"])
     for name, kind in _COORDS.items():
         values[name] = kind(*map(int, values[name].split("x")))
@@ -38,7 +36,7 @@ def encode_contract(contract: LaunchContract) -> dict[str, Any]:
     return asdict(contract)
 
 
-def _decode_contract(entry: dict[str, Any]) -> LaunchContract:
+def decode_contract(entry: dict[str, Any]) -> LaunchContract:
     fields = tuple(Field(**{**each, "box": tuple(each["box"])}) for each in entry["fields"])
     return LaunchContract(**{**entry, "fields": fields, "piece": tuple(entry["piece"])})
 

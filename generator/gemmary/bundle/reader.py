@@ -6,11 +6,12 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources.abc import Traversable
 from typing import Any
 
 from gemmary.bundle import index
+from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.errors import BundleError
 
@@ -51,9 +52,13 @@ class Bundle:
             raise self._damaged(str(error)) from None
 
     def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
+        @cache
+        def program(name: str) -> Program:
+            return Program(name, index.decode_contract(self._programs[name]["contract"]))
+
         try:
             return tuple(
-                index.decode_kernel(entry, self._programs)
+                index.decode_kernel(entry, program)
                 for entry in self._kernels[operation]
                 if targets is None or self._built_for(entry["program"], targets)
             )

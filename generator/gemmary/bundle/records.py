@@ -77,7 +77,10 @@ class Signature:
     name: str
     summary: str
     kind: str
+    elements: Sequence[str]
     formula: str
+    halves: int
+    """How many of B's columns go into each of D's."""
     inputs: Mapping[str, str]
     """The shape of each epilogue input, by name."""
     outputs: Mapping[str, str]

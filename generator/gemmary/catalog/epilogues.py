@@ -75,7 +75,9 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
     elements |= {name: each.element for name, each in declaration.outputs.items() if each.element}
     lines = [*declaration.let.items(), ("d", declaration.d)]
     lines += [(name, each.value) for name, each in declaration.outputs.items()]
-    formula = "; ".join(f"{name} = {' '.join(text.split())}" for name, text in lines)
+    formula = "; ".join(
+        f"{name} = {' '.join(text.partition('#')[0].split())}" for name, text in lines
+    )
     transforms = {"a": entry.transform_a, "b": entry.transform_b}
     conjugates = tuple(name for name, each in transforms.items() if each == "conjugate")
     return Epilogue(inputs, elements, let, d, outputs, formula, conjugates)

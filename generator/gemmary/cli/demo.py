@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from gemmary.api import device_opener, load
+from gemmary.api import load
 from gemmary.building import open_catalog
 from gemmary.cli.make import build, docs
 from gemmary.cli.options import say
 from gemmary.errors import DeviceError
+from gemmary.loading import device_opener
 from gemmary.manifest.document import MANIFESTS_FOLDER
 from gemmary.runtime.views import HOST
 

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from gemmary.api import is_bundle
 from gemmary.building import matching, open_catalog
 from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, Signature
@@ -23,6 +22,7 @@ from gemmary.cli.options import (
     read_toolchain,
     say,
 )
+from gemmary.loading import is_bundle
 
 
 def check(

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import typer
 from rich.console import Console
 
-from gemmary.api import default_target, device_opener
 from gemmary.building import choose_compiler
 from gemmary.errors import BuildError, suggest
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.spellings import recognise
+from gemmary.loading import default_target, device_opener
 from gemmary.toolchain.cubins import Compiler
 
 Manifests = Annotated[

@@ -4,8 +4,9 @@ import ctypes
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from gemmary.bundle.contract import Program
@@ -13,8 +14,8 @@ from gemmary.emulator.settings import Settings
 from gemmary.emulator.tensor_maps import encode_tensor_map
 from gemmary.errors import DeviceError, OperandError, Status
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
-from gemmary.runtime.device import Card, KernelSource, Launch, Zero
-from gemmary.runtime.views import HOST, View
+from gemmary.runtime.device import Card, KernelSource, Launch, Region, TensorLayout, Zero
+from gemmary.runtime.views import HOST
 from gemmary.toolchain.host import compile_for_host
 
 _POISON = 0xFF
@@ -30,10 +31,9 @@ class _Function(NamedTuple):
 
 class Emulator:
     reads_host_memory = True
-    encode_tensor_map = staticmethod(encode_tensor_map)
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self.name = settings, f"emulator:{settings}"
         self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
         self._functions = weakref.WeakKeyDictionary()
         arch = ARCHITECTURES[settings.arch]
@@ -81,21 +81,21 @@ class Emulator:
         self,
         launches: Sequence[Launch | Zero],
         stream: int,
-        memory: Mapping[str, View],
-        written: Sequence[str],
+        regions: Callable[[Mapping[str, int]], Iterable[Region]],
+        addresses: Mapping[str, int],
     ) -> None:
         settings = self._settings
-        regions = _words(*(n for name, v in memory.items() for n in (*v.bounds(), name in written)))
+        memory = _words(*(number for region in regions(addresses) for number in region))
         for launch in launches:
             if isinstance(launch, Zero):
                 ctypes.memset(launch.address, 0, launch.size)
                 continue
-            (program, entry_point), blocks, cluster_blocks, parameters = launch
+            (program, entry_point), blocks, cluster_blocks, parameters, _ = launch
             # The fields of Request, in csrc_templates/emulator/machine/state.h.
             request = _words(
-                ctypes.addressof(ctypes.c_char.from_buffer(parameters)),
-                ctypes.addressof(regions),
-                *(len(parameters), len(memory)),
+                ctypes.addressof(parameters),
+                ctypes.addressof(memory),
+                *(program.contract.parameter_bytes, len(memory) // len(Region._fields)),
                 *(blocks, cluster_blocks, program.contract.threads, program.contract.shared_bytes),
                 *(settings.seed, min(settings.timeout, 2**31), settings.check_banks),
             )
@@ -103,6 +103,15 @@ class Emulator:
                 fault = entry_point(request)
             if fault is not None:
                 raise DeviceError(f"{program.name}, {fault.decode()}.")
+
+    def map_encoder(self, layout: TensorLayout) -> Callable[[int], bytes]:
+        return partial(encode_tensor_map, layout)
+
+    def order(self, first: int, then: int) -> None:
+        pass
+
+    def is_capturing(self, stream: int) -> bool:
+        return False
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         ctypes.memmove(to, source, size)

@@ -21,6 +21,9 @@ class Settings:
     check_banks: int = 0
     """1 makes a bank conflict in shared memory an error."""
 
+    def __str__(self) -> str:
+        return ",".join(v if name == "arch" else f"{name}={v}" for name, v in vars(self).items())
+
 
 def read_settings(text: str) -> Settings:
     numbers = [each.name for each in fields(Settings) if each.name != "arch"]

@@ -1,10 +1,20 @@
 """Python syntax to trees. Nothing is evaluated."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
-from gemmary.epilogue.tree import Call, Expression, Name, Number, Output
+from gemmary.epilogue.tree import (
+    HALVES,
+    INDICES,
+    LIMITS,
+    Call,
+    Epilogue,
+    Expression,
+    Name,
+    Number,
+    Output,
+)
 from gemmary.errors import suggest
 from gemmary.hardware.elements import ELEMENTS
 
@@ -42,6 +52,22 @@ def parse_output(text: str, names: Collection[str], conditions: Collection[str])
         case ast.Call(ast.Name(name), [value], []) if name in REDUCTIONS and name not in names:
             return Output(reader.read(value, depth=1), *REDUCTIONS[name])
     return Output(reader.read(syntax, depth=0))
+
+
+def parse_formula(formula: str, inputs: Mapping[str, str], conjugates: Sequence[str]) -> Epilogue:
+    """From a bundle's record of an epilogue that has been checked."""
+    names = ["acc", *HALVES, *INDICES, *LIMITS, *inputs]
+    lines = (line.split(" = ", 1) for line in formula.split("; "))
+    let: dict[str, Expression] = {}
+    conditions: list[str] = []
+    for name, text in lines:
+        tree = parse(text, [*names, *let], conditions)
+        if name == "d":
+            break
+        let[name] = tree
+        conditions += [name] * is_condition(tree, conditions)
+    outputs = {name: parse_output(text, [*names, *let], conditions) for name, text in lines}
+    return Epilogue(inputs, {}, let, tree, outputs, formula, tuple(conjugates))
 
 
 def is_condition(expression: Expression, conditions: Collection[str]) -> bool:

@@ -1,6 +1,7 @@
 """Element types."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 
@@ -32,12 +33,12 @@ class Element:
     def is_quantised(self) -> bool:
         return not self.is_float or self.bits < 16
 
-    @property
+    @cached_property
     def per_byte(self) -> int:
         """How many are packed in a byte. Device code sees only the bytes."""
         return max(1, 8 // self.bits)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Bytes in the unit that stores it."""
         return max(1, self.bits // 8)

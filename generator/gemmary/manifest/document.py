@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.comments import CommentedBase, CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import YAMLError
 
@@ -47,16 +47,23 @@ def read_text(path: Path) -> str:
     raise ManifestError(Mistake(str(path), None, "", rule, remedy))
 
 
-def read_all(paths: Iterable[Path]) -> list[Document]:
+def read_all(manifests: Iterable[Path | models.Manifest]) -> list[Document]:
     documents, mistakes = [], list[Mistake]()
-    for path in dict.fromkeys(paths):
+    # A file named twice is read once.
+    for each in {each if isinstance(each, Path) else id(each): each for each in manifests}.values():
         try:
-            documents.append(parse(path, read_text(path)))
+            documents.append(
+                parse(each, read_text(each)) if isinstance(each, Path) else _of_model(each)
+            )
         except ManifestError as error:
             mistakes += error.mistakes
     if mistakes:
         raise ManifestError(*mistakes)
     return documents
+
+
+def _of_model(manifest: models.Manifest) -> Document:
+    return Document(Path("gemmary.Manifest"), manifest.model_dump_json(), None, manifest)
 
 
 def parse(path: Path, text: str) -> Document:
@@ -94,7 +101,13 @@ def _mistake(path: Path, tree: Any, place: Place, rule: str, remedy: str) -> Mis
             line, field, node = node.lc.item(step)[0], f"{field}[{step}]", node[step]
         elif isinstance(step, str) and step != "[key]":
             field += f".{step}"
-    return Mistake(str(path), line + 1, field.removeprefix("."), rule, remedy)
+    return Mistake(
+        str(path),
+        line + 1 if isinstance(tree, CommentedBase) else None,
+        field.removeprefix("."),
+        rule,
+        remedy,
+    )
 
 
 def _explain(details: ErrorDetails) -> tuple[str, str]:

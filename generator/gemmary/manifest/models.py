@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from gemmary.errors import suggest
 from gemmary.hardware.architectures import ARCHITECTURES
@@ -37,6 +46,11 @@ LayoutName = Annotated[str, one_of(LAYOUTS)]
 
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """A field that was left out stays out, so that a dump is a manifest."""
+        return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
 
 
 class KernelEntry(Model):
@@ -118,6 +132,8 @@ class OperationEntry(Model):
 
 
 class Manifest(Model):
+    """Operations by name. `gemmary.load` takes one as it takes a file."""
+
     format: Count = 1
     operations: dict[Identifier, OperationEntry]
 

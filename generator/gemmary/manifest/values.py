@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 from pydantic_core import PydanticCustomError
 
 from gemmary.errors import suggest
@@ -77,5 +77,5 @@ Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Count = Annotated[int, BeforeValidator(_count)]
 Identifier = Annotated[str, BeforeValidator(_identifier)]
 Text = Annotated[str, BeforeValidator(_text)]
-TileShape = Annotated[GemmCoord, _extents(GemmCoord, "128x256x64")]
-ClusterShape = Annotated[MatrixCoord, _extents(MatrixCoord, "2x1")]
+TileShape = Annotated[GemmCoord, _extents(GemmCoord, "128x256x64"), PlainSerializer(str, str)]
+ClusterShape = Annotated[MatrixCoord, _extents(MatrixCoord, "2x1"), PlainSerializer(str, str)]

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from gemmary.api import device_opener
 from gemmary.building import OnDemand
 from gemmary.bundle.records import Kernel
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.library import Library
+from gemmary.loading import device_opener
 from gemmary.profiler.arrays import Arrays, GpuArrays, HostArrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.peers import peers_for
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.workload import Row
-from gemmary.runtime.library import Library
 from gemmary.runtime.packed import unwrapped
 from gemmary.runtime.views import HOST
 

@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, Signature
@@ -33,10 +33,10 @@ class Arguments(NamedTuple):
 def read_arguments(signature: Signature, given: Mapping[str, Any]) -> Arguments:
     arguments = Arguments({}, {}, {}, {}, {})
     for name, value in given.items():
-        if value is None and name not in ("a", "b"):
+        if name == "stream" or (value is None and name not in ("a", "b")):
             continue
         if name in OPTIONS:
-            arguments.options[name] = _read_option(name, value)
+            arguments.options[name] = read_option(name, value)
         elif name == "outputs":
             for output, array in _read_outputs(signature, value).items():
                 _add_operand(arguments, output, array)
@@ -46,7 +46,7 @@ def read_arguments(signature: Signature, given: Mapping[str, Any]) -> Arguments:
             arguments.scalars[name] = value  # type: ignore[assignment]
         else:
             _add_operand(arguments, name, value)
-    _complete_inputs(signature, arguments)
+    check_inputs(signature, arguments.views, arguments.scalars)
     _check_same_device(arguments)
     _check_written(signature, arguments.views)
     return arguments
@@ -68,7 +68,7 @@ def _add_operand(arguments: Arguments, name: str, operand: Any) -> None:
         raise _invalid(f"{name}'s parts have shapes {real.shape} and {imag.shape}.")
 
 
-def _read_option(name: str, value: Any) -> str | int:
+def read_option(name: str, value: Any) -> str | int:
     if name != "split_k_slices":
         return value.name if isinstance(value, Kernel) else str(value)
     if not isinstance(value, numbers.Integral) or operator.index(value) < 1:
@@ -94,8 +94,12 @@ def _unknown(signature: Signature, name: str) -> OperandError:
     return _invalid(f"{signature.name} ({signature.formula}) takes no {name}. {remedy}.")
 
 
-def _complete_inputs(signature: Signature, arguments: Arguments) -> None:
-    views, scalars = arguments.views, arguments.scalars
+def check_inputs(signature: Signature, views: Collection[str], scalars: dict[str, complex]) -> None:
+    """Also adds the scalars that have defaults."""
+    known = {"a", "b", "out", "workspace", *signature.inputs, *signature.outputs}
+    for name in (*views, *scalars):
+        if name.removesuffix(IMAG) not in known:
+            raise _unknown(signature, name)
     for name, shape in signature.inputs.items():
         if name in views or name in scalars:
             continue

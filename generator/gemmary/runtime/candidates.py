@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
+from typing import NamedTuple
 
 from gemmary.bundle.contract import Field
 from gemmary.bundle.records import TACTIC_FIELDS, Kernel, helpers_of, product_of
@@ -20,8 +20,7 @@ _TACTIC = attrgetter(*TACTIC_FIELDS)
 _DEMANDS = attrgetter("layout_a", "layout_b", "layout_d", "mainloop", "alignment")
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     kernel: Kernel
     problem: Problem
     """As the kernel sees it."""

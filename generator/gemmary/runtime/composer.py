@@ -114,7 +114,7 @@ class Composer:
         if rule != "parallel":
             part = self._with_parts(part, contract.piece)
         reads_once = self._reads_once(part, tiling)
-        packed = replace(tiling, reads_once=reads_once, right_half=part.right_half).pack(
+        packed = tiling._replace(reads_once=reads_once, right_half=part.right_half).pack(
             cluster_blocks
         )
         if rule == "cluster":

@@ -1,7 +1,9 @@
 """Estimates how long a candidate takes, from the problem's shape and the card."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 from gemmary.bundle.records import Kernel, product_of
 from gemmary.hardware.coords import ceil_div
@@ -11,6 +13,7 @@ from gemmary.runtime.device import Card
 from gemmary.runtime.tiling import (
     Tiling,
     blocks_per_multiprocessor,
+    sliced,
     stored_depth,
     sum_bytes,
     tile_problem,
@@ -68,46 +71,84 @@ _LINEAR_EFFORT = 3
 
 def estimate(candidate: Candidate, card: Card, costs: Costs = COSTS) -> float:
     """In cycles."""
-    kernel, problem = candidate.kernel, candidate.problem
-    tiling = tile_problem(kernel, problem, card, candidate.slices)
-    jobs, steps = _load_of_busiest(kernel, tiling, card)
-    step_bytes, fetched_bytes = _step_loads(candidate, costs)
-    resident = min(jobs, blocks_per_multiprocessor(kernel, card))
-    step = _overlapped(
-        costs.overlap,
-        _arithmetic(kernel, resident, costs),
-        step_bytes / costs.load_rate,
-        costs.memory_latency / ((kernel.stages - 1) * resident),
-        costs.step / resident,
-    )
-    epilogue = _epilogue(candidate, tiling, costs)
-    takes_turns = kernel.mainloop == "warp_specialized" and kernel.tile == kernel.warp_tile
-    exposed = costs.hidden_epilogue if takes_turns or resident > 1 else 1
-    # A long epilogue cannot all hide behind a short mainloop.
-    computing = _computing(kernel, tiling, costs)
-    exposed_computing = max(0, computing - steps * step / jobs) if exposed < 1 else computing
-    work = steps * step + (jobs - 1) * (exposed * epilogue + exposed_computing) + computing
+    return _Estimator(candidate, card, costs).cycles(candidate.slices)
 
-    batches = math.prod(tiling.batch)
-    traffic = batches * sum(
-        each.rows * each.columns * each.element_size
-        for name, each in problem.matrices.items()
-        if name in ("a", "b", "d") or (each.row_stride and each.column_stride)
-    )
-    memory = traffic / (costs.memory_rate * card.multiprocessors)
-    # L2 serves neighbouring blocks together, but only when they read the same lines in step.
-    in_step = not tiling.streamed_tiles and (tiling.slices == 1 or kernel.split_k != "cluster")
-    cache_rate = costs.cache_rate if in_step else costs.lone_cache_rate
-    cache = tiling.tile_count * tiling.k_tiles * fetched_bytes / (cache_rate * card.multiprocessors)
-    start = costs.launch + (
-        costs.cluster_start if kernel.cluster.row * kernel.cluster.column > 1 else 0
-    )
-    total = start + _overlapped(costs.memory_overlap, work, memory, cache) + epilogue
-    total += _splitting(candidate, tiling, jobs, card, costs)
-    repacking = repacking_traffic(candidate.repacked, problem) / (
-        costs.memory_rate * card.multiprocessors
-    )
-    return total + len(candidate.repacked) * costs.repack_launch + repacking
+
+def cheapest(candidates: Iterable[Candidate], card: Card) -> Candidate:
+    """A new shape waits for this, so it skips what cannot beat the best so far."""
+    groups = [list(g) for _, g in groupby(candidates, lambda c: (c.kernel.name, c.transposed))]
+    estimators = [(_Estimator(group[0], card, COSTS), group) for group in groups]
+    best, least = groups[0][0], math.inf
+    for estimator, group in sorted(estimators, key=lambda pair: pair[0].floor):
+        if estimator.floor >= least:
+            break
+        for candidate in group:
+            if (cycles := estimator.cycles(candidate.slices, least)) < least:
+                best, least = candidate, cycles
+    return best
+
+
+class _Estimator:
+    """For one kernel on one problem, in any number of slices."""
+
+    def __init__(self, candidate: Candidate, card: Card, costs: Costs) -> None:
+        self._candidate, self._card, self._costs = candidate, card, costs
+        kernel, problem = candidate.kernel, candidate.problem
+        self._tiling = tiling = tile_problem(kernel, problem, card)
+        self._step_bytes, self._fetched_bytes = _step_loads(candidate, costs)
+        self._most_resident = blocks_per_multiprocessor(kernel, card)
+        self._steps: dict[int, float] = {}
+
+        traffic = math.prod(tiling.batch) * sum(
+            each.rows * each.columns * each.element_size
+            for name, each in problem.matrices.items()
+            if name in ("a", "b", "d") or (each.row_stride and each.column_stride)
+        )
+        memory_rate = costs.memory_rate * card.multiprocessors
+        self._memory = traffic / memory_rate
+        blocks = kernel.cluster.row * kernel.cluster.column
+        self._start = costs.launch + costs.cluster_start * (blocks > 1)
+        self._start += len(candidate.repacked) * costs.repack_launch
+        self._start += repacking_traffic(candidate.repacked, problem) / memory_rate
+        even_share = tiling.tile_count * blocks * tiling.k_tiles / card.multiprocessors
+        self.floor = self._start + max(self._memory, even_share * self._step(self._most_resident))
+
+    def cycles(self, slices: int, to_beat: float = math.inf) -> float:
+        candidate, card, costs = self._candidate, self._card, self._costs
+        kernel = candidate.kernel
+        tiling = sliced(kernel, self._tiling, card, slices)
+        jobs, steps = _load_of_busiest(kernel, tiling, card)
+        resident = min(jobs, self._most_resident)
+        step = self._step(resident)
+        fixed = self._start + _splitting(candidate, tiling, jobs, card, costs)
+        if fixed + max(self._memory, steps * step) >= to_beat:
+            return math.inf
+
+        epilogue = _epilogue(candidate, tiling, costs)
+        takes_turns = kernel.mainloop == "warp_specialized" and kernel.tile == kernel.warp_tile
+        exposed = costs.hidden_epilogue if takes_turns or resident > 1 else 1
+        # A long epilogue cannot all hide behind a short mainloop.
+        computing = _computing(kernel, tiling, costs)
+        exposed_computing = max(0, computing - steps * step / jobs) if exposed < 1 else computing
+        work = steps * step + (jobs - 1) * (exposed * epilogue + exposed_computing) + computing
+
+        # L2 serves neighbouring blocks together, but only when they read the same lines in step.
+        in_step = not tiling.streamed_tiles and (tiling.slices == 1 or kernel.split_k != "cluster")
+        cache_rate = (costs.cache_rate if in_step else costs.lone_cache_rate) * card.multiprocessors
+        cache = tiling.tile_count * tiling.k_tiles * self._fetched_bytes / cache_rate
+        return fixed + _overlapped(costs.memory_overlap, work, self._memory, cache) + epilogue
+
+    def _step(self, resident: int) -> float:
+        if resident not in self._steps:
+            kernel, costs = self._candidate.kernel, self._costs
+            self._steps[resident] = _overlapped(
+                costs.overlap,
+                _arithmetic(kernel, resident, costs),
+                self._step_bytes / costs.load_rate,
+                costs.memory_latency / ((kernel.stages - 1) * resident),
+                costs.step / resident,
+            )
+        return self._steps[resident]
 
 
 def _overlapped(sharpness: float, *times: float) -> float:

@@ -2,20 +2,21 @@
 
 import ctypes
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache
 from typing import Any
 
 from cuda.bindings import driver
 
 from gemmary.bundle.contract import Program
-from gemmary.errors import DeviceError
+from gemmary.errors import DeviceError, OperandError, Status
 from gemmary.hardware.architectures import targets_for
 from gemmary.runtime.device import Card, KernelSource, Launch, TensorLayout, Zero
-from gemmary.runtime.views import HOST, View
+from gemmary.runtime.views import HOST
 
 _TENSOR_TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "FLOAT64"}
+_REMEMBERED_MAPS = 32
 _SWIZZLES = {32: "32B", 64: "64B", 128: "128B"}
 
 
@@ -43,6 +44,18 @@ def open_gpu(ordinal: int) -> "Gpu":
         has_context = int(_checked(driver.cuCtxGetCurrent()))
         ordinal = int(_checked(driver.cuCtxGetDevice())) if has_context else 0
     return _gpu(ordinal)
+
+
+def ordinal_at(name: str, address: int) -> int:
+    """The GPU that holds an array. An empty one has no address, and goes with the current GPU."""
+    _start_driver()
+    if not address:
+        return open_gpu(HOST).ordinal
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+    if status:
+        raise OperandError(Status.INVALID_PROBLEM, f"{name} does not point to a GPU's memory.")
+    return int(ordinal)
 
 
 @cache
@@ -90,14 +103,13 @@ class _Function:
 
 
 class Gpu:
-    reads_host_memory = False
+    name, reads_host_memory = "cuda", False
 
     def __init__(self, ordinal: int) -> None:
-        self._device = _checked(driver.cuDeviceGet(ordinal))
+        self.ordinal, self._device = ordinal, _checked(driver.cuDeviceGet(ordinal))
         self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
         self._functions = weakref.WeakKeyDictionary()
         self._modules: dict[bytes, Any] = {}
-        self.encode_tensor_map = lru_cache(4096)(self._encode_tensor_map)
         capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR")
         capability += self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.card = Card(
@@ -108,6 +120,7 @@ class Gpu:
             targets=tuple(targets_for(capability)),
         )
         self._context: Any = None
+        self._context_handle = -1
 
     def admit(self, multiply_adds: int) -> None:
         pass
@@ -147,20 +160,46 @@ class Gpu:
         self,
         launches: Sequence[Launch | Zero],
         stream: int,
-        memory: Mapping[str, View],
-        written: Sequence[str],
+        regions: object,
+        addresses: object,
     ) -> None:
-        with self._current():
-            for launch in launches:
-                if isinstance(launch, Zero):
-                    _checked(driver.cuMemsetD8Async(launch.address, 0, launch.size, stream))
-                    continue
-                function, blocks, cluster_blocks, parameters = launch
+        if not self._is_current():
+            with self._current():
+                return self.run(launches, stream, regions, addresses)
+        for launch in launches:
+            if isinstance(launch, Zero):
+                result = driver.cuMemsetD8Async(launch.address, 0, launch.size, stream)
+            else:
+                function, blocks, cluster_blocks, _, pointer = launch
                 config = function.configuration(blocks, cluster_blocks, stream)
-                pointer = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(parameters)))
-                _checked(
-                    driver.cuLaunchKernelEx(config, function.handle, ctypes.addressof(pointer), 0)
-                )
+                result = driver.cuLaunchKernelEx(config, function.handle, pointer, 0)
+            if result[0]:
+                _checked(result)
+        return None
+
+    def order(self, first: int, then: int) -> None:
+        # 0 and 1 are both the default stream.
+        if (first or 1) != (then or 1):
+            with self._current():
+                event = _checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+                try:
+                    _checked(driver.cuEventRecord(event, first))
+                    _checked(driver.cuStreamWaitEvent(then, event, 0))
+                finally:
+                    driver.cuEventDestroy(event)
+
+    def is_capturing(self, stream: int) -> bool:
+        with self._current():
+            return bool(_checked(driver.cuStreamIsCapturing(stream)))
+
+    def allocate(self, size: int) -> int:
+        with self._current():
+            return int(_checked(driver.cuMemAlloc(max(1, size))))
+
+    def free(self, address: int) -> None:
+        """Waits for the device, since any stream may still be using the memory."""
+        with self._current():
+            driver.cuMemFree(address)
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         if size:
@@ -172,34 +211,43 @@ class Gpu:
         attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(_checked(driver.cuDeviceGetAttribute(attribute, self._device)))
 
+    def _is_current(self) -> bool:
+        return int(driver.cuCtxGetCurrent()[1]) == self._context_handle
+
     @contextmanager
     def _current(self) -> Iterator[None]:
         """A new thread has no context, and the caller's may be another GPU's."""
         if self._context is None:
             self._context = _checked(driver.cuDevicePrimaryCtxRetain(self._device))
+            self._context_handle = int(self._context)
         _checked(driver.cuCtxPushCurrent(self._context))
         try:
             yield
         finally:
             driver.cuCtxPopCurrent()
 
-    def _encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes:
+    def map_encoder(self, layout: TensorLayout) -> Callable[[int], bytes]:
         element = _TENSOR_TYPES[layout.element_size]
         swizzle = _SWIZZLES.get(layout.box[0] * layout.element_size, "NONE")
-        with self._current():
-            tensor_map = _checked(
-                driver.cuTensorMapEncodeTiled(
-                    getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
-                    len(layout.extents),
-                    address,
-                    list(map(driver.cuuint64_t, layout.extents)),
-                    list(map(driver.cuuint64_t, layout.byte_strides)),
-                    list(map(driver.cuuint32_t, layout.box)),
-                    [driver.cuuint32_t(1)] * len(layout.extents),
-                    driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-                    getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
-                    driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                    driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        data_type = getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}")
+        rank = len(layout.extents)
+        geometry = (
+            list(map(driver.cuuint64_t, layout.extents)),
+            list(map(driver.cuuint64_t, layout.byte_strides)),
+            list(map(driver.cuuint32_t, layout.box)),
+            [driver.cuuint32_t(1)] * rank,
+            driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
+            driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+
+        def encode(address: int) -> bytes:
+            with nullcontext() if self._is_current() else self._current():
+                encoded = _checked(
+                    driver.cuTensorMapEncodeTiled(data_type, rank, address, *geometry)
                 )
-            )
-        return ctypes.string_at(tensor_map.getPtr(), 128)
+            return ctypes.string_at(encoded.getPtr(), 128)
+
+        # Allocators hand out the same few addresses again and again.
+        return lru_cache(_REMEMBERED_MAPS)(encode)

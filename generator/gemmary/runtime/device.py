@@ -1,12 +1,11 @@
 """What the runtime is handed: somewhere to run kernels, and somewhere to get them."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
-from gemmary.runtime.views import View
 
 
 class KernelSource(Protocol):
@@ -48,7 +47,16 @@ class Launch(NamedTuple):
     function: Any
     blocks: int
     cluster_blocks: int
-    parameters: bytearray
+    parameters: Any
+    """A ctypes buffer."""
+    pointer: int
+    """The address of that buffer's address, which is how the driver takes it."""
+
+
+class Region(NamedTuple):
+    low: int
+    high: int
+    is_written: bool
 
 
 class Zero(NamedTuple):
@@ -57,6 +65,10 @@ class Zero(NamedTuple):
 
 
 class Device(Hashable, Protocol):
+    @property
+    def name(self) -> str:
+        """As `gemmary.load` takes it."""
+
     @property
     def card(self) -> Card: ...
 
@@ -72,7 +84,8 @@ class Device(Hashable, Protocol):
     def resident_blocks(self, function: Any, cluster_blocks: int) -> int:
         """How many blocks a persistent kernel should have."""
 
-    def encode_tensor_map(self, layout: TensorLayout, address: int) -> bytes: ...
+    def map_encoder(self, layout: TensorLayout) -> Callable[[int], bytes]:
+        """Gives the tensor map for an address."""
 
     def scratch(self, size: int, stream: int) -> AbstractContextManager[int]:
         """The address of memory that lasts for the work queued inside the context."""
@@ -81,10 +94,15 @@ class Device(Hashable, Protocol):
         self,
         launches: Sequence[Launch | Zero],
         stream: int,
-        memory: Mapping[str, View],
-        written: Sequence[str],
+        regions: Callable[[Mapping[str, int]], Iterable[Region]],
+        addresses: Mapping[str, int],
     ) -> None:
-        """Queues the launches, which may read only `memory`, and write only some of it."""
+        """Queues the launches, which may touch only `regions(addresses)`."""
+
+    def order(self, first: int, then: int) -> None:
+        """Has one stream wait for the work now on another."""
+
+    def is_capturing(self, stream: int) -> bool: ...
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         """Between host and device, after the stream's work. Returns when it is done."""

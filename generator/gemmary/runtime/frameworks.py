@@ -1,70 +1,65 @@
 """The array libraries whose arrays can be operands. None is imported until the caller has."""
 
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import cache
 from typing import Any, cast
 
 from gemmary.errors import OperandError, Status
-from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
-from gemmary.runtime.views import HOST, Form, View
-
-
-class Framework(ABC):
-    has_c32 = False
-
-    @abstractmethod
-    def view(self, name: str, array: Any) -> View: ...
-
-    @abstractmethod
-    def empty(self, shape: tuple[int, ...], element: str, ordinal: int, stream: int) -> Any:
-        """A new row-major array, for work on `stream`."""
-
-    def current_stream(self, ordinal: int) -> int:
-        return 0
-
-    def lends_scratch(self, ordinal: int, stream: int) -> bool:
-        """Whether a new array stays out of other hands until the work now queued on it is done."""
-        return False
+from gemmary.hardware.elements import ARRAY_ELEMENTS
+from gemmary.runtime.framework import Framework, element_of, strided_view
+from gemmary.runtime.views import HOST, Form, View, dense_form
 
 
 class NumPy(Framework):
     def view(self, name: str, array: Any) -> View:
-        if not array.dtype.isnative:
-            message = f"{name} is in the other byte order. Convert it with astype."
-            raise OperandError(Status.INVALID_DATA_TYPE, message)
         if hasattr(array, "mask"):
-            message = (
-                f"{name} is a masked array, whose mask would be ignored. Pass {name}.filled()."
+            raise _unsupported(
+                name, "is a masked array, whose mask would be ignored", f"Pass {name}.filled()"
             )
-            raise OperandError(Status.NOT_SUPPORTED, message)
-        return _strided_view(name, array, array.ctypes.data, HOST, array.flags.writeable)
+        return strided_view(name, array, array.ctypes.data, HOST, array.flags.writeable)
 
-    def empty(self, shape: tuple[int, ...], element: str, ordinal: int, stream: int) -> Any:
-        return sys.modules["numpy"].empty(shape, ELEMENTS[element].dtype)
+    def empty(self, form: Form, ordinal: int, stream: int | None) -> Any:
+        return self.shaped(sys.modules["numpy"].empty, form)
 
 
 class CuPy(Framework):
-    def view(self, name: str, array: Any) -> View:
-        return _strided_view(name, array, array.data.ptr, array.device.id, True)
+    def __init__(self) -> None:
+        self._cupy = sys.modules["cupy"]
 
-    def empty(self, shape: tuple[int, ...], element: str, ordinal: int, stream: int) -> Any:
-        cupy = sys.modules["cupy"]
-        is_current = stream == self.current_stream(ordinal)
+    def view(self, name: str, array: Any) -> View:
+        return strided_view(name, array, array.data.ptr, array.device.id, True)
+
+    def address(self, array: Any) -> int:
+        address: int = array.data.ptr
+        return address
+
+    def glance(self, array: Any) -> tuple[int, Hashable]:
+        memory = array.data
+        return memory.ptr, (
+            array.shape,
+            array.strides,
+            array.dtype,
+            memory.device_id,
+            memory.ptr & 15,
+        )
+
+    def empty(self, form: Form, ordinal: int, stream: int | None) -> Any:
+        cuda = self._cupy.cuda
+        is_current = stream is None or stream == self.current_stream(ordinal)
         with (
-            cupy.cuda.Device(ordinal),
-            nullcontext() if is_current else cupy.cuda.Stream.from_external(_Stream(stream)),
+            cuda.Device(ordinal),
+            nullcontext() if is_current else cuda.Stream.from_external(_Stream(stream or 0)),
         ):
-            return cupy.empty(shape, ELEMENTS[element].dtype)
+            return self.shaped(self._cupy.empty, form)
 
     def current_stream(self, ordinal: int) -> int:
-        return int(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
+        return int(self._cupy.cuda.get_current_stream(ordinal).ptr)
 
     def lends_scratch(self, ordinal: int, stream: int) -> bool:
         # CuPy's pool would hand out memory that a captured graph still uses.
-        current = sys.modules["cupy"].cuda.get_current_stream(ordinal)
+        current = self._cupy.cuda.get_current_stream(ordinal)
         return stream == current.ptr and not current.is_capturing()
 
 
@@ -72,11 +67,14 @@ class Torch(Framework):
     has_c32 = True
 
     def __init__(self) -> None:
-        self._torch = sys.modules["torch"]
+        self._torch = torch = sys.modules["torch"]
+        self._dtypes = {e: getattr(torch, name) for name, e in ARRAY_ELEMENTS.items()}
+        self._device = cache(lambda n: torch.device("cpu" if n == HOST else f"cuda:{n}"))
 
     def view(self, name: str, array: Any) -> View:
         if array.requires_grad and self._torch.is_grad_enabled():
-            raise _unsupported(name, "requires grad", "Detach it, or call under torch.no_grad()")
+            remedy = "Call the operation itself, or detach it, or use torch.no_grad()"
+            raise _unsupported(name, "requires grad, which a plan does not record", remedy)
         if not (array.is_cuda or array.is_cpu):
             raise _unsupported(name, f"is on {array.device}", "Move it to a CUDA device")
         try:
@@ -85,24 +83,39 @@ class Torch(Framework):
             address = None
         if address is None or (address == 0 and array.numel()):
             raise _unsupported(name, "has no strided memory", "Pass an ordinary dense tensor")
-        element = _element(name, array.dtype)
+        element = element_of(name, array.dtype)
         form = Form(element, shape, strides, address % 16, None, array.is_conj(), array.is_neg())
         return View(address, form, array.get_device())
 
-    def empty(self, shape: tuple[int, ...], element: str, ordinal: int, stream: int) -> Any:
+    def address(self, array: Any) -> int:
+        address: int = array.data_ptr()
+        return address
+
+    def glance(self, array: Any) -> tuple[int, Hashable] | None:
+        if array.requires_grad and self._torch.is_grad_enabled():
+            return None
+        try:
+            address = array.data_ptr()
+            shape, strides, lazy = array.shape, array.stride(), array.is_conj() + 2 * array.is_neg()
+        except RuntimeError:
+            return None
+        # No address means no elements, or a tensor that only pretends to have them.
+        facts = shape, strides, array.dtype, array.device, lazy, address & 15
+        return (address, facts) if address else None
+
+    def empty(self, form: Form, ordinal: int, stream: int | None) -> Any:
         torch = self._torch
-        dtype = getattr(torch, ELEMENTS[element].array_name)
-        if ordinal == HOST:
-            return torch.empty(shape, dtype=dtype, device="cpu")
-        if stream == self.current_stream(ordinal):
-            return torch.empty(shape, dtype=dtype, device=ordinal)
-        # The allocator reuses memory in the order of the stream that it was taken on.
-        with torch.cuda.stream(torch.cuda.get_stream_from_external(stream, ordinal)):
-            return torch.empty(shape, dtype=dtype, device=ordinal)
+        if stream is not None and ordinal != HOST and stream != self.current_stream(ordinal):
+            # The allocator reuses memory in the order of the stream that it was taken on.
+            with torch.cuda.stream(torch.cuda.get_stream_from_external(stream, ordinal)):
+                return self.empty(form, ordinal, None)
+        dtype, device = self._dtypes[form.element], self._device(ordinal)
+        return torch.empty_strided(form.shape, form.strides, dtype=dtype, device=device)
 
     def current_stream(self, ordinal: int) -> int:
         # torch.cuda.current_stream alone takes longer than a launch.
-        return 0 if ordinal == HOST else int(self._torch._C._cuda_getCurrentRawStream(ordinal))
+        stream: int = 0 if ordinal == HOST else self._torch._C._cuda_getCurrentRawStream(ordinal)
+        return stream
 
     def lends_scratch(self, ordinal: int, stream: int) -> bool:
         return ordinal != HOST and stream == self.current_stream(ordinal)
@@ -117,36 +130,41 @@ class _Stream:
 
 
 _FRAMEWORKS: dict[tuple[str, str], Callable[[], Framework]] = {
-    ("torch", "Tensor"): Torch,
-    ("cupy", "ndarray"): CuPy,
-    ("numpy", "ndarray"): NumPy,
+    ("torch", "Tensor"): cache(Torch),
+    ("cupy", "ndarray"): cache(CuPy),
+    ("numpy", "ndarray"): cache(NumPy),
 }
 
 
-def framework_of(array: object) -> Framework | None:
-    return _framework_for(cast(Hashable, type(array)))
-
-
 @cache
-def _framework_for(kind: type) -> Framework | None:
+def known_framework(kind: type) -> Framework | None:
     for (module, name), framework in _FRAMEWORKS.items():
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return framework()
     return None
 
 
+def framework_of(array: object, name: str = "The array") -> Framework:
+    if framework := known_framework(cast(Hashable, type(array))):
+        return framework
+    from gemmary.runtime.foreign import CudaArrayInterface, DLPack
+
+    if hasattr(array, "__dlpack__"):
+        return DLPack()
+    if hasattr(array, "__cuda_array_interface__"):
+        return CudaArrayInterface()
+    remedy = "Pass an array of NumPy, or any with DLPack or __cuda_array_interface__"
+    raise OperandError(Status.INVALID_DATA_TYPE, f"{name} is a {type(array).__name__}. {remedy}.")
+
+
 def view_of(name: str, array: object) -> View:
-    framework = framework_of(array)
-    if framework is None:
-        message = f"{name} is a {type(array).__name__}. Pass a torch, CuPy or NumPy array."
-        raise OperandError(Status.INVALID_DATA_TYPE, message)
-    return framework.view(name, array)
+    return framework_of(array, name).view(name, array)
 
 
 def new_like(array: object, shape: tuple[int, ...], element: str) -> Any:
     """A new row-major array of the same kind, on the same device."""
-    ordinal, framework = view_of("the array", array).ordinal, cast(Framework, framework_of(array))
-    return framework.empty(shape, element, ordinal, framework.current_stream(ordinal))
+    ordinal = view_of("the array", array).ordinal
+    return framework_of(array).empty(dense_form(element, shape), ordinal, None)
 
 
 def stream_handle(stream: Any) -> int:
@@ -159,24 +177,6 @@ def stream_handle(stream: Any) -> int:
             return int(getattr(stream, attribute))
     message = f"stream is a {type(stream).__name__}. Pass a CUDA stream, or its handle."
     raise OperandError(Status.INVALID_PROBLEM, message)
-
-
-def _strided_view(name: str, array: Any, address: int, ordinal: int, writable: bool) -> View:
-    element, size = _element(name, array.dtype), array.itemsize
-    if address % size or any(stride % size for stride in array.strides):
-        message = f"{name}'s elements are not aligned to their own size. Pass a copy."
-        raise OperandError(Status.MISALIGNED_OPERAND, message)
-    strides = tuple(stride // size for stride in array.strides)
-    return View(address, Form(element, array.shape, strides, address % 16), ordinal, writable)
-
-
-@cache
-def _element(name: str, dtype: object) -> str:
-    spelling = str(dtype).removeprefix("torch.")
-    if spelling not in ARRAY_ELEMENTS:
-        message = f"{name} holds {spelling}. Use one of {', '.join(ARRAY_ELEMENTS)}."
-        raise OperandError(Status.INVALID_DATA_TYPE, message)
-    return ARRAY_ELEMENTS[spelling]
 
 
 def _unsupported(name: str, cause: str, remedy: str) -> OperandError:

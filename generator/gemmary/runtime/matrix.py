@@ -43,7 +43,7 @@ class Matrix(NamedTuple):
 
     def tidied(self) -> "Matrix":
         """An axis of one element may have any stride, so give it one that suits every kernel."""
-        if self.row_run > 1 or self.column_run > 1:
+        if self.row_run > 1 or self.column_run > 1 or (self.rows > 1 and self.columns > 1):
             return self
         return self._replace(
             row_stride=self.row_stride if self.rows > 1 else WIDEST_ACCESS,

@@ -1,19 +1,20 @@
 """A call that has been checked and can be run many times."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arguments import Arguments, read_arguments
-from gemmary.runtime.device import Device
-from gemmary.runtime.frameworks import Framework, framework_of, stream_handle
-from gemmary.runtime.packed import Packed, operand_view, unwrapped
+from gemmary.runtime.device import Device, Launch, Zero
+from gemmary.runtime.frameworks import framework_of, stream_handle
+from gemmary.runtime.launcher import Launcher
+from gemmary.runtime.packed import operand_view, unwrapped
 from gemmary.runtime.recipe import Recipe
 from gemmary.runtime.steps import pack_scalar
 from gemmary.runtime.transfer import copies_on
-from gemmary.runtime.views import HOST, IMAG, REAL, Form, Packing, View, byte_view, dense_form
+from gemmary.runtime.views import HOST, View
 
 
 class Plan:
@@ -29,6 +30,7 @@ class Plan:
     ) -> None:
         self._signature, self._device, self._recipe = signature, device, recipe
         self._stream = None if stream is None else stream_handle(stream)
+        self._launches: list[Launch | Zero] | None
         self._adopt(arguments)
 
     @property
@@ -61,9 +63,9 @@ class Plan:
         if isinstance(changes.get("outputs"), Mapping):
             changes["outputs"] = {**outputs, **changes["outputs"]}
         after = read_arguments(self._signature, given | {"outputs": outputs} | changes)
-        if after.options:
-            raise _needs_new_plan(f"{', '.join(after.options)} cannot be updated")
-        if type(self._framework) is not type(framework_of(unwrapped(after.arrays["a"]))):
+        if fixed := [*after.options, *changes.keys() & {"stream"}]:
+            raise _needs_new_plan(f"{', '.join(fixed)} cannot be updated")
+        if type(self._launcher.framework) is not type(framework_of(unwrapped(after.arrays["a"]))):
             raise _needs_new_plan("a is another kind of array than was planned for")
         if after.ordinal != before.ordinal:
             raise _needs_new_plan("the arrays are on another device than was planned for")
@@ -76,72 +78,85 @@ class Plan:
 
     def run(self, stream: Any = None) -> Any:
         """Queues the work and returns D, or `(D, outputs)`. Those that were not given are new."""
-        operands, arrays, views, *_ = self._arguments
-        ordinal = self._arguments.ordinal
+        launcher = self._launcher
         handle = self._stream if stream is None else stream_handle(stream)
+        if not self._is_fixed:
+            return self._run_afresh(handle)
+        if self._launches is None:
+            self._launches = launcher.bind(self._addresses, self._scalars)
         if handle is None:
-            handle = self._framework.current_stream(ordinal)
-        for name, form in self._recipe.results.items():
-            if name not in arrays:
-                result = {name: self._new_result(form, ordinal, handle)}
-                operands, arrays = operands | result, arrays | result
-                views = {**views, name: operand_view(name, arrays[name])}
-        if ordinal == HOST and not self._device.reads_host_memory:
-            with copies_on(self._device, arrays, views, self._written, handle) as copies:
-                self._launch_with_workspace(copies, handle)
-        else:
-            self._launch_with_workspace(views, handle)
-        if names := self._signature.outputs:
-            return operands["out"], {name: operands[name] for name in names}
-        return operands["out"]
+            handle = launcher.framework.current_stream(launcher.ordinal)
+        launcher.queue(self._launches, self._addresses, handle)
+        return self._result(self._arguments.operands)
 
     __call__ = run
 
     def _adopt(self, arguments: Arguments) -> None:
         if "workspace" in arguments.views:
             _check_workspace(arguments.views["workspace"], self.workspace_size)
-        elements = self._recipe.elements
-        scalars = {n: pack_scalar(n, value, elements[n]) for n, value in arguments.scalars.items()}
-        self._arguments, self._scalars = arguments, scalars
-        results = self._recipe.results
-        self._written = [*results, *(n + IMAG for n in results if n + IMAG in arguments.views)]
-        self._framework = cast(Framework, framework_of(unwrapped(arguments.arrays["a"])))
+        elements, device = self._recipe.elements, self._device
+        self._scalars = {n: pack_scalar(n, v, elements[n]) for n, v in arguments.scalars.items()}
+        self._arguments = arguments
+        self._addresses = {name: view.address for name, view in arguments.views.items()}
+        arrays = [unwrapped(array) for array in arguments.arrays.values()]
+        framework = framework_of(unwrapped(arguments.arrays["a"]))
+        self._launcher = launcher = Launcher(device, self._recipe, framework, arguments.views)
+        self._is_copied = arguments.ordinal == HOST and not device.reads_host_memory
+        # Arrays that may be in use on some other stream.
+        self._visitors = [
+            array
+            for array in arrays
+            if arguments.ordinal != HOST
+            and (framework.is_foreign or framework_of(array) is not framework)
+        ]
+        self._is_direct = not (self._is_copied or self._visitors)
+        self._is_fixed = self._is_direct and not (launcher.missing or launcher.needs_workspace)
+        self._launches = None
 
-    def _new_result(self, form: Form, ordinal: int, stream: int) -> Any:
-        element, shape, strides, _, packing, *_ = form
-        if element == "c32" and not self._framework.has_c32:
-            layout = "col" if form.is_column_major else "row"
-            parts = Packing(element, layout, shape).storage_shape
-            array = self._new_result(dense_form("f16", parts, layout == "col"), ordinal, stream)
-            return Packed(array, shape, element, layout)
-        if packing:
-            array = self._framework.empty(shape, element, ordinal, stream)
-            return Packed(array, packing.shape, element, packing.layout)
-        if not strides or strides[-1] == 1:
-            return self._framework.empty(shape, element, ordinal, stream)
-        transposed = (*shape[:-2], shape[-1], shape[-2])
-        return self._framework.empty(transposed, element, ordinal, stream).swapaxes(-1, -2)
+    def _can_be_repeated(self) -> bool:
+        """Whether a shortcut would need nothing but plain arrays of its framework."""
+        forms = self._launcher.missing.values()
+        return self._is_direct and not any(form.packing or form.element == "c32" for form in forms)
 
-    def _launch_with_workspace(self, views: Mapping[str, View], stream: int) -> None:
-        """Each run takes its own, in stream order, so runs may overlap on other streams."""
-        size, ordinal = self.workspace_size, self._arguments.ordinal
-        if not size or "workspace" in views:
-            self._launch(views, stream)
-        elif self._framework.lends_scratch(ordinal, stream):
-            scratch = self._framework.empty((size,), "u8", ordinal, stream)
-            self._launch({**views, "workspace": operand_view("workspace", scratch)}, stream)
+    def _run_afresh(self, stream: int | None) -> Any:
+        launcher, (operands, arrays, views, *_) = self._launcher, self._arguments
+        if stream is None:
+            stream = launcher.framework.stream_of(unwrapped(arrays["a"]), launcher.ordinal) or 0
+        new = {name: launcher.new_result(form, stream) for name, form in launcher.missing.items()}
+        if self._is_copied:
+            views = views | {name: operand_view(name, array) for name, array in new.items()}
+            with copies_on(self._device, arrays | new, views, launcher.written, stream) as copies:
+                launcher.run(copies, self._scalars, stream)
         else:
-            with self._device.scratch(size, stream) as address:
-                self._launch({**views, "workspace": byte_view(address, size)}, stream)
+            made = {
+                name: launcher.framework.address(unwrapped(array)) for name, array in new.items()
+            }
+            others = self._await_visitors(stream)
+            launcher.run(self._addresses | made, self._scalars, stream)
+            for other in others:
+                self._device.order(stream, other)
+        return self._result(operands | new)
 
-    def _launch(self, views: Mapping[str, View], stream: int) -> None:
-        written = [*self._written, "workspace"]
-        for name, offset in self._recipe.stand_ins.items():
-            stand_in = byte_view(views["workspace"].address + offset, 0)
-            views = {**views, name: stand_in, name + REAL: views[name]}
-            written += [name + REAL] * (name in written)
-        launches = [step.bind(self._device, views, self._scalars) for step in self._recipe.steps]
-        self._device.run(launches, stream, views, written)
+    def _await_visitors(self, stream: int) -> set[int]:
+        """Returns the streams that should wait in their turn."""
+        others = set()
+        # A graph cannot wait for work outside it.
+        for array in (
+            self._visitors if self._visitors and not self._device.is_capturing(stream) else ()
+        ):
+            framework = framework_of(array)
+            if (other := framework.stream_of(array, self._launcher.ordinal)) is None:
+                framework.hand_over(array, stream)
+            else:
+                others.add(other)
+        for other in others:
+            self._device.order(other, stream)
+        return others
+
+    def _result(self, operands: Mapping[str, Any]) -> Any:
+        if names := self._signature.outputs:
+            return operands["out"], {name: operands[name] for name in names}
+        return operands["out"]
 
 
 def _check_workspace(workspace: View, size: int) -> None:

@@ -73,8 +73,9 @@ def output_shape(kind: str, d: tuple[int, ...]) -> tuple[int, ...]:
     return (*batch, *{"matrix": (m, n), "per_row": (m,), "per_column": (n,), "scalar": ()}[kind])
 
 
-def describe_problem(forms: Mapping[str, Form], signature: Signature, halves: int) -> Problem:
+def describe_problem(forms: Mapping[str, Form], signature: Signature) -> Problem:
     """`forms` holds a, b, out, and the epilogue's arrays."""
+    halves = signature.halves
     *batch, m, n = shape = result_shape(forms["a"], forms["b"], halves)
     k = forms["a"].shape[-1]
     # Kernels see sub-byte elements only as the bytes that hold them.

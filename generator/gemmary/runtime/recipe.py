@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gemmary.bundle.records import Kernel, Signature, product_of
+from gemmary.bundle.records import Kernel, Signature
 from gemmary.runtime.candidates import Candidate, candidates_for, transposes_by_design
 from gemmary.runtime.composer import Composer
-from gemmary.runtime.cost import estimate
+from gemmary.runtime.cost import cheapest
 from gemmary.runtime.device import Card
 from gemmary.runtime.problem import describe_problem, output_shape, result_shape
 from gemmary.runtime.selection import operand_elements, select_kernels
-from gemmary.runtime.stand_ins import StandIns
+from gemmary.runtime.stand_ins import StandIns, whole_elements
 from gemmary.runtime.steps import Clearing, Step
 from gemmary.runtime.tiling import tile_problem
 from gemmary.runtime.views import Form, result_form
@@ -32,6 +32,26 @@ class Recipe:
     """With the padding of tiles, and a least depth that stands for the epilogue."""
 
 
+def choose_results(
+    signature: Signature,
+    kernels: Sequence[Kernel],
+    forms: Mapping[str, Form],
+    options: Mapping[str, Any],
+) -> tuple[list[Kernel], dict[str, Form]]:
+    """The kernels that suit a call, and the forms of its results. Sizes may be symbolic."""
+    logical = {name: form.logical() for name, form in forms.items()}
+    shape = result_shape(logical["a"], logical["b"], signature.halves)
+    kernels = select_kernels(kernels, whole_elements(logical), options)
+    elements, layout = operand_elements(kernels[0]), options.get("layout_d", kernels[0].layout_d)
+    return kernels, {
+        name: forms.get(name)
+        or result_form(
+            elements[name], output_shape(kind, shape), layout if kind == "matrix" else "row"
+        )
+        for name, kind in {"out": "matrix", **signature.outputs}.items()
+    }
+
+
 class Survey:
     """All the ways to compute one form of call."""
 
@@ -43,26 +63,16 @@ class Survey:
         options: Mapping[str, Any],
         card: Card,
     ) -> None:
+        kernels, self._results = choose_results(signature, kernels, forms, options)
+        first, self._card = kernels[0], card
         self._stand_ins = StandIns({name: form.logical() for name, form in forms.items()})
         logical = dict(self._stand_ins.forms)
-        halves = product_of(kernels[0]).contract.halves
-        shape = result_shape(logical["a"], logical["b"], halves)
-        kernels = select_kernels(kernels, logical, options)
-        first, self._card = kernels[0], card
-        elements, layout = operand_elements(first), options.get("layout_d", first.layout_d)
-        self._results = {
-            name: forms.get(name)
-            or result_form(
-                elements[name], output_shape(kind, shape), layout if kind == "matrix" else "row"
-            )
-            for name, kind in {"out": "matrix", **signature.outputs}.items()
-        }
         logical |= {
             name: form.logical() for name, form in self._results.items() if name not in forms
         }
-        problem = describe_problem(logical, signature, halves)
+        problem = describe_problem(logical, signature)
         self._wanted_slices = slices = options.get("split_k_slices")
-        self._is_empty = 0 in shape
+        self._is_empty = 0 in logical["out"].shape
         if self._is_empty:
             transposed = transposes_by_design(first)
             seen = problem.transposed() if transposed else problem
@@ -73,7 +83,7 @@ class Survey:
     def best(self) -> Recipe:
         if len(self.candidates) == 1:
             return self.recipe(self.candidates[0])
-        return self.recipe(min(self.candidates, key=lambda each: estimate(each, self._card)))
+        return self.recipe(cheapest(self.candidates, self._card))
 
     def recipe(self, candidate: Candidate) -> Recipe:
         kernel, problem = candidate.kernel, candidate.problem

@@ -6,7 +6,6 @@ from typing import Any
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, helpers_of, product_of
 from gemmary.errors import OperandError, Status, suggest
-from gemmary.runtime.views import Form
 
 _TYPES = attrgetter("element", "element_b", "accumulator", "output", "math")
 _OPERAND_FIELDS = {"a": "element", "b": "element_b", "out": "output"}
@@ -26,7 +25,7 @@ def operand_elements(kernel: Kernel) -> dict[str, str]:
 
 
 def select_kernels(
-    kernels: Sequence[Kernel], forms: Mapping[str, Form], options: Mapping[str, Any]
+    kernels: Sequence[Kernel], elements: Mapping[str, str], options: Mapping[str, Any]
 ) -> list[Kernel]:
     """All the kernels that come back give the same result, but for rounding."""
     operation = kernels[0].operation
@@ -43,9 +42,8 @@ def select_kernels(
         offered = " or ".join(dict.fromkeys(map(key, kernels)))
         raise OperandError(status, f"{name} is {value}, but {operation} takes {offered} here.")
 
-    for name, form in forms.items():
-        key = _element_of(name)
-        kernels = keep(name, form.element, key, Status.INVALID_DATA_TYPE)
+    for name, element in elements.items():
+        kernels = keep(name, element, _element_of(name), Status.INVALID_DATA_TYPE)
     for field in VARIANT_FIELDS:
         if field in options and not (field == "layout_d" and options[field] in ("row", "col")):
             kernels = keep(field, options[field], attrgetter(field), Status.NOT_SUPPORTED)

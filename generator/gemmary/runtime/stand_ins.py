@@ -15,6 +15,15 @@ from gemmary.runtime.views import IMAG, REAL, Form, dense_form
 _COLUMNS_PER_WARP = 128
 
 
+def whole_elements(forms: Mapping[str, Form]) -> dict[str, str]:
+    """Each operand's element, with a planar pair as one operand."""
+    return {
+        name: COMPLEX_ELEMENTS.get(form.element, "") if name + IMAG in forms else form.element
+        for name, form in forms.items()
+        if not name.endswith(IMAG)
+    }
+
+
 class StandIns:
     """A stand-in takes its operand's name. The caller's own array becomes `name.real`."""
 
@@ -24,14 +33,13 @@ class StandIns:
         """As the kernels see them."""
         self.offsets: dict[str, int] = {}
         self.size = 0
-        for name, form in self.forms.items():
-            is_planar = name + IMAG in forms
+        for name, element in whole_elements(forms).items():
+            form, is_planar = forms[name], name + IMAG in forms
             # The mainloops conjugate for themselves.
             if is_planar or form.negated or (form.conjugated and name not in ("a", "b")):
                 if ELEMENTS[form.element].is_quantised:
                     message = f"{name} is a lazy negative of {form.element}. Call resolve_neg()."
                     raise OperandError(Status.NOT_SUPPORTED, message)
-                element = COMPLEX_ELEMENTS[form.element] if is_planar else form.element
                 self.forms[name] = dense_form(element, form.shape, form.is_column_major)
                 self.offsets[name] = self.size
                 self.size += round_up(max(1, form.size) * ELEMENTS[element].size, 128)

@@ -1,18 +1,21 @@
 """One launch: its parameters packed by the contract, with holes for addresses and scalars."""
 
+import ctypes
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from gemmary.bundle.contract import Field, Program
 from gemmary.errors import OperandError, Status
+from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.device import Device, KernelSource, Launch, TensorLayout, Zero
 from gemmary.runtime.matrix import WIDEST_ACCESS, Matrix
 from gemmary.runtime.problem import Problem
-from gemmary.runtime.views import View
 
-_ADDRESS = struct.Struct("Q")
+_put_address, _put_map = struct.Struct("Q").pack_into, struct.Struct("128s").pack_into
+_put_scalar = struct.Struct("16s").pack_into
 _SCALAR_VALUE_OFFSET = 8
 
 
@@ -30,10 +33,12 @@ class Step:
         self._persistent = persistent
         self.program, self.blocks, self.cluster_blocks = program, blocks, cluster_blocks
         self._function: Any = None
-        self._template = bytearray(program.contract.parameter_bytes)
+        self._template = bytearray(round_up(program.contract.parameter_bytes, 8) + 8)
+        self._buffer_type = _buffer_type(len(self._template))
+        self._encoders: list[tuple[int, str, int, Callable[[int], bytes]]] = []
         self._addresses: list[tuple[int, str, int]] = []
         self._tensor_maps: list[tuple[int, str, int, TensorLayout]] = []
-        self._scalars: list[Field] = []
+        self._scalars: list[tuple[int, str]] = []
         for field in program.contract.fields:
             data = tiling if field.kind == "tiling" else self._fill(field, problem)
             self._template[field.offset : field.offset + len(data)] = data
@@ -42,7 +47,7 @@ class Step:
         if field.kind == "problem":
             return struct.pack("3i", *problem.size)
         if field.kind == "scalar":
-            self._scalars.append(field)
+            self._scalars.append((field.offset, field.operand))
         elif matrix := problem.matrices.get(field.operand):
             matrix = matrix.seen_by(field)
             if field.kind != "tensor_map":
@@ -68,24 +73,32 @@ class Step:
                 self.blocks = min(
                     self.blocks, device.resident_blocks(function, self.cluster_blocks)
                 )
+            self._encoders = [
+                (at, name, offset, device.map_encoder(layout))
+                for at, name, offset, layout in self._tensor_maps
+            ]
             self._function = function
 
-    def bind(
-        self, device: Device, views: Mapping[str, View], scalars: Mapping[str, bytes]
-    ) -> Launch:
-        parameters = self._template.copy()
+    def bind(self, addresses: Mapping[str, int], scalars: Mapping[str, bytes]) -> Launch:
+        parameters = self._buffer_type.from_buffer_copy(self._template)
         for at, buffer, offset in self._addresses:
-            _ADDRESS.pack_into(parameters, at, views[buffer].address + offset)
-        for at, buffer, offset, layout in self._tensor_maps:
-            encoded = device.encode_tensor_map(layout, views[buffer].address + offset)
-            parameters[at : at + len(encoded)] = encoded
-        for field in self._scalars:
-            if value := scalars.get(field.operand):
-                at = field.offset + _SCALAR_VALUE_OFFSET
-                parameters[at : at + len(value)] = value
+            _put_address(parameters, at, addresses[buffer] + offset)
+        for at, buffer, offset, encode in self._encoders:
+            _put_map(parameters, at, encode(addresses[buffer] + offset))
+        for at, name in self._scalars:
+            if name in scalars:
+                _put_scalar(parameters, at + _SCALAR_VALUE_OFFSET, scalars[name])
             else:
-                _ADDRESS.pack_into(parameters, field.offset, views[field.operand].address)
-        return Launch(self._function, self.blocks, self.cluster_blocks, parameters)
+                _put_address(parameters, at, addresses[name])
+        # The last word of the buffer holds its address.
+        start, last = ctypes.addressof(parameters), len(self._template) - 8
+        _put_address(parameters, last, start)
+        return Launch(self._function, self.blocks, self.cluster_blocks, parameters, start + last)
+
+
+@cache
+def _buffer_type(size: int) -> Any:
+    return ctypes.c_char * size
 
 
 class Clearing(NamedTuple):
@@ -97,8 +110,8 @@ class Clearing(NamedTuple):
     def load(self, device: Device, source: KernelSource) -> None:
         pass
 
-    def bind(self, device: Device, views: Mapping[str, View], scalars: Mapping[str, bytes]) -> Zero:
-        return Zero(views["workspace"].address + self.offset, self.size)
+    def bind(self, addresses: Mapping[str, int], scalars: Mapping[str, bytes]) -> Zero:
+        return Zero(addresses["workspace"] + self.offset, self.size)
 
     def __str__(self) -> str:
         return f"zero {self.size} bytes of counters"

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gemmary.bundle.records import Kernel, product_of
 from gemmary.errors import OperandError, Status
@@ -21,8 +21,7 @@ _REGISTERS = 64 * 1024
 _RESERVED_SHARED_BYTES = 1024
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     """A tile here is what a whole cluster computes."""
 
     grid: MatrixCoord
@@ -108,20 +107,24 @@ def tile_problem(kernel: Kernel, problem: Problem, card: Card, slices: int = 1) 
         group_rows = grid.row if kernel.swizzle == "identity" else 1
     k_tiles = ceil_div(problem.size.k, stored_depth(kernel))
     tiling = Tiling(grid, problem.batch[-KERNEL_BATCH_AXES:], group_rows, k_tiles)
+    return sliced(kernel, tiling, card, slices)
+
+
+def sliced(kernel: Kernel, tiling: Tiling, card: Card, slices: int) -> Tiling:
     if slices == 1:
         return tiling
     if kernel.split_k != "stream":
-        return replace(tiling, slices=slices)
+        return tiling._replace(slices=slices)
     return _streamed(tiling, slices, resident_clusters(kernel, card))
 
 
 def _streamed(tiling: Tiling, slices: int, room: int) -> Tiling:
     tiles = tiling.tile_count
     if slices != BALANCED:
-        return replace(tiling, streamed_tiles=tiles, stream_workers=tiles * slices)
+        return tiling._replace(streamed_tiles=tiles, stream_workers=tiles * slices)
     # The last, unfilled wave goes with a full one, so that few tiles are cut more than once.
     streamed = min(tiles, tiles % room + room)
     workers = min(room, streamed * tiling.k_tiles // _LEAST_STEPS_IN_A_SHARE)
     if tiles % room == 0 or workers < min(room, tiles + 1):
         return tiling
-    return replace(tiling, streamed_tiles=streamed, stream_workers=workers)
+    return tiling._replace(streamed_tiles=streamed, stream_workers=workers)

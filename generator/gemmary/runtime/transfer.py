@@ -28,7 +28,8 @@ def copies_on(
     views: Mapping[str, View],
     results: Collection[str],
     stream: int,
-) -> Iterator[dict[str, View]]:
+) -> Iterator[dict[str, int]]:
+    """Yields their addresses."""
     import numpy
 
     def in_copy_order(name: str) -> Any:
@@ -39,7 +40,7 @@ def copies_on(
         copies = {}
         for name, array in arrays.items():
             address = stack.enter_context(device.scratch(unwrapped(array).nbytes, stream))
-            copies[name] = View(address, form_on_device(views[name].form))
+            copies[name] = address
             if name not in (*results, "workspace"):
                 dense = numpy.ascontiguousarray(in_copy_order(name))
                 device.copy(address, dense.ctypes.data, dense.nbytes, stream)
@@ -47,6 +48,6 @@ def copies_on(
         for name in results:
             out = in_copy_order(name)
             dense = out if out.flags.c_contiguous else numpy.empty(out.shape, out.dtype)
-            device.copy(dense.ctypes.data, copies[name].address, dense.nbytes, stream)
+            device.copy(dense.ctypes.data, copies[name], dense.nbytes, stream)
             if dense is not out:
                 out[...] = dense

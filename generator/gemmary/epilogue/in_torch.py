@@ -1,0 +1,118 @@
+"""Trees evaluated by torch, the way that its user would write them."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from gemmary.epilogue.functions import REDUCED_AXES
+from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
+
+
+class TorchEpilogue:
+    def __init__(
+        self,
+        torch: Any,
+        epilogue: Epilogue,
+        output: str,
+        operands: Mapping[str, Any],
+        acc: Any = None,
+    ) -> None:
+        """`operands` has a, b and the inputs. `output` is D's element."""
+        self._torch, self._epilogue, self._output, self._acc = torch, epilogue, output, acc
+        self._operands = {"alpha": 1, "beta": int("c" in operands), **operands}
+        self._device = operands["a"].device
+        self._sides = operands["a"].shape[-2], operands["b"].shape[-1] // epilogue.halves
+        self._values: dict[Expression, Any] = {}
+
+    def results(self) -> list[Any]:
+        """D, and then the other outputs, unconverted."""
+        results = [self._tensor(self.value(self._epilogue.d))]
+        for output in self._epilogue.outputs.values():
+            tensor = self._tensor(self.value(output.value))
+            if output.rule:
+                tensor = tensor.expand(
+                    self._torch.broadcast_shapes(tensor.shape, results[0].shape, self._sides)
+                )
+                tensor = self._reduce(tensor, output.rule, REDUCED_AXES[output.shape])
+            results.append(tensor)
+        return results
+
+    def value(self, expression: Expression) -> Any:
+        if expression not in self._values:
+            match expression:
+                case Number(number):
+                    return number
+                case Name(name):
+                    self._values[expression] = self._named(name)
+                case Call():
+                    self._values[expression] = self._call(expression)
+        return self._values[expression]
+
+    def _sums(self) -> Any:
+        return self._acc
+
+    def _reduce(self, tensor: Any, rule: str, axes: tuple[int, ...]) -> Any:
+        if rule != "sum":
+            return getattr(tensor, f"a{rule}")(axes)
+        is_narrow = tensor.is_floating_point() and tensor.dtype.itemsize < 4
+        return tensor.sum(axes, dtype=self._torch.float32 if is_narrow else None)
+
+    def _named(self, name: str) -> Any:
+        epilogue = self._epilogue
+        if name in epilogue.let:
+            return self.value(epilogue.let[name])
+        if name in epilogue.inputs:
+            given = self._operands.get(name, 0)
+            if not self._torch.is_tensor(given) or epilogue.inputs[name] == "matrix":
+                return given
+            if epilogue.inputs[name] == "scalar" or given.dim() == 0:
+                return given.reshape(())
+            if epilogue.inputs[name] == "per_row":
+                return given[..., None]
+            return given if given.dim() == 1 else given[..., None, :]
+        match name:
+            case "acc":
+                return self._sums()
+            case "acc_left" | "acc_right":
+                return self.value(Name("acc")).chunk(2, dim=-1)[name == "acc_right"]
+            case "row":
+                return self._torch.arange(self._sides[0], device=self._device)[:, None]
+            case "column":
+                return self._torch.arange(self._sides[1], device=self._device)
+        return epilogue.limits(self._output)[name]
+
+    def _tensor(self, value: Any) -> Any:
+        torch = self._torch
+        return value if torch.is_tensor(value) else torch.full((), value, device=self._device)
+
+    def _call(self, call: Call) -> Any:
+        torch, name = self._torch, call.function.name
+        if name == "*" and Name("c") in call.arguments and "c" not in self._operands:
+            return 0
+        arguments = [self.value(each) for each in call.arguments]
+        is_tensor = [torch.is_tensor(each) for each in arguments]
+        if not any(is_tensor):
+            return np.asarray(call.function.numpy(*arguments)).item()
+        # Adding 0 and multiplying by 1 would each cost eager torch a pass over D.
+        if name in ("+", "*") and not all(is_tensor):
+            tensor, number = arguments if is_tensor[0] else arguments[::-1]
+            if number == int(name == "*"):
+                return tensor
+        match name:
+            case "imag" if not arguments[0].is_complex():
+                return torch.zeros_like(arguments[0])
+            case "conj":
+                return arguments[0].conj_physical()
+            case "gelu_tanh":
+                return torch.nn.functional.gelu(*arguments, approximate="tanh")
+            case "leaky_relu" if not is_tensor[1]:
+                return torch.nn.functional.leaky_relu(*arguments)
+            case "leaky_relu":
+                return torch.where(arguments[0] < 0, arguments[0] * arguments[1], arguments[0])
+        # torch takes a number for only some of each function's arguments.
+        is_plain_clamp = name == "clamp" and is_tensor == [True, False, False]
+        if (name in ("min", "max", "clamp") or not is_tensor[0]) and not is_plain_clamp:
+            arguments = list(map(self._tensor, arguments))
+        return attrgetter(call.function.torch)(torch)(*arguments)

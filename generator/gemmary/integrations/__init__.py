@@ -1,0 +1,1 @@
+"""Calls that torch or JAX must see, and not only lend arrays to."""

@@ -1,0 +1,136 @@
+"""`torch.ops.gemmary.product`: any call, as something that torch can trace and differentiate."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from gemmary.errors import OperandError, Status
+from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
+from gemmary.integrations.flat import Flat, Outline, flatten, outline
+from gemmary.integrations.torch_gradients import check_differentiable, gradients
+from gemmary.loading import find_caller
+from gemmary.runtime.framework import element_of
+from gemmary.runtime.packed import Packed, unwrapped
+from gemmary.runtime.views import Form
+
+_ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
+_SCHEMA = "(str key, Tensor[] arrays, Scalar[] numbers, SymInt[] sides, str legend) -> Tensor[]"
+
+
+def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
+    given = dict(given)
+    out, buffers = given.pop("out", None), given.pop("outputs", None) or {}
+    if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
+        given["output"] = _ELEMENTS[out.dtype]
+    flat = flatten(given, torch.is_tensor, "torch")
+    if not torch.compiler.is_compiling():
+        _refuse_tangents(flat)
+    names, layout = _results_of(key, given.get("layout_d"))
+    arrays = torch.ops.gemmary.product(key, *flat)
+
+    results = {}
+    for (name, is_matrix), array in zip(names, arrays, strict=True):
+        if is_matrix and layout not in ("row", "col"):
+            array = _packed(array, layout, given, key)
+        buffer = out if name == "out" else buffers.get(name)
+        results[name] = array if buffer is None else _fill(name, buffer, array)
+    d = results.pop("out")
+    return (d, results) if results else d
+
+
+def _refuse_tangents(flat: Flat) -> None:
+    if any(torch.autograd.forward_ad.unpack_dual(each).tangent is not None for each in flat.arrays):
+        message = "An operand has a forward-mode tangent, and gemmary has only backward gradients."
+        raise OperandError(Status.NOT_SUPPORTED, message)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _results_of(key: str, layout_d: str | None) -> tuple[tuple[tuple[str, bool], ...], str]:
+    """Each result's name and whether it is a matrix; and the matrices' layout."""
+    planner = find_caller(key).first(lambda planner: planner)
+    shapes = {"out": "matrix", **planner.signature.outputs}
+    names = tuple((name, shape == "matrix") for name, shape in shapes.items())
+    return names, layout_d or planner.runnable_kernels()[0].layout_d
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _halves_of(key: str) -> int:
+    return find_caller(key).first(lambda planner: planner.signature.halves)
+
+
+def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
+    shape = (*array.shape[:-3], given["a"].shape[-2], given["b"].shape[-1] // _halves_of(key))
+    return Packed(array, shape, _ELEMENTS[array.dtype], layout)
+
+
+def _fill(name: str, buffer: Any, result: Any) -> Any:
+    """A graph holds only pure functions, so a given buffer is filled by a copy."""
+    result = unwrapped(result)
+    pairs = [(unwrapped(buffer), result)]
+    if isinstance(buffer, tuple):
+        pairs = [(buffer[0], result.real), (buffer[1], result.imag)]
+    for to, source in pairs:
+        if to.shape != source.shape or to.dtype != source.dtype:
+            message = f"{name} must have shape {source.shape} and hold {source.dtype}."
+            raise OperandError(Status.INVALID_PROBLEM, message)
+    for to, source in pairs:
+        to.copy_(source)
+    return buffer
+
+
+def _outline(key: str, flat: Flat) -> Outline:
+    def form_of(name: str, tensor: Any) -> Form:
+        return Form(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
+
+    given = flat.given()
+    return find_caller(key).first(lambda planner: outline(planner, given, form_of))
+
+
+def _run(key: str, *flat: Any) -> list[Any]:
+    caller, given = find_caller(key), Flat(*flat).given()
+    with torch.no_grad():
+        if (result := caller.repeat(given)) is None:
+            result = caller.call(given)
+    d, outputs = result if isinstance(result, tuple) else (result, {})
+    return [unwrapped(each) for each in (d, *outputs.values())]
+
+
+def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
+    return [
+        arrays[0].new_empty_strided(
+            form.shape, form.strides, dtype=getattr(torch, ELEMENTS[form.element].array_name)
+        )
+        for form in _outline(key, Flat(arrays, *rest)).results.values()
+    ]
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
+    key, arrays, *rest = inputs
+    ctx.outline, ctx.rest = _outline(key, Flat(arrays, *rest)), rest
+    check_differentiable(ctx.outline)
+    ctx.save_for_backward(*arrays)
+
+
+def _backward(ctx: Any, incoming: list[Any]) -> tuple[Any, ...]:
+    arrays = ctx.saved_tensors
+    # Each array's place in the list, by its name.
+    places = Flat(range(len(arrays)), *ctx.rest).given()
+    names = [name for name in places if name in ctx.outline.forms]
+    wanted = [name for name in names if ctx.needs_input_grad[1][places[name]]]
+    given = Flat(arrays, *ctx.rest).given()
+    found = gradients(ctx.outline, given, wanted, incoming, call_as_custom_op)
+    unused = [
+        [None] * len(need) if isinstance(need, list) else None for need in ctx.needs_input_grad[2:]
+    ]
+    return None, [found.get(name) for name in names], *unused
+
+
+product = torch.library.custom_op("gemmary::product", _run, mutates_args=(), schema=_SCHEMA)
+product.register_fake(_describe)
+product.register_autograd(_backward, setup_context=_remember)
+
+# The kernels take lazy views as they are, so torch need not resolve them first.
+_LAZY_VIEWS = torch.library.Library("gemmary", "IMPL")
+for _key in ("Conjugate", "Negative"):
+    _LAZY_VIEWS.impl("product", torch.library.fallthrough_kernel, _key)
