@@ -4,7 +4,7 @@ operations:
   gemm:
     summary: D = alpha A B + beta C, for every real element.
     element: [f16, bf16, f32, f64, e4m3, e5m2, s8, u8, s4, u4, b1]
-    math: [native, tf32, split, xor_popc, and_popc]
+    math: [native, tf32, split, fast_accum, xor_popc, and_popc]
     layout_a: [row, col]
 
   gemm_wide:

@@ -14,12 +14,19 @@ class BoxStore {
   static constexpr int kBuffers = Config::kStagingBuffers;
 
  public:
+  static constexpr bool kTakesBoxes = true;
+
+  // TMA would overrun a row that ends inside a 16-byte chunk.
+  static GEMMARY_DEVICE bool fits_boxes(const typename Config::Params& params, int columns) {
+    return params.d.row_alignment == 16 && columns % (16 / kBytes<Output>) == 0;
+  }
+
   GEMMARY_DEVICE BoxStore(const typename Config::Params& params, int warp)
       : buffers_(Shared{Config::kStagingOffset} + warp * kBuffers * Buffer::kPieceBytes) {
     if (arch::elect_lane()) arch::prefetch_map(params.d_map);
   }
 
-  template <class Value>
+  template <bool KnownToFit = false, class Value>
   GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,
                             const Value (&values)[Piece::kRows][Piece::kColumns]) {
     const Buffer buffer{buffers_ + next_ * Buffer::kPieceBytes};
@@ -30,10 +37,7 @@ class BoxStore {
     arch::fence_async_proxy();
     arch::sync_warp();
 
-    // TMA would overrun a row that ends inside a 16-byte chunk.
-    const bool whole_chunks =
-        piece.has_all_columns() || piece.room.column * kBytes<Output> % 16 == 0;
-    if (params.d.row_alignment < 16 || !whole_chunks) {
+    if (!KnownToFit && !fits_boxes(params, least(+Piece::kWidth, piece.room.column))) {
       buffer.template copy_out<1>(params.d, piece);
     } else if (arch::elect_lane()) {
       arch::store_box({params.d_map, piece.batch, piece.corner}, buffer.start);

@@ -36,6 +36,8 @@ GEMMARY_DEVICE void write_piece(const Destination& matrix, const Piece& piece,
 
 template <class Config, class Piece>
 struct DirectStore {
+  static constexpr bool kTakesBoxes = false;
+
   GEMMARY_DEVICE DirectStore(const typename Config::Params&, int) {}
 
   template <class Value>

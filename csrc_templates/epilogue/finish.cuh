@@ -18,6 +18,8 @@ class Finisher {
   static constexpr int kHalves = Config::kHalves;
   static constexpr int kPiecesPerBand = Result::Columns::kExtent / kHalves / Part::kWidth;
   static constexpr int kPieces = Result::kBands * kPiecesPerBand;
+  using Store = typename Config::template Store<Part>;
+  static constexpr bool kMayBePlain = Epilogue::kMayBePlain && Store::kTakesBoxes;
   using Sums = Sum[Part::kRows][Part::kColumns][kHalves];
 
  public:
@@ -27,6 +29,7 @@ class Finisher {
   // Sends for the tile's inputs. Only `result`'s origins need be set, so this can come before the
   // mainloop.
   GEMMARY_DEVICE void fetch_ahead(const Params& params, const Work& work, const Result& result) {
+    if (is_plain(params)) return;
     arrivals_.expect(kPieces * Epilogue::box_bytes(params));
 #pragma unroll 1
     for (int index = 0; index < kPieces; ++index) {
@@ -36,6 +39,9 @@ class Finisher {
 
   // After fetch_ahead.
   GEMMARY_DEVICE void finish(const Params& params, const Work& work, Result& result) {
+    if constexpr (kMayBePlain) {
+      if (is_plain(params)) return store_as_they_are(params, work, result);
+    }
     arrivals_.await();
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.
 #pragma unroll 1
@@ -68,6 +74,30 @@ class Finisher {
   }
 
  private:
+  // The usual product only rounds its sums. That is short enough to unroll, and then takes a
+  // third of the time.
+  GEMMARY_DEVICE bool is_plain(const Params& params) const {
+    if constexpr (kMayBePlain) {
+      return epilogue_.is_plain() && Store::fits_boxes(params, params.problem.n);
+    } else {
+      return false;
+    }
+  }
+
+  GEMMARY_DEVICE void store_as_they_are(const Params& params, const Work& work, Result& result) {
+#pragma unroll
+    for (int index = 0; index < kPieces; ++index) {
+      Sum values[Part::kRows][Part::kColumns];
+#pragma unroll
+      for (int i = 0; i < Part::kRows * Part::kColumns; ++i) {
+        const int row = i / Part::kColumns, column = i % Part::kColumns;
+        values[row][column] = result.at(index / kPiecesPerBand, row,
+                                        index % kPiecesPerBand * Part::kColumns + column);
+      }
+      store_.template write<true>(params, piece_at(index, params, work, result), values);
+    }
+  }
+
   GEMMARY_DEVICE Part piece_at(int index, const Params& params, const Work& work,
                                const Result& result) const {
     const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch,
@@ -97,7 +127,7 @@ class Finisher {
   }
 
   Epilogue epilogue_;
-  typename Config::template Store<Part> store_;
+  Store store_;
   typename Epilogue::Arrivals arrivals_;
   int warp_;
 };

@@ -12,6 +12,8 @@ class StagedStore {
   static constexpr int kVector = least(16 / kBytes<Output>, Piece::kWidth);
 
  public:
+  static constexpr bool kTakesBoxes = false;
+
   GEMMARY_DEVICE StagedStore(const typename Config::Params&, int warp)
       : buffer_{Shared{Config::kStagingOffset} + warp * Buffer::kPieceBytes} {}
 

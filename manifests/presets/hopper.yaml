@@ -16,6 +16,28 @@ presets:
     kernels:
       - {tile: [128x256x64, 128x128x64], cluster: 2x1}
       - {tile: 64x64x128}
+  # wgmma reads these elements only along K. Other layouts are repacked for the same kernel.
+  - targets: sm_90a
+    when: {element: [e4m3, e5m2], math: native, layout_a: row, layout_b: col, interleaved: "no"}
+    kernels:
+      - {tile: [256x128x128, 128x192x128], cluster: 1x2}
+      - {tile: [128x128x128, 64x64x128]}
+  - targets: sm_90a
+    when: {element: [e4m3, e5m2, s8, u8], layout_a: row, layout_b: col, converts: "no", interleaved: "no"}
+    kernels:
+      - {tile: 128x256x128, cluster: 2x1}
+      - {tile: [128x128x128, 64x64x128]}
+  - targets: sm_90a
+    when: {element: [e4m3, e5m2, s8, u8], converts: "no", interleaved: "no"}
+    kernels:
+      - {tile: 128x128x128}
+  - targets: sm_90a
+    when: {element: f32, math: tf32, interleaved: "no"}
+    kernels:
+      - {tile: 128x256x32, cluster: 2x1}
+      - {tile: 128x64x32}
+      # For problems too thin to pay for repacking.
+      - {mainloop: multistage, tile: 128x128x16, stages: 4}
   - targets: sm_90a
     when: {element: f32, math: native}
     kernels:

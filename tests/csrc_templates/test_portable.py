@@ -35,10 +35,10 @@ def test_every_family_is_right_and_free_of_bank_conflicts(family, device):
         ("element: f16", "mainloop: pipelined, tile: 128x128x64"),
         ("element: f16", "op_class: wmma, mainloop: multistage, tile: 64x64x32"),
         ("element: f16", "instruction: 8x8x4, mainloop: pipelined, tile: 64x64x32"),
-        ("element: f32, math: tf32", "tile: 64x64x32"),
+        ("element: f32, math: tf32", "mainloop: multistage, tile: 64x64x32"),
         ("element: f32", "tile: 128x64x16"),
         ("element: f64", "tile: 64x64x16"),
-        ("element: s8", "tile: 64x128x64"),
+        ("element: s8", "mainloop: multistage, tile: 64x128x64"),
         ("element: bf16, element_b: s8", "mainloop: pipelined, tile: 64x64x32"),
     ],
 )

@@ -67,6 +67,11 @@ def probes():
             wrapper = render_instruction(wgmma(element, element, accumulator, 64), majors)
             call = f"wgmma<Instruction, {span}>()"
             yield f"wgmma-{element}-{span}", Probe(call, element, definitions=wrapper)
+    for a, b, total in [("tf32", "tf32", "f32"), ("e4m3", "e4m3", "f32"), ("s8", "u8", "s32")]:
+        majors = {name: SimpleNamespace(k_major=True) for name in "ab"}
+        wrapper = render_instruction(wgmma(a, b, total, 64), majors)
+        data = "words" if total == "s32" else FORMAT_ELEMENTS.get(a, a)
+        yield f"wgmma-{a}", Probe("wgmma<Instruction, 128>()", data, definitions=wrapper)
     for each in WARP_INSTRUCTIONS:
         if each.family != "scalar":
             majors = {name: SimpleNamespace(k_major=each.accumulator == "f16") for name in "ab"}

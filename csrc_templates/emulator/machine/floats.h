@@ -72,7 +72,8 @@ inline void add_to_sum(Format format, void* registers, int i, double term, bool 
   } else if (format == Format::f64) {
     static_cast<double*>(registers)[i] += term;
   } else if (format == Format::s32) {
-    static_cast<int*>(registers)[i] += int(term);
+    int& sum = static_cast<int*>(registers)[i];
+    sum = (accumulate ? sum : 0) + int(term);
   } else {
     unsigned short& bits = static_cast<unsigned short*>(registers)[i];
     bits = encode_float(format, accumulate ? decode_float(format, bits) + term : term);

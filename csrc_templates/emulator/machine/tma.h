@@ -9,7 +9,8 @@ namespace gemmary::machine {
 
 // As gemmary/emulator/tensor_maps.py encodes it.
 struct TensorMap {
-  uint64_t address, element_size, extents[4], byte_strides[3], box_columns, box_rows;
+  uint64_t address, element_size, extents[4], byte_strides[3], box_columns, box_rows,
+      rounds_to_tf32;
 };
 
 inline const TensorMap& map_of(const Box& box) { return *static_cast<const TensorMap*>(box.map); }
@@ -69,6 +70,16 @@ void load_box(const Box& box, Offset barrier, unsigned ranks) {
   }
 }
 
+inline void round_chunk_to_tf32(unsigned char* chunk) {
+  unsigned words[4];
+  memcpy(words, chunk, 16);
+  for (unsigned& bits : words) {
+    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    bits = (is_nan ? 0x7fffffff : bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffu;
+  }
+  memcpy(chunk, words, 16);
+}
+
 // False if no thread is waiting for any load.
 inline bool finish_one_box_load() {
   auto& loads = cluster->box_loads;
@@ -83,6 +94,7 @@ inline bool finish_one_box_load() {
   for_each_chunk(load.box, [&](Offset offset, uint64_t address, int bytes) {
     memset(&load.to->shared[offset], 0, 16);
     if (bytes) memcpy(&load.to->shared[offset], global_bytes(address, bytes, 16, false), bytes);
+    if (map_of(load.box).rounds_to_tf32) round_chunk_to_tf32(&load.to->shared[offset]);
     barrier.bytes -= 16;
   });
   end_phase_if_complete(barrier);

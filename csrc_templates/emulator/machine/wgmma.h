@@ -2,13 +2,15 @@
 // does its own 16 rows, since the hardware does not hold a warpgroup's warps together either.
 #pragma once
 
-#include "emulator/machine/floats.h"
 #include "emulator/machine/memory.h"
+#include "emulator/machine/mma.h"
 
 namespace gemmary::machine {
 
-constexpr int kWgmmaDepth = 16;
-using WgmmaOperand = float[kWgmmaDepth][256];
+using WgmmaOperand = float[32][256];
+
+// An instruction takes 32 bytes of K.
+inline int wgmma_depth(Format format) { return 256 / bits_of(format); }
 
 // Decodes positions first to first + count along M or N, as values[k][position - first].
 inline void decode_operand(WgmmaOperand& values, uint64_t descriptor, Format format, bool k_major,
@@ -18,38 +20,49 @@ inline void decode_operand(WgmmaOperand& values, uint64_t descriptor, Format for
   const unsigned stride = (descriptor >> 32 & 0x3fff) * 16;
   if (descriptor >> 62 == 0) fault("the emulator has no twin of an unswizzled wgmma operand");
   const unsigned span = 256 >> (descriptor >> 62);
-  const float* table = value_table(format);
-
+  const int size = bits_of(format) / 8, depth = wgmma_depth(format);
+  if (!k_major && size != 2) fault("only 16-bit operands of wgmma may lie across K");
+  const float* table = size == 2 ? value_table(format) : nullptr;
   // Rows are contiguous: positions in a K-major operand, and otherwise values of k.
-  for (int row = 0; row < (k_major ? count : kWgmmaDepth); ++row) {
-    for (int column = 0; column < (k_major ? kWgmmaDepth : count); column += 8) {
+  for (int row = 0; row < (k_major ? count : depth); ++row) {
+    for (int column = 0; column < (k_major ? depth : count); column += 16 / size) {
       const unsigned line = row + (k_major ? first : 0);
-      const unsigned byte = 2 * (column + (k_major ? 0 : first));
+      const unsigned byte = size * (column + (k_major ? 0 : first));
       const Offset offset =
           start + line / 8 * stride + line % 8 * span + byte / span * leading + byte % span;
       uint16_t units[8];
       memcpy(units, read_chunk_async(*running->block, swizzled(offset, span)), 16);
-      for (int i = 0; i < 8; ++i) {
-        (k_major ? values[column + i][row] : values[row][column + i]) = table[units[i]];
+      for (int i = 0; i < 16 / size; ++i) {
+        (k_major ? values[column + i][row] : values[row][column + i]) =
+            table ? table[units[i]] : element_in(format, units, i);
       }
     }
   }
 }
 
+// fp8 sums are cut to 14 bits.
+inline void drop_low_bits(void* registers, int i) {
+  static_cast<unsigned*>(registers)[i] &= ~0x3ffu;
+}
+
 inline void execute_wgmma(const WarpWgmma& pending) {
   const Wgmma& op = pending.instruction;
+  const int depth = wgmma_depth(op.a);
+  const bool is_fp8 = op.a == Format::e4m3 || op.a == Format::e5m2;
   static WgmmaOperand a, b;
   decode_operand(a, op.descriptor_a, op.a, op.k_major_a, running->index / 32 % 4 * 16, 16);
   decode_operand(b, op.descriptor_b, op.b, op.k_major_b, 0, op.n);
   for (int row = 0; row < 16; ++row) {
     for (int block = 0; block < op.n / 8; ++block) {
       float terms[8] = {};
-      for (int k = 0; k < kWgmmaDepth; ++k) {
+      for (int k = 0; k < depth; ++k) {
         for (int i = 0; i < 8; ++i) terms[i] += a[k][row] * b[k][8 * block + i];
       }
       for (int i = 0; i < 8; ++i) {
-        add_to_sum(op.accumulator, pending.registers[row % 8 * 4 + i / 2],
-                   4 * block + row / 8 * 2 + i % 2, terms[i], op.accumulate);
+        void* registers = pending.registers[row % 8 * 4 + i / 2];
+        const int index = 4 * block + row / 8 * 2 + i % 2;
+        add_to_sum(op.accumulator, registers, index, terms[i], op.accumulate);
+        if (is_fp8) drop_low_bits(registers, index);
       }
     }
   }

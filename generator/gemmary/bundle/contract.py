@@ -34,6 +34,8 @@ class Field:
     """Rows and columns of one TMA copy. A row of 32, 64 or 128 bytes is swizzled."""
     clips_box: bool = False
     """Whether the box has no more rows than the matrix."""
+    rounds_to_tf32: bool = False
+    """Whether TMA rounds it on the way in, since wgmma would truncate."""
     decomposed: bool = False
     """Whether it must first be rewritten as f16 highs, lows and scales."""
     reduces_to: str = ""

@@ -36,6 +36,7 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
             name=f"{each.name}_map",
             kind="tensor_map",
             box=design.boxes[each.name],
+            rounds_to_tf32=each.name in ("a", "b") and design.instruction.a == "tf32",
             clips_box=bool(design.operand_constants.get(each.name, {}).get("kClipsBox")),
         )
         for each in matrices

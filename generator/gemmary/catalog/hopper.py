@@ -185,7 +185,7 @@ def _count_consumers(math: GroupMath, tile: GemmCoord, group_tile: GemmCoord) ->
 
 def _budget_registers(math: GroupMath, sums: int, consumers: int) -> tuple[int, int]:
     producer, consumer, most = _REGISTER_BUDGETS[consumers]
-    if math.copies > 1 and consumers == 2:
+    if math.term_sets and consumers == 2:
         most = _MOST_WITH_TERMS
     rule = f"each thread would hold {sums} sums, and there are registers for {most}"
     require(sums <= most, "warp_tile", rule)

@@ -19,6 +19,8 @@ _MATHS = {
     "f32": ("native", "tf32", "split"),
     "c64": ("native", "tf32", "split", "3m"),
     "c128": ("native", "3m"),
+    "e4m3": ("native", "fast_accum"),
+    "e5m2": ("native", "fast_accum"),
     "b1": ("xor_popc", "and_popc"),
 }
 _ACCUMULATORS = {

@@ -20,8 +20,8 @@ class GroupMath:
     """Of the instruction's A, B and sums."""
     parts: int
     """The instruction's rows, or columns, for each of D's."""
-    copies: int = 1
-    """How many sets of registers a warpgroup's sums take."""
+    term_sets: int = 0
+    """How many instructions' sums it holds on their way to being added up in f32."""
 
     @property
     def band(self) -> int:
@@ -40,9 +40,11 @@ class GroupMath:
         return found
 
     def sum_registers(self, group_tile: GemmCoord) -> int:
-        return group_tile.mn.product() * self.parts**2 * self.copies // 128
+        return (group_tile.m // self.band + self.term_sets) * group_tile.n * self.parts // 2
 
     def check_tile(self, group_tile: GemmCoord) -> None:
+        if self.formats[2] == "s32" and group_tile.n > 32:
+            require(group_tile.n % 16 == 0, "tile", "for integers, N beyond 32 is a multiple of 16")
         if self.operands[0].decomposed:
             require(group_tile.k == DECOMPOSED_RUN, "tile", f"split takes K in {DECOMPOSED_RUN}s")
             rule = f"with split, a warpgroup takes {self.band} rows"
@@ -56,9 +58,16 @@ def group_math(variant: Variant) -> GroupMath:
     if variant.math == "split":
         a = replace(a, shared_element=ELEMENTS["f32"], k_major=True, decomposed=True)
         b = replace(a, interleave=b.interleave)
-        return GroupMath("warp/split_warpgroup", (a, b), ("f16", "f16", "f32"), parts, copies=3)
+        return GroupMath("warp/split_warpgroup", (a, b), ("f16", "f16", "f32"), parts, term_sets=2)
+    formats = (a.element.real, b.element.real, ELEMENTS[variant.accumulator].real)
+    if variant.math == "tf32" and parts == 1:
+        formats = ("tf32", "tf32", "f32")
+    # An operand that lies the wrong way is repacked.
     if parts == 2:
         # Only across K do the parts lie as lines of their own.
         a, b = replace(a, k_major=False), replace(b, k_major=False)
-    formats = (a.element.real, b.element.real, ELEMENTS[variant.accumulator].real)
+    elif a.element.bits != 16:
+        a, b = replace(a, k_major=True), replace(b, k_major=True)
+    if a.element.is_float and a.element.bits == 8 and variant.math != "fast_accum":
+        return GroupMath("warp/promoted_warpgroup", (a, b), formats, parts, term_sets=1)
     return GroupMath("warp/warpgroup", (a, b), formats, parts)

@@ -74,6 +74,7 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
     }
     return {
         "held_inputs": {},
+        "plain_when": epilogue.plain_when,
         "output": variant.output,
         "sum": sum_element(variant),
         "real": ELEMENTS[arithmetic_element(variant)].real,

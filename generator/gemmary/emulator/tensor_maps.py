@@ -7,7 +7,7 @@ from gemmary.runtime.device import TensorLayout
 
 
 def encode_tensor_map(layout: TensorLayout, address: int) -> bytes:
-    size, extents, strides, box = layout
+    size, extents, strides, box, rounds_to_tf32 = layout
     rules = {
         "its address must be a multiple of 16": address % 16 == 0,
         "each extent must be from 1 to 2^32": all(1 <= n <= 2**32 for n in extents),
@@ -20,4 +20,4 @@ def encode_tensor_map(layout: TensorLayout, address: int) -> bytes:
     for rule, holds in rules.items():
         if not holds:
             raise DeviceError(f"The driver would refuse this tensor map: {rule}. It is {layout}.")
-    return struct.pack("11Q40x", address, size, *extents, *strides, *box[:2])
+    return struct.pack("12Q32x", address, size, *extents, *strides, *box[:2], rounds_to_tf32)

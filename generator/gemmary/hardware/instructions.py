@@ -96,12 +96,20 @@ def _warp_instructions() -> Iterator[Instruction]:
 
 WARP_INSTRUCTIONS = tuple(_warp_instructions())
 
-_WGMMA_ACCUMULATORS = {"f16": ("f32", "f16"), "bf16": ("f32",)}
+# Operand formats, which mix freely, and their accumulators.
+_WGMMA = {
+    ("f16",): ("f32", "f16"),
+    ("bf16",): ("f32",),
+    ("tf32",): ("f32",),
+    ("e4m3", "e5m2"): ("f32",),
+    ("s8", "u8"): ("s32",),
+}
 
 
 def wgmma(a: str, b: str, accumulator: str, n: int) -> Instruction | None:
     """Hopper's warpgroup instruction for these types, if there is one."""
-    if a != b or accumulator not in _WGMMA_ACCUMULATORS.get(a, ()):
+    if not any({a, b} <= {*formats} and accumulator in sums for formats, sums in _WGMMA.items()):
         return None
-    opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k16.{accumulator}.{a}.{b}"
-    return Instruction("wgmma", GemmCoord(64, n, 16), a, b, accumulator, opcode, "sm_90a", 128)
+    k = 32 // ELEMENTS[FORMAT_ELEMENTS.get(a, a)].size
+    opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k{k}.{accumulator}.{a}.{b}"
+    return Instruction("wgmma", GemmCoord(64, n, k), a, b, accumulator, opcode, "sm_90a", 128)

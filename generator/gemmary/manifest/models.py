@@ -30,7 +30,7 @@ from gemmary.manifest.values import (
 )
 
 FORMAT = 1
-MATHS = ("native", "tf32", "split", "3m", "xor_popc", "and_popc")
+MATHS = ("native", "tf32", "split", "3m", "fast_accum", "xor_popc", "and_popc")
 BUILT_IN_EPILOGUES = {
     "linear_combination": "alpha * acc + beta * c",
     "linear_combination_relu": "relu(alpha * acc + beta * c)",

@@ -13,7 +13,6 @@ from gemmary.profiler.case import Case
 from gemmary.profiler.torch_form import bias_in, multiply, run_in_torch
 
 Peer = Callable[[Case], object]
-_PLAIN_FORMULAS = ("d = alpha * acc + beta * c", "d = acc")
 
 
 def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, Peer]:
@@ -21,7 +20,13 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
     torch = import_torch()
 
     def product(case: Case) -> None:
-        multiply(torch, case.operands["a"], case.operands["b"], case.operands["out"])
+        multiply(
+            torch,
+            case.operands["a"],
+            case.operands["b"],
+            case.operands["out"],
+            variant.math == "fast_accum",
+        )
 
     def eager(tensors: Mapping[str, Any]) -> Any:
         # Numbers are constants to the tracer.
@@ -41,7 +46,7 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
         fused = torch.compile(graph, mode="max-autotune-no-cudagraphs", dynamic=False)
         return lambda case: fused(*tensors_of(case).values())
 
-    is_plain = epilogue.formula in _PLAIN_FORMULAS and not epilogue.conjugates
+    is_plain = epilogue.plain_when is not None and not epilogue.conjugates
     makers: dict[str, Callable[[], Peer]] = {"cublas": lambda: product}
     if variant.element == "c32":
         makers = {"cublas_4m": lambda: partial(_four_real_products, torch)} if is_plain else {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Kernel
 from gemmary.catalog.types import arithmetic_element, output_elements
 from gemmary.epilogue.evaluation import Estimate, evaluate, summing_error
 from gemmary.epilogue.tree import HALVES, INDICES, Epilogue
@@ -20,13 +20,15 @@ def _rounding(element: str) -> float:
     return 0.0 if precision is None else 2.0**-precision
 
 
-def expected(
-    variant: Variant, epilogue: Epilogue, values: Mapping[str, Any]
-) -> dict[str, Estimate]:
+def expected(variant: Kernel, epilogue: Epilogue, values: Mapping[str, Any]) -> dict[str, Estimate]:
     """Each output. `values` has a, b, the indices and the inputs, in f64, to broadcast with D."""
     a, b = values["a"], values["b"]
     relative = summing_error(a.shape[-1], _rounding(variant.accumulator))
     relative += _OPERAND_ROUNDING.get(variant.math, 0)
+    if variant.element in ("e4m3", "e5m2") and variant.mainloop == "warp_specialized":
+        # This wgmma truncates each term to 13 bits of the largest. Promoted runs then average out.
+        runs = 1 if variant.math == "fast_accum" else max(1, a.shape[-1] / 128)
+        relative += 2.0**-10 / runs**0.5
     if ELEMENTS[variant.element].part:
         relative *= 4 if variant.math == "3m" else 2
     if variant.math == "xor_popc":

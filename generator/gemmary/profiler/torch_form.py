@@ -11,13 +11,13 @@ from gemmary.epilogue.tree import Call, Epilogue, Expression, Name
 from gemmary.hardware.elements import ELEMENTS
 
 
-def multiply(torch: Any, a: Any, b: Any, out: Any = None) -> Any:
+def multiply(torch: Any, a: Any, b: Any, out: Any = None, fast_accum: bool = False) -> Any:
     if a.dtype == torch.int8:
         return torch._int_mm(a, b, out=out)
     if a.dtype.itemsize == 1:
         one = _one(torch, a.device)
         dtype = torch.bfloat16 if out is None else out.dtype
-        return torch._scaled_mm(a, b, one, one, out_dtype=dtype, out=out)
+        return torch._scaled_mm(a, b, one, one, out_dtype=dtype, use_fast_accum=fast_accum, out=out)
     if out is not None and out.dtype != a.dtype:
         return torch.mm(a, b, out_dtype=out.dtype, out=out)
     return torch.matmul(a, b, out=out)

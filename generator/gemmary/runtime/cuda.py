@@ -227,7 +227,7 @@ class Gpu:
             driver.cuCtxPopCurrent()
 
     def map_encoder(self, layout: TensorLayout) -> Callable[[int], bytes]:
-        element = _TENSOR_TYPES[layout.element_size]
+        element = "TFLOAT32" if layout.rounds_to_tf32 else _TENSOR_TYPES[layout.element_size]
         swizzle = _SWIZZLES.get(layout.box[0] * layout.element_size, "NONE")
         data_type = getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}")
         rank = len(layout.extents)

@@ -41,6 +41,7 @@ class TensorLayout(NamedTuple):
     extents: tuple[int, ...]
     byte_strides: tuple[int, ...]
     box: tuple[int, ...]
+    rounds_to_tf32: bool = False
 
 
 class Launch(NamedTuple):

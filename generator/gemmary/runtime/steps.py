@@ -124,7 +124,9 @@ def _tensor_layout(matrix: Matrix, batch: tuple[int, ...], field: Field) -> Tens
     for extent, stride in zip(batch[::-1], matrix.batch_strides[::-1], strict=True):
         extents.append(extent if stride else 1)
         strides.append(stride * matrix.element_size or WIDEST_ACCESS)
-    return TensorLayout(matrix.element_size, tuple(extents), tuple(strides), box)
+    return TensorLayout(
+        matrix.element_size, tuple(extents), tuple(strides), box, field.rounds_to_tf32
+    )
 
 
 def pack_scalar(name: str, value: complex, element: str) -> bytes:
