@@ -1,7 +1,9 @@
 """The two ways in."""
 
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from gemmary.bundle.tuning import read_tuning
 from gemmary.integrations.dispatch import dispatch, is_compiling, trace
 from gemmary.library import Library
 from gemmary.loading import MATMUL, Location, device_opener, matmul_caller, open_source
@@ -10,15 +12,21 @@ if TYPE_CHECKING:
     from gemmary.manifest.models import Manifest
 
 
-def load(*locations: "Location | Manifest", device: str = "cuda") -> Library:
+def load(
+    *locations: "Location | Manifest",
+    device: str = "cuda",
+    tuning: str | PathLike[str] | None = None,
+) -> Library:
     """Opens one bundle (a `.zip`), or some manifests; with neither, the stock manifests.
 
     A bundle needs only the driver. A manifest, which is a file or a `gemmary.Manifest`, compiles
     each kernel at first use and caches it. `device` is `"cuda"`, or `"emulator"` with any
-    settings: `"emulator:sm_80,seed=7"`.
+    settings: `"emulator:sm_80,seed=7"`. `tuning` is a file from `gemmary tune`.
     """
     open_device = device_opener(device)
-    return Library(open_source(locations, open_device), open_device)
+    source = open_source(locations, open_device)
+    source.tuning |= read_tuning(tuning)
+    return Library(source, open_device)
 
 
 def matmul(a: Any, b: Any, *, device: str = "cuda", **keywords: Any) -> Any:

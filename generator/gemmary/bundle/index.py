@@ -9,7 +9,7 @@ from gemmary.bundle.records import Kernel, helpers_of, product_of
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
 
 FORMAT = 1
-INDEX = "index.json"
+INDEX, TUNING = "index.json", "tuning.json"
 
 _COORDS = {
     "tile": GemmCoord,

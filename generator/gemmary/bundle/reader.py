@@ -13,6 +13,7 @@ from typing import Any
 from gemmary.bundle import index
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.tuning import parse_tuning
 from gemmary.errors import BundleError
 
 _DAMAGE = (
@@ -50,6 +51,7 @@ class Bundle:
             raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
         except _DAMAGE as error:
             raise self._damaged(str(error)) from None
+        self.tuning = parse_tuning(self._read(index.TUNING), file)
 
     def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
         @cache

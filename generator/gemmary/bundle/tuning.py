@@ -65,7 +65,9 @@ def parse_tuning(data: bytes, origin: object) -> Tuning:
         raise BundleError(f"{origin} is damaged or is not a tuning file ({error!r}).") from None
 
 
-def read_tuning(path: str | os.PathLike[str]) -> Tuning:
+def read_tuning(path: str | os.PathLike[str] | None) -> Tuning:
+    if path is None:
+        return Tuning()
     try:
         return parse_tuning(Path(path).read_bytes(), path)
     except OSError as error:

@@ -13,6 +13,7 @@ from typing import Any
 from gemmary.bundle import index
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.tuning import Tuning
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,10 @@ def write_bundle(
     built: Iterable[Built],
     headers: Mapping[str, str],
     manifests: Iterable[tuple[str, str]],
+    tuning: Tuning,
 ) -> None:
     members = {f"include/{name}": text.encode() for name, text in headers.items()}
+    members[index.TUNING] = tuning.to_json().encode()
     for position, (name, text) in enumerate(manifests):
         members[f"manifests/{position}/{name}"] = text.encode()
     programs: dict[str, Any] = {}

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gemmary.cli import demo, inspect, make, profile
+from gemmary.cli import demo, inspect, make, profile, tune
 from gemmary.cli.options import errors
 from gemmary.errors import BundleError, GemmaryError, ManifestError, OperandError
 
@@ -20,6 +20,7 @@ app.command("list")(inspect.list_operations)
 app.command()(make.build)
 app.command()(make.docs)
 app.command()(profile.profile)
+app.command()(tune.tune)
 app.command()(demo.demo)
 
 

@@ -10,6 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from gemmary import building
 from gemmary.bundle.reader import Bundle
+from gemmary.bundle.tuning import read_tuning
 from gemmary.cli import options
 from gemmary.cli.options import Arch, KernelGlob, Manifests, count, read_targets, say
 
@@ -21,6 +22,7 @@ def build(
     pattern: KernelGlob = "*",
     jobs: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
     toolchain: options.Toolchain = None,
+    tuning: options.TuningFile = None,
 ) -> None:
     """Generate, compile and bundle the kernels."""
     started = time.monotonic()
@@ -30,12 +32,15 @@ def build(
     if not any(building.matching(catalog.kernels(n, targets), pattern) for n in catalog.signatures):
         raise options.nothing_matches(pattern)
 
+    source = building.OnDemand(catalog, compiler)
+    source.tuning |= read_tuning(tuning)
+
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     quiet = not options.errors.is_terminal
     with Progress(*columns, console=options.errors, transient=True, disable=quiet) as progress:
         task = progress.add_task("Compiling", total=None)
         report = building.build(
-            building.OnDemand(catalog, compiler),
+            source,
             targets,
             out,
             pattern,

@@ -1,10 +1,12 @@
 """Arguments that several commands share, and where they print."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import typer
 from rich.console import Console
+from rich.progress import track
 
 from gemmary.building import choose_compiler
 from gemmary.errors import BuildError, suggest
@@ -12,6 +14,8 @@ from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.spellings import recognise
 from gemmary.loading import default_target, device_opener
 from gemmary.toolchain.cubins import Compiler
+
+T = TypeVar("T")
 
 Manifests = Annotated[
     list[Path] | None, typer.Argument(help="YAML files. With none, the stock manifests.")
@@ -29,6 +33,8 @@ Toolchain = Annotated[
     typer.Option(help="Default: cu12 if that extra is installed, or else nvcc."),
 ]
 
+TuningFile = Annotated[Path | None, typer.Option(help="A file from `gemmary tune`.")]
+
 # Users' text is never read as markup.
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -36,6 +42,10 @@ errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 def say(text: object) -> None:
     console.print(str(text), soft_wrap=True)
+
+
+def tracked(items: Sequence[T], doing: str) -> Iterable[T]:
+    return track(items, doing, console=errors, transient=True, disable=not errors.is_terminal)
 
 
 def read_targets(arch: str | None) -> list[str]:

@@ -1,85 +1,173 @@
 """`gemmary profile`."""
 
 import os
-from collections.abc import Sequence
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 
-from gemmary.building import OnDemand, open_catalog
-from gemmary.cli.options import Manifests, errors, say
+from gemmary.building import OnDemand, matching, open_catalog
+from gemmary.bundle.tuning import Tuning, read_tuning
+from gemmary.cli import problems
+from gemmary.cli.options import Manifests, TuningFile, nothing_matches, say, tracked
+from gemmary.cli.problems import Names, Numbers, Sizes, Suite
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.manifest.models import MATHS
 
 if TYPE_CHECKING:
-    from gemmary.profiler.session import Measurement
+    from gemmary.profiler.session import Session
+    from gemmary.profiler.workload import Row
+
+_DEFAULT_SIDE = 1024
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+_FIGURES = {
+    "error": ("error/bound", ".2f"),
+    "microseconds": ("us", ".1f"),
+    "tflops": ("TFLOP/s", ".1f"),
+    "gigabytes_per_second": ("GB/s", ".0f"),
+    "share_of_floor": ("floor", ".0%"),
+    "peer_microseconds": ("peer us", ".1f"),
+    "ratio": ("ratio", ".3f"),
+}
 
 
 def profile(
-    workload: Annotated[Path, typer.Option(help="A CSV file of problems.")],
     manifests: Manifests = None,
+    workload: Annotated[Path | None, typer.Option(help="A CSV file of problems.")] = None,
+    suite: Suite = None,
+    m: Sizes = None,
+    n: Sizes = None,
+    k: Sizes = None,
+    batch_count: Annotated[str | None, typer.Option("--batch_count", help="As --m.")] = None,
+    operation: Names = None,
+    element: Names = None,
+    math: Names = None,
+    layout_a: Annotated[str | None, typer.Option("--layout_a", help="A list.")] = None,
+    layout_b: Annotated[str | None, typer.Option("--layout_b", help="A list.")] = None,
+    alpha: Numbers = None,
+    beta: Numbers = None,
+    slices: Annotated[str | None, typer.Option("--split_k_slices", help="As --m.")] = None,
+    pattern: Annotated[
+        str | None, typer.Option("--kernels", help="Profile each kernel that fits these globs.")
+    ] = None,
+    tuning: TuningFile = None,
+    untuned: Annotated[bool, typer.Option(help="Leave every choice to the cost model.")] = False,
     output: Annotated[Path | None, typer.Option(help="Also write the results as CSV.")] = None,
-    suite: Annotated[str | None, typer.Option(help="Only these, with commas between.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw them: .png, .svg or .pdf.")] = None,
     device: Annotated[str, typer.Option(help="cuda; or emulator, which only verifies.")] = "cuda",
 ) -> None:
-    """Verify each problem of a workload, then time it beside cuBLAS."""
-    from gemmary.profiler.report import recorded, suite_ratios
+    """Verify each problem, then time it beside cuBLAS. Lists multiply."""
+    from gemmary.profiler.report import Report, suite_ratios
     from gemmary.profiler.session import Session
-    from gemmary.profiler.workload import read_workload
+    from gemmary.profiler.workload import Row
 
-    rows = read_workload(workload)
-    if suite is not None:
-        if unknown := set(suite.split(",")) - {row.suite for row in rows}:
-            raise typer.BadParameter(
-                f"{workload} has no suite {min(unknown)}.", param_hint="--suite"
-            )
-        rows = [row for row in rows if row.suite in suite.split(",")]
-    if output and (
-        output.is_dir() or not output.parent.is_dir() or output.resolve() == workload.resolve()
-    ):
-        raise typer.BadParameter("Name a new file in a folder that exists.", param_hint="--output")
-    session = Session(OnDemand(open_catalog(manifests or [])), device)
-    progress = track(
-        rows, "Profiling", console=errors, transient=True, disable=not errors.is_terminal
+    for path, option in ((output, "--output"), (plot, "--plot")):
+        problems.check_new_file(path, option, workload, tuning, *manifests or [])
+    if plot and plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise typer.BadParameter(f"End it in {', '.join(_PLOT_SUFFIXES)}.", param_hint="--plot")
+    if suite and not workload:
+        raise typer.BadParameter("It chooses among a workload's rows.", param_hint="--suite")
+    source = OnDemand(open_catalog(manifests or []))
+    source.tuning = Tuning() if untuned else source.tuning | read_tuning(tuning)
+
+    operations = list(source.signatures)
+    usual = "gemm" if "gemm" in operations else operations[0]
+    rows = [
+        Row(_DEFAULT_SIDE, _DEFAULT_SIDE, _DEFAULT_SIDE, operation=name)
+        for name in (operations if pattern and not operation else [usual])
+    ]
+    rows = problems.varied(
+        problems.workload_rows(workload, suite) if workload else rows,
+        operation=problems.names(operation, operations, "--operation"),
+        element=problems.names(element, list(ELEMENTS), "--element"),
+        math=problems.names(math, MATHS, "--math"),
+        layout_a=problems.names(layout_a, list(LAYOUTS), "--layout_a"),
+        layout_b=problems.names(layout_b, list(LAYOUTS), "--layout_b"),
+        m=problems.sizes(m, "--m"),
+        n=problems.sizes(n, "--n"),
+        k=problems.sizes(k, "--k"),
+        batch=problems.sizes(batch_count, "--batch_count"),
+        alpha=problems.numbers(alpha, "--alpha"),
+        beta=problems.numbers(beta, "--beta"),
+        split_k_slices=problems.sizes(slices, "--split_k_slices"),
     )
+    session = Session(source, device)
+    if pattern:
+        rows = list(_for_each_kernel(session, rows, pattern))
+
     with Path(output or os.devnull).open("w", newline="", encoding="utf-8") as file:
-        measurements = list(recorded(file, map(session.measure, progress), session.card.name))
+        command = shlex.join(["gemmary", *sys.argv[1:]])
+        report = Report(
+            file, device=session.card.name, driver=session.device.driver, command=command
+        )
+        for row in tracked(rows, "Profiling"):
+            report.add(session.measure(row))
 
+    records = report.records
     # A figure cut short would mislead, so the table takes the width that it needs.
-    Console(markup=False, highlight=False, emoji=False, width=200).print(
-        _table(measurements, session.card.name)
-    )
-    for refusal in dict.fromkeys(each.refusal for each in measurements if each.refusal):
+    Console(markup=False, highlight=False, emoji=False, width=400).print(_table(records))
+    for refusal in dict.fromkeys(each["refusal"] for each in records if each["refusal"]):
         say(f"Not supported: {refusal}")
-    for name, (ratio, timed, total) in suite_ratios(measurements).items():
-        say(f"{name or 'all'}: {ratio:.3f} times the fastest peer, over {timed} of {total} rows")
-    dispositions = {each.disposition for each in measurements}
+    for name, (ratio, timed, total) in suite_ratios(records).items():
+        share = f"{len(timed)} of {total} rows"
+        say(f"{name or 'all'}: {ratio:.3f} times the fastest peer, over {share}")
+    dispositions = {each["disposition"] for each in records}
+    if plot and dispositions != {"not_supported"}:
+        from gemmary.profiler.plot import draw_profile
+
+        draw_profile(records).savefig(plot)
     if "incorrect" in dispositions or "passed" not in dispositions:
         raise typer.Exit(1)
 
 
-def _table(measurements: Sequence["Measurement"], title: str) -> Table:
-    figures = {"error": ("error/bound", ".2f")}
-    if any(each.microseconds for each in measurements):
-        figures |= {
-            "microseconds": ("us", ".1f"),
-            "tflops": ("TFLOP/s", ".1f"),
-            "peer": ("peer", ""),
-            "peer_microseconds": ("peer us", ".1f"),
-            "ratio": ("ratio", ".3f"),
-        }
-    table = Table("suite", "operation", "element", "problem", "result", box=None, title=title)
-    for heading, _ in figures.values():
-        table.add_column(heading, justify="right")
-    for each in measurements:
-        row = each.row
-        problem = f"{row.m}x{row.n}x{row.k} {row.layout_a} {row.layout_b}"
-        problem = problem if row.batch == 1 else f"{row.batch} of {problem}"
-        cells = [
-            "" if (value := getattr(each, name)) is None else format(value, style)
-            for name, (_, style) in figures.items()
-        ]
-        table.add_row(row.suite, row.operation, row.element, problem, each.disposition, *cells)
+def _for_each_kernel(session: "Session", rows: Sequence["Row"], pattern: str) -> Iterator["Row"]:
+    matches = {name: matching(each.kernels, pattern) for name, each in session.library.items()}
+    if not any(matches.values()):
+        raise nothing_matches(pattern)
+    fields, fits_any = ("element", "math", "layout_a", "layout_b"), False
+    for row in rows:
+        for kernel in matches.get(row.operation, ()):
+            if all(getattr(row, field) in ("", getattr(kernel, field)) for field in fields):
+                fits_any = True
+                yield replace(row, kernel=kernel.name, **{f: getattr(kernel, f) for f in fields})
+    if not fits_any:
+        example = next(kernel for each in matches.values() for kernel in each).name
+        message = (
+            f"Kernels such as {example} match, but none has the operation, element, math and "
+            "layouts of any problem."
+        )
+        raise typer.BadParameter(message, param_hint="--kernels")
+
+
+def _table(records: Sequence[Mapping[str, str]]) -> Table:
+    from gemmary.profiler.workload import problem_of
+
+    def used(*names: str) -> list[str]:
+        return [name for name in names if any(record[name] for record in records)]
+
+    before, settings = (
+        used("suite", "operation", "element"),
+        used("alpha", "beta", "split_k_slices"),
+    )
+    figures, after = used(*_FIGURES), used("peer", "kernel")
+    table = Table(*before, "problem", *settings, "result", box=None, title=records[0]["device"])
+    for name in figures:
+        table.add_column(_FIGURES[name][0], justify="right")
+    for name in after:
+        table.add_column(name)
+    for each in records:
+        table.add_row(
+            *(each[name] for name in before),
+            problem_of(each),
+            *(each[name] for name in (*settings, "disposition")),
+            *(each[name] and format(float(each[name]), _FIGURES[name][1]) for name in figures),
+            *(each[name].removeprefix(each["operation"] + "__") for name in after),
+        )
     return table

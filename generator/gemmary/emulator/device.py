@@ -30,7 +30,7 @@ class _Function(NamedTuple):
 
 
 class Emulator:
-    reads_host_memory = True
+    reads_host_memory, driver = True, ""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self.name = settings, f"emulator:{settings}"

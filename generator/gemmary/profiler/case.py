@@ -12,7 +12,7 @@ from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.arrays import Arrays, HostArrays
 from gemmary.profiler.reference import expected, in_range, share_of_bound
 from gemmary.profiler.workload import Row
-from gemmary.runtime.packed import Packed, pack
+from gemmary.runtime.packed import Packed, pack, unwrapped
 from gemmary.runtime.problem import output_shape
 from gemmary.runtime.selection import operand_elements
 
@@ -55,13 +55,14 @@ class Case:
             elif shape != "matrix":
                 length = row.m if shape == "per_row" else n
                 self.operands[name] = arrays.random((length,), elements[name])
-            elif name != "c" or with_c or "beta" not in epilogue.inputs:
+            elif name != "c" or with_c or row.beta or "beta" not in epilogue.inputs:
                 self.operands[name] = self._matrix(row.m, n, elements[name], kernel.layout_d)
 
         if with_c and "alpha" in self.operands and ELEMENTS[elements["alpha"]].part:
             self.operands["alpha"] = 2 - 1j
         if "c" not in epilogue.inputs and "beta" in self.operands:
             self.operands["beta"] = 3
+        self.operands |= {n: v for n in ("alpha", "beta") if (v := getattr(row, n)) is not None}
         self.outputs = {
             name: arrays.random(output_shape(each.shape, (*self._batch, row.m, n)), elements[name])
             if each.rule
@@ -72,17 +73,25 @@ class Case:
     def arguments(self) -> dict[str, Any]:
         kernel = self._kernel
         choices = {"math": kernel.math, "accumulator": kernel.accumulator}
-        return {**self.operands, "outputs": self.outputs, **choices}
+        asked = {"kernel": self._row.kernel, "split_k_slices": self._row.split_k_slices}
+        asked = {name: value for name, value in asked.items() if value}
+        return {**self.operands, "outputs": self.outputs, **choices, **asked}
 
-    def error(self) -> float:
-        """The worst error in any output, as a share of its bound.
+    def traffic(self) -> int:
+        arrays = map(unwrapped, (*self.operands.values(), *self.outputs.values()))
+        return sum(getattr(array, "nbytes", 0) for array in arrays)
+
+    def error(self, kernel: Kernel | None = None) -> float:
+        """The worst error in any output, as a share of its bound for the kernel that ran.
 
         A large result is checked at one place in every 32 by 32 block, and along its last edges.
         """
         shapes = {"out": "matrix"} | {n: each.shape for n, each in self._epilogue.outputs.items()}
-        return max(self._error_in(name, shape) for name, shape in shapes.items())
+        return max(
+            self._error_in(name, shape, kernel or self._kernel) for name, shape in shapes.items()
+        )
 
-    def _error_in(self, output: str, kind: str) -> float:
+    def _error_in(self, output: str, kind: str, kernel: Kernel) -> float:
         row = self._row
         whole = row.m * row.n * (row.k + 64) * row.batch <= _MOST_CHECKED_WHOLE
         # A reduction needs all of what it reduces.
@@ -121,7 +130,7 @@ class Case:
             values[name] = array[:, None] if shape == "per_row" else np.float64(1) * array
         actual = sampled({**self.operands, **self.outputs}[output], *axes[kind])
         actual = in_range(actual, operand_elements(self._kernel)[output])
-        return share_of_bound(actual, expected(self._kernel, self._epilogue, values)[output])
+        return share_of_bound(actual, expected(kernel, self._epilogue, values)[output])
 
     def _matrix(
         self, rows: int, columns: int, element: str, layout: str, scale: float = 1.0

@@ -18,15 +18,15 @@ Peer = Callable[[Case], object]
 def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, Peer]:
     """By name. Those that torch cannot run on these operands are left out."""
     torch = import_torch()
+    scalars = {name: sample.operands[name] for name in epilogue.plain_when or ()}
 
     def product(case: Case) -> None:
-        multiply(
-            torch,
-            case.operands["a"],
-            case.operands["b"],
-            case.operands["out"],
-            variant.math == "fast_accum",
-        )
+        a, b, out = (case.operands[name] for name in ("a", "b", "out"))
+        if scalars == epilogue.plain_when:
+            multiply(torch, a, b, out, variant.math == "fast_accum")
+        else:
+            add = torch.addmm if a.dim() == 2 else torch.baddbmm
+            add(case.operands.get("c", out), a, b, out=out, **scalars)
 
     def eager(tensors: Mapping[str, Any]) -> Any:
         # Numbers are constants to the tracer.
@@ -49,7 +49,8 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
     is_plain = epilogue.plain_when is not None and not epilogue.conjugates
     makers: dict[str, Callable[[], Peer]] = {"cublas": lambda: product}
     if variant.element == "c32":
-        makers = {"cublas_4m": lambda: partial(_four_real_products, torch)} if is_plain else {}
+        makers = {"cublas_4m": lambda: partial(_four_real_products, torch)}
+        makers = makers if is_plain and scalars == epilogue.plain_when else {}
     elif not is_plain:
         makers = {"eager": lambda: lambda case: eager(tensors_of(case)), "compile": compiled}
         if fused_by_library := _cublaslt(torch, variant, epilogue):

@@ -1,4 +1,4 @@
-"""Takes workload rows through verification and timing."""
+"""Takes problems through verification and timing."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,10 +11,13 @@ from gemmary.library import Library
 from gemmary.loading import device_opener
 from gemmary.profiler.arrays import Arrays, GpuArrays, HostArrays
 from gemmary.profiler.case import Case
+from gemmary.profiler.floor import floor_microseconds
 from gemmary.profiler.peers import peers_for
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.workload import Row
 from gemmary.runtime.packed import unwrapped
+from gemmary.runtime.recipe import Recipe
+from gemmary.runtime.steps import Step
 from gemmary.runtime.views import HOST
 
 
@@ -23,9 +26,12 @@ class Measurement:
     row: Row
     refusal: str = ""
     kernel: str = ""
-    is_complex: bool = False
     error: float | None = None
     """As a share of the rounding-error bound."""
+    flops: int = 0
+    traffic: int = 0
+    """The bytes of its operands and results."""
+    floor_microseconds: float | None = None
     microseconds: float | None = None
     peers: Mapping[str, float] = field(default_factory=dict)
     """Each one's microseconds."""
@@ -47,66 +53,80 @@ class Measurement:
 
     @property
     def tflops(self) -> float | None:
-        row = self.row
-        flops = (8 if self.is_complex else 2) * row.m * row.n * row.k * row.batch
-        return self.microseconds and 1e-6 * flops / self.microseconds
+        return self._per_microsecond(1e-6 * self.flops)
+
+    @property
+    def gigabytes_per_second(self) -> float | None:
+        return self._per_microsecond(1e-3 * self.traffic)
+
+    @property
+    def share_of_floor(self) -> float | None:
+        return self._per_microsecond(self.floor_microseconds)
 
     @property
     def ratio(self) -> float | None:
-        return (
-            self.microseconds
-            and self.peer_microseconds
-            and self.peer_microseconds / self.microseconds
-        )
+        return self._per_microsecond(self.peer_microseconds)
+
+    def _per_microsecond(self, amount: float | None) -> float | None:
+        return amount / self.microseconds if amount and self.microseconds else None
 
 
 class Session:
     def __init__(self, source: OnDemand, device: str) -> None:
         open_device = device_opener(device)
-        opened = open_device(HOST)
-        self.card, self._admit = opened.card, opened.admit
-        self.library = Library(source, open_device)
-        self._epilogues = source.catalog.epilogues
-        self._is_timed = not opened.reads_host_memory
-        self._arrays: Arrays = GpuArrays() if self._is_timed else HostArrays()
+        self.source, self.device = source, open_device(HOST)
+        self.card, self.library = self.device.card, Library(source, open_device)
+        self.is_timed = not self.device.reads_host_memory
+        self._arrays: Arrays = GpuArrays() if self.is_timed else HostArrays()
+        self._compiled: set[str] = set()
 
     def measure(self, row: Row) -> Measurement:
+        """Through the same call that a user would make."""
         try:
             # Refuse before making operands that may be huge.
-            self._admit(row.m * row.n * row.k * row.batch)
+            self.device.admit(row.m * row.n * row.k * row.batch)
             case = self.case(row)
             operation = self.library[row.operation]
             plan = operation.plan(**case.arguments())
         except OperandError as error:
             return Measurement(row, refusal=str(error))
         plan.run()
-        is_complex = bool(ELEMENTS[plan.kernel.element].part)
-        verified = Measurement(row, "", plan.kernel.name, is_complex, case.error())
-        if not self._is_timed or verified.disposition != "passed":
+        kernel, traffic = plan.kernel, case.traffic()
+        flops = (8 if ELEMENTS[kernel.element].part else 2) * row.m * row.n * row.k * row.batch
+        floor = floor_microseconds(self.card.name, kernel, flops, traffic)
+        verified = Measurement(row, "", kernel.name, case.error(kernel), flops, traffic, floor)
+        if not self.is_timed or verified.disposition != "passed":
             return verified
 
-        peers = peers_for(plan.kernel, self._epilogues[row.operation], case)
+        peers = peers_for(kernel, self.source.catalog.epilogues[row.operation], case)
         contenders = [lambda each: operation(**each.arguments()), *peers.values()]
         ours, *times = time_contenders(contenders, self.rotation(row))
         return replace(verified, microseconds=ours, peers=dict(zip(peers, times, strict=True)))
 
     def case(self, row: Row) -> Case:
-        return Case(row, self._any_kernel(row), self._epilogues[row.operation], self._arrays)
+        kernel = self.kernels_for(row)[0]
+        return Case(row, kernel, self.source.catalog.epilogues[row.operation], self._arrays)
 
-    def rotation(self, row: Row) -> list[Case]:
+    def rotation(self, row: Row, most: int | None = None) -> list[Case]:
         first = self.case(row)
         count = sets_to_outgrow_cache(sum(unwrapped(first.operands[name]).nbytes for name in "ab"))
-        return [first, *(self.case(row) for _ in range(count - 1))]
+        return [first, *(self.case(row) for _ in range(min(count, most or count) - 1))]
 
-    def _any_kernel(self, row: Row) -> Kernel:
+    def compile(self, recipes: Iterable[Recipe]) -> None:
+        """All at once, where loading would take them one at a time."""
+        steps = [step for recipe in recipes for step in recipe.steps if isinstance(step, Step)]
+        if self.is_timed and (names := {step.program.name for step in steps} - self._compiled):
+            self.source.compile_ahead(names, self.card.targets[0])
+            self._compiled |= names
+
+    def kernels_for(self, row: Row) -> list[Kernel]:
         if row.operation not in self.library:
             remedy = suggest(row.operation, self.library)
             raise OperandError(Status.NOT_SUPPORTED, f"There is no {row.operation}. {remedy}.")
-        kernels: Iterable[Kernel] = self.library[row.operation].kernels
-        for kernel in kernels:
-            if row.element in ("", kernel.element) and row.math in ("", kernel.math):
-                return kernel
-        message = (
-            f"{row.operation} has no kernel for {row.element} with math {row.math or 'native'}."
-        )
-        raise OperandError(Status.NOT_SUPPORTED, message)
+        kernels = list(self.library[row.operation].kernels)
+        for name, wanted in (("element", row.element), ("math", row.math), ("name", row.kernel)):
+            offered = dict.fromkeys(getattr(kernel, name) for kernel in kernels)
+            if not (kernels := [k for k in kernels if wanted in ("", getattr(k, name))]):
+                message = f"{row.operation} has no kernel here with the {name} {wanted}"
+                raise OperandError(Status.NOT_SUPPORTED, f"{message}. {suggest(wanted, offered)}.")
+        return kernels

@@ -21,6 +21,7 @@ def time_contenders(
     contenders: Sequence[Callable[[T], object]],
     sets: Sequence[T],
     replay_microseconds: float = 4000,
+    replays: int = REPLAYS,
 ) -> list[float]:
     """Each one's median microseconds for a call, as it rotates over the input sets."""
     torch = import_torch()
@@ -28,7 +29,7 @@ def time_contenders(
     rounds = max(1, int(min(_MOST_CALLS, replay_microseconds / rough)) // len(sets))
     graphs = [_capture(torch, contender, list(sets) * rounds) for contender in contenders]
     # They take turns, so that a card that is heating up slows them all alike.
-    times = [[_replay(torch, graph) for graph in graphs] for _ in range(REPLAYS)]
+    times = [[_replay(torch, graph) for graph in graphs] for _ in range(replays)]
     return [statistics.median(each) / (rounds * len(sets)) for each in zip(*times, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,15 @@ class Row:
     math: str = ""
     layout_a: str = ""
     layout_b: str = ""
+    kernel: str = ""
+    alpha: complex | None = None
+    beta: complex | None = None
+    split_k_slices: int | None = None
+
+
+def problem_of(record: Mapping[str, str]) -> str:
+    problem = "{m}x{n}x{k} {layout_a} {layout_b}".format(**record).strip()
+    return problem if record["batch"] == "1" else f"{record['batch']} of {problem}"
 
 
 def read_workload(path: Path) -> list[Row]:

@@ -122,6 +122,11 @@ class Gpu:
         self._context: Any = None
         self._context_handle = -1
 
+    @property
+    def driver(self) -> str:
+        major, minor = divmod(_checked(driver.cuDriverGetVersion()) // 10, 100)
+        return f"CUDA {major}.{minor}"
+
     def admit(self, multiply_adds: int) -> None:
         pass
 

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, Protocol
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.tuning import Tuning
 
 
 class KernelSource(Protocol):
     """A bundle, or a compiler that works on demand. `targets` come best first."""
+
+    tuning: Tuning
 
     @property
     def signatures(self) -> Mapping[str, Signature]: ...
@@ -69,6 +72,10 @@ class Device(Hashable, Protocol):
     @property
     def name(self) -> str:
         """As `gemmary.load` takes it."""
+
+    @property
+    def driver(self) -> str:
+        """Its version, for reports."""
 
     @property
     def card(self) -> Card: ...

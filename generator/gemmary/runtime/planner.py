@@ -68,7 +68,8 @@ class Planner:
         options: tuple[tuple[str, Any], ...],
     ) -> Recipe:
         kernels = self.runnable_kernels(device.card)
-        recipe = Survey(self.signature, kernels, dict(forms), dict(options), device.card).best()
+        survey = Survey(self.signature, kernels, dict(forms), dict(options), device.card)
+        recipe = survey.best(self._source.tuning)
         device.admit(recipe.multiply_adds)
         return recipe
 

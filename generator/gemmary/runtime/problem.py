@@ -27,6 +27,16 @@ class Problem:
     right_half: int = 0
     """The column of B at which acc_right starts, if the epilogue has one."""
 
+    def __str__(self) -> str:
+        """Such as `1x512x64x64 row16 col16 row2`: with A's, B's and D's layout and alignment."""
+        layouts = [
+            f"row{each.row_alignment}"
+            if each.row_alignment
+            else f"col{each.transposed().row_alignment}"
+            for each in (self.matrices[name] for name in "abd")
+        ]
+        return f"{self.batch_count}x{self.size} {' '.join(layouts)}"
+
     @property
     def batch_count(self) -> int:
         return math.prod(self.batch)

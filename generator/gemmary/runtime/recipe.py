@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.tuning import Tuning
 from gemmary.runtime.candidates import Candidate, candidates_for, transposes_by_design
 from gemmary.runtime.composer import Composer
 from gemmary.runtime.cost import cheapest
@@ -71,6 +72,9 @@ class Survey:
             name: form.logical() for name, form in self._results.items() if name not in forms
         }
         problem = describe_problem(logical, signature)
+        types = f"{first.element}*{first.element_b} {first.accumulator} {first.output} {first.math}"
+        self.problem_name = f"{signature.name} {types} {problem}"
+        """What a tuning file knows it by."""
         self._wanted_slices = slices = options.get("split_k_slices")
         self._is_empty = 0 in logical["out"].shape
         if self._is_empty:
@@ -80,12 +84,22 @@ class Survey:
         else:
             self.candidates = candidates_for(kernels, problem, signature.symmetric, card, slices)
 
-    def best(self) -> Recipe:
+    def tuned(self, tuning: Tuning) -> Candidate | None:
+        """A choice whose kernel is gone, or that the call's options rule out, is ignored."""
+        choice = tuning.choice_for(self._card.name, self.problem_name)
+        wanted = choice and (choice.kernel, choice.transposed, choice.slices)
+        return next(
+            (c for c in self.candidates if (c.kernel.name, c.transposed, c.slices) == wanted), None
+        )
+
+    def best(self, tuning: Tuning) -> Recipe:
         if len(self.candidates) == 1:
             return self.recipe(self.candidates[0])
-        return self.recipe(cheapest(self.candidates, self._card))
+        if tuned := self.tuned(tuning):
+            return self.recipe(tuned, "Tuning")
+        return self.recipe(cheapest(self.candidates, self._card), "The cost model")
 
-    def recipe(self, candidate: Candidate) -> Recipe:
+    def recipe(self, candidate: Candidate, chooser: str = "") -> Recipe:
         kernel, problem = candidate.kernel, candidate.problem
         stand_ins = self._stand_ins
         composer = Composer(candidate, self._card, stand_ins.size)
@@ -101,16 +115,16 @@ class Survey:
             self._results,
             operand_elements(kernel),
             steps,
-            ("D is empty.",) if self._is_empty else tuple(self._notes(candidate)),
+            ("D is empty.",) if self._is_empty else tuple(self._notes(candidate, chooser)),
             composer.workspace_size,
             stand_ins.offsets,
             padded.mn.product() * max(padded.k, 256) * problem.batch_count,
         )
 
-    def _notes(self, candidate: Candidate) -> Iterator[str]:
+    def _notes(self, candidate: Candidate, chooser: str) -> Iterator[str]:
         kernel, count = candidate.kernel, len(self.candidates)
-        if count > 1:
-            yield f"The cost model chose {kernel.name}, out of {count} candidates."
+        if chooser:
+            yield f"{chooser} chose {kernel.name}, out of {count} candidates."
         if candidate.transposed:
             yield "It computes the transposed problem."
         for name in self._stand_ins.offsets:

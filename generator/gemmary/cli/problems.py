@@ -1,0 +1,87 @@
+"""The options that name problems: a workload, or sizes as CUTLASS's profiler takes them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gemmary.errors import suggest
+from gemmary.hardware.spellings import recognise
+
+if TYPE_CHECKING:
+    from gemmary.profiler.workload import Row
+
+_MOST_ROWS = 100_000
+
+Suite = Annotated[str | None, typer.Option(help="Only these suites, with commas between.")]
+Sizes = Annotated[str | None, typer.Option(help="A list, with first:last:step for a range.")]
+Names = Annotated[str | None, typer.Option(help="A list. Default: the first in the manifest.")]
+Numbers = Annotated[str | None, typer.Option(help="A list of numbers.")]
+
+
+def workload_rows(workload: Path, suite: str | None) -> list["Row"]:
+    from gemmary.profiler.workload import read_workload
+
+    rows = read_workload(workload)
+    if suite is None:
+        return rows
+    if unknown := set(suite.split(",")) - {row.suite for row in rows}:
+        raise typer.BadParameter(f"{workload} has no suite {min(unknown)}.", param_hint="--suite")
+    return [row for row in rows if row.suite in suite.split(",")]
+
+
+def varied(rows: Sequence["Row"], **lists: Sequence[Any]) -> list["Row"]:
+    """Each row with every combination of the lists that are not empty."""
+    lists = {name: values for name, values in lists.items() if values}
+    combinations = itertools.product(rows, *lists.values())
+    some = list(itertools.islice(combinations, _MOST_ROWS + 1))
+    if len(some) > _MOST_ROWS:
+        raise typer.BadParameter(f"That is over {_MOST_ROWS} problems. Give shorter lists.")
+    return [replace(row, **dict(zip(lists, values, strict=True))) for row, *values in some]
+
+
+def sizes(text: str | None, option: str) -> list[int]:
+    def expand(item: str) -> range:
+        given = [int(part) for part in item.split(":")]
+        first, last, step = [*given, *[given[0], 1][len(given) - 1 :]]
+        if not (0 < first <= last and step > 0 and (last - first) // step < _MOST_ROWS):
+            raise ValueError
+        return range(first, last + 1, step)
+
+    what = "a positive whole number, or first:last:step of such"
+    return [size for each in _items(text, expand, what, option) for size in each]
+
+
+def numbers(text: str | None, option: str) -> list[complex]:
+    values = _items(text, complex, "a number", option)
+    return [each if each.imag else each.real for each in values]
+
+
+def names(text: str | None, known: Sequence[str], option: str) -> list[str]:
+    def check(item: str) -> str:
+        if (name := recognise(item, known)) is None:
+            raise typer.BadParameter(
+                f"{item} is unknown. {suggest(item, known)}.", param_hint=option
+            )
+        return name
+
+    return _items(text, check, "", option)
+
+
+def _items(text: str | None, read: Callable[[str], Any], what: str, option: str) -> list[Any]:
+    values = []
+    for item in () if text is None else text.split(","):
+        try:
+            values.append(read(item.strip()))
+        except ValueError:
+            raise typer.BadParameter(f"`{item}` is not {what}.", param_hint=option) from None
+    return values
+
+
+def check_new_file(path: Path | None, option: str, *inputs: Path | None) -> None:
+    taken = [each.resolve() for each in inputs if each]
+    if path and (path.is_dir() or not path.parent.is_dir() or path.resolve() in taken):
+        raise typer.BadParameter("Name a new file in a folder that exists.", param_hint=option)
