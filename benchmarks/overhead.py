@@ -20,7 +20,7 @@ import gemmary
 from gemmary.building import OnDemand, build, open_catalog
 
 CALLS_IN_A_BATCH, BATCHES = 200, 51
-STARTS = 5
+STARTS = 3
 MANY_CALLS, NEW_SHAPE_EVERY = 100_000, 25
 
 TIME_IMPORT = "import time; t = time.time(); import gemmary; print(time.time() - t)"
@@ -59,7 +59,7 @@ def report_calls(torch: Any) -> None:
     a, b, out = (torch.randn(64, 64, dtype=torch.float16, device="cuda") for _ in range(3))
     gemm = gemmary.load()["gemm"]
     plan = gemm.plan(a, b, out=out)
-    others = itertools.cycle(list(torch.randn(4096, 64, 64, dtype=a.dtype, device="cuda")))
+    others = itertools.cycle(list(torch.randn(16384, 64, 64, dtype=a.dtype, device="cuda")))
     calls: dict[str, Callable[[], object]] = {
         "torch.matmul(a, b)": lambda: torch.matmul(a, b),
         "operation(a, b)": lambda: gemm(a, b),

@@ -5,12 +5,14 @@ presets:
     kernels:
       # Several widths, so that one of them fills the last wave.
       - {tile: [128x256x64, 128x224x64, 128x192x64, 192x192x64, 128x128x64], cluster: 2x1}
-      - {tile: [128x256x64, 128x64x64]}
+      - {tile: 128x64x64}
       - {tile: 128x128x64, cluster: 2x2}
-      - {tile: 128x64x64, cluster: 1x2}
+      - {tile: [192x128x64, 128x64x64], cluster: 1x2}
       # One warpgroup to a tile, and two that take turns: for short K and for skinny problems.
-      - {tile: 128x128x64, warp_tile: 128x128x64}
-      - {tile: [64x64x64, 64x64x128, 64x32x128]}
+      - {tile: 128x128x64, warp_tile: 128x128x64, cluster: [1x1, 1x2]}
+      - {tile: [64x64x64, 64x64x128, 64x32x128, 64x16x256]}
+      # A small problem cannot afford a second launch.
+      - {tile: 64x64x128, split_k: cluster}
   - targets: sm_90a
     when: {element: [f16, bf16], converts: "no", interleaved: "no"}
     kernels:
@@ -37,7 +39,7 @@ presets:
       - {tile: 128x256x32, cluster: 2x1}
       - {tile: 128x64x32}
       # For problems too thin to pay for repacking.
-      - {mainloop: multistage, tile: 128x128x16, stages: 4}
+      - {mainloop: multistage, tile: 128x64x32, stages: 4}
   - targets: sm_90a
     when: {element: f32, math: native}
     kernels:

@@ -76,7 +76,8 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
     # Complex pieces are too low for staging to pay.
     store = choices.get("store", "staged" if math.parts == 1 else "direct")
     # A narrower piece needs fewer registers.
-    is_narrow = is_crowded or halves == 2 or epilogue.matrices > 0
+    has_spare_registers = tile == group_tile and consumer_registers > 0 and sums <= 128
+    is_narrow = is_crowded or halves == 2 or epilogue.matrices > has_spare_registers
     piece = (math.band // 4, _piece_width(variant, group_tile.n, halves, store, is_narrow))
     pieces = group_tile.m // math.band * group_tile.n // halves // piece[1]
     memory = lay_out_memory(

@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -248,10 +248,10 @@ class Gpu:
         )
 
         def encode(address: int) -> bytes:
-            with nullcontext() if self._is_current() else self._current():
-                encoded = _checked(
-                    driver.cuTensorMapEncodeTiled(data_type, rank, address, *geometry)
-                )
+            if not self._is_current():
+                with self._current():
+                    return encode(address)
+            encoded = _checked(driver.cuTensorMapEncodeTiled(data_type, rank, address, *geometry))
             return ctypes.string_at(encoded.getPtr(), 128)
 
         # Allocators hand out the same few addresses again and again.

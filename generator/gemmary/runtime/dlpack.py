@@ -91,7 +91,9 @@ def export(name: str, array: Any, stream: int | None) -> Any:
 
 def read_view(name: str, array: Any) -> View:
     ordinal = ordinal_of(name, array)
-    capsule = export(name, array, None if ordinal == HOST else -1)
+    # JAX takes -1 for a stream's handle, and its capsules do not say that they are read-only.
+    is_jax = hasattr(array, "aval")
+    capsule = export(name, array, None if ordinal == HOST or is_jax else -1)
     with _refusing(name):
         tensor, flags = _contents(capsule)
         if flags & _COPIED:
@@ -109,7 +111,7 @@ def read_view(name: str, array: Any) -> View:
     size = ELEMENTS[element].size
     strides = tuple(ctypes.c_int64(stride * size).value // size for stride in strides)
     form = Form(element, shape, strides, address % 16)
-    return View(address, form, ordinal, not flags & _READ_ONLY)
+    return View(address, form, ordinal, not (flags & _READ_ONLY or is_jax))
 
 
 def relabel(capsule: Any, element: str, ordinal: int) -> Any:

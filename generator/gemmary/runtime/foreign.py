@@ -22,11 +22,12 @@ class DeviceArray:
     """A result on a GPU, for an operand whose library gemmary cannot allocate from.
 
     Any library takes it over, with no copy, through DLPack or `__cuda_array_interface__`.
+    It is ready on the default stream, since the one that wrote it may be gone by then.
     """
 
-    def __init__(self, form: Form, ordinal: int, stream: int) -> None:
+    def __init__(self, form: Form, ordinal: int) -> None:
         self.shape = form.shape
-        self._form, self._ordinal, self._stream = form, ordinal, stream
+        self._form, self._ordinal = form, ordinal
         self._address = _gpu(ordinal).allocate(form.size * ELEMENTS[form.element].size)
         weakref.finalize(self, _gpu(ordinal).free, self._address).atexit = False
 
@@ -36,7 +37,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return {**self._interface(self.dtype.str), "stream": self._stream or 1}
+        return {**self._interface(self.dtype.str), "stream": 1}
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.CUDA, self._ordinal
@@ -54,7 +55,7 @@ class DeviceArray:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("A DeviceArray can only be shared where it is.")
         if stream != -1:
-            _gpu(self._ordinal).order(self._stream, stream or 0)
+            _gpu(self._ordinal).order(0, stream or 0)
         # NumPy's capsule keeps its array's owner alive, and never looks at the memory.
         size = ELEMENTS[self._form.element].size
         interface = self._interface("<c16" if size == 16 else f"<u{size}")
@@ -74,7 +75,7 @@ class _Foreign(Framework):
 
     def empty(self, form: Form, ordinal: int, stream: int | None) -> Any:
         if ordinal != HOST:
-            return DeviceArray(form, ordinal, stream or 0)
+            return DeviceArray(form, ordinal)
         import numpy
 
         return self.shaped(numpy.empty, form)
@@ -86,8 +87,7 @@ class DLPack(_Foreign):
         if view.address % ELEMENTS[view.form.element].size:
             message = f"{name}'s elements are not aligned to their own size. Pass a copy."
             raise OperandError(Status.MISALIGNED_OPERAND, message)
-        # JAX's capsules do not say that its arrays are immutable.
-        return view._replace(writable=view.writable and not hasattr(array, "aval"))
+        return view
 
     def stream_of(self, array: Any, ordinal: int) -> None:
         return None

@@ -69,7 +69,6 @@ class Torch(Framework):
     def __init__(self) -> None:
         self._torch = torch = sys.modules["torch"]
         self._dtypes = {e: getattr(torch, name) for name, e in ARRAY_ELEMENTS.items()}
-        self._device = cache(lambda n: torch.device("cpu" if n == HOST else f"cuda:{n}"))
 
     def view(self, name: str, array: Any) -> View:
         if array.requires_grad and self._torch.is_grad_enabled():
@@ -109,7 +108,11 @@ class Torch(Framework):
             # The allocator reuses memory in the order of the stream that it was taken on.
             with torch.cuda.stream(torch.cuda.get_stream_from_external(stream, ordinal)):
                 return self.empty(form, ordinal, None)
-        dtype, device = self._dtypes[form.element], self._device(ordinal)
+        dtype = self._dtypes[form.element]
+        if ordinal != HOST and ordinal == torch._C._cuda_getDevice():
+            # What torch's own compiled code allocates with: it skips the dispatcher.
+            return torch._C._dynamo.guards._empty_strided_cuda(form.shape, form.strides, dtype)
+        device = "cpu" if ordinal == HOST else ordinal
         return torch.empty_strided(form.shape, form.strides, dtype=dtype, device=device)
 
     def current_stream(self, ordinal: int) -> int:

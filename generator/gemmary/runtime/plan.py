@@ -132,6 +132,8 @@ class Plan:
                 name: launcher.framework.address(unwrapped(array)) for name, array in new.items()
             }
             others = self._await_visitors(stream)
+            if new and launcher.framework.is_foreign:
+                others.add(0)
             launcher.run(self._addresses | made, self._scalars, stream)
             for other in others:
                 self._device.order(stream, other)

@@ -13,7 +13,7 @@ from gemmary.runtime.plan import Plan
 from gemmary.runtime.steps import pack_scalar
 
 Glance = Callable[[Any], tuple[Any, Hashable] | None]
-_REMEMBERED_BINDINGS = 8
+_REMEMBERED_BINDINGS = 4096
 
 
 class _Glances(dict[type, Glance]):
@@ -81,8 +81,6 @@ class Shortcut:
         ]
         out = views["out"].form if "out" in views else None
         self._in_place = {n for n in views if inputs.get(n) == "matrix" and views[n].form == out}
-        # Allocators hand out the same few addresses again and again.
-        self._bound = lru_cache(_REMEMBERED_BINDINGS)(self._bind)
 
     def take(self, given: Mapping[str, Any], values: list[Any]) -> Any:
         """None if this call needs a closer look."""
@@ -100,14 +98,14 @@ class Shortcut:
         for name, form in self._made.items():
             made[name] = array = framework.empty(form, ordinal, named)
             values.append(framework.address(array))
-        bound = self._bound(*values)
+        bound = _bound(self, *values)
         if bound is None:
             return None
         launcher.queue(bound[0], bound[1], stream)
         d = made["out"] if "out" in made else given["out"]
         return (d, {name: made[name] for name in self._outputs}) if self._outputs else d
 
-    def _bind(self, *values: Any) -> tuple[list[Launch | Zero], dict[str, int]] | None:
+    def bind(self, *values: Any) -> tuple[list[Launch | Zero], dict[str, int]] | None:
         named = dict(zip(self._names, values, strict=True))
         addresses = {name: named[name] for name in self._arrays}
         for name, other, low, high in self._clashes:
@@ -119,3 +117,7 @@ class Shortcut:
             if named.get(name) is not None:
                 scalars = {**scalars, name: pack_scalar(name, named[name], elements[name])}
         return self._launcher.bind(addresses, scalars), addresses
+
+
+# A model comes back to the same weights, and its allocator to the same addresses.
+_bound = lru_cache(_REMEMBERED_BINDINGS)(Shortcut.bind)
