@@ -4,6 +4,7 @@ site_dir: build/manual
 theme:
   name: material
   font: false
+hooks: [benchmarks/figures.py]
 plugins:
   - search
   - gemmary

@@ -47,7 +47,7 @@ operations:
     epilogue:
       d: silu(acc_left) * acc_right
     kernels:
-      - {mainloop: warp_specialized, tile: 128x128x64, warp_tile: 128x128x64, cluster: [1x1, 1x2]}
+      - {mainloop: warp_specialized, tile: 128x128x64, warp_tile: 128x128x64, cluster: 1x2}
       - {tile: 64x64x64, split_k: parallel}
 
   row_sum_of_squares:

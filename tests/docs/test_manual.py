@@ -1,5 +1,6 @@
 """The manual's manifests are valid and its examples run."""
 
+import csv
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from gemmary.epilogue.functions import FUNCTIONS
+from gemmary.profiler.report import suite_ratios
 from support import ROOT, catalog_of
 
 PAGES = sorted((ROOT / "site_docs").glob("*.md"))
@@ -62,3 +64,10 @@ def test_the_pretrained_model_keeps_its_embeddings():
     pytest.importorskip("transformers")
     command = [sys.executable, ROOT / "examples/sentence_embeddings.py", "--device", "emulator"]
     assert "37 layers swapped" in subprocess.check_output(command, text=True)
+
+
+def test_the_readmes_figures_are_the_measured_ones():
+    measured = suite_ratios(csv.DictReader((ROOT / "site_docs/data/headline.csv").open()))
+    names, _, figures = re.findall(r"^\|.*", (ROOT / "README.md").read_text(), re.MULTILINE)[:3]
+    expected = [f"{measured[name][0]:.2f}" for name in re.findall(r"\w+", names)]
+    assert re.findall(r"[\d.]+", figures) == expected
