@@ -17,6 +17,12 @@ def device(request):
 
 
 @pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMMARY_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
 def write(tmp_path):
     def write(text, name="ops.yaml"):
         path = tmp_path / name

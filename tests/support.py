@@ -1,5 +1,9 @@
 """What tests of several parts share."""
 
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -116,3 +120,27 @@ def covering(items, features):
         covered = remaining[best]
         remaining = {item: left - covered for item, left in remaining.items()}
     return chosen
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return outcome
+
+
+@contextmanager
+def finishing(command, **keywords):
+    """A process that does not outlive the test."""
+    with subprocess.Popen(list(map(str, command)), **keywords) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -84,7 +84,7 @@ static void run_cluster() {
 
 static void launch(const Request& request) {
   struct alignas(128) {
-    char bytes[4096];
+    char bytes[8192];
   } parameters;
   if (request.parameter_bytes > sizeof parameters || request.threads % 32 ||
       request.threads > 1024 || request.cluster_blocks > 8 ||

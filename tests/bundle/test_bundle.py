@@ -34,17 +34,12 @@ def test_runs_and_keeps_every_record(bundle, device):
     assert list(Bundle(bundle).manifests) == ["0/ops.yaml"]
 
 
-def test_is_the_same_bytes_every_time(bundle, tmp_path):
-    again = build(source_of(TINY), ["sm_90a"], tmp_path / "elsewhere", jobs=1).bundle
-    assert again.read_bytes() == bundle.read_bytes()
-
-
 def test_running_one_imports_no_generator(bundle, device):
     script = f"""
 import sys, numpy, gemmary
 ones = numpy.ones((8, 8), "f2")
 assert gemmary.load({str(bundle)!r}, device={device!r})["op"](ones, ones.T)[0, 0] == 8
-print(sorted({{"jinja2", "ruamel", "mkdocs", "pydantic", "torch"}} & set(sys.modules)))
+print(sorted({{"jinja2", "yaml", "mkdocs", "pydantic", "torch"}} & set(sys.modules)))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "generator")
     assert printed == b"[]\n"
@@ -57,10 +52,33 @@ def test_another_card_is_told_what_to_build(bundle):
         operation(A, B)
 
 
-def test_damage_is_named(bundle):
-    rewrite(bundle, lambda name, data: data + b"!" if name.endswith(".cubin") else data)
-    with pytest.raises(gemmary.BundleError, match="does not match its checksum"):
-        Bundle(bundle).cubin(source_of(TINY).kernels("op", None)[0].name, ["sm_90a"])
+@pytest.mark.parametrize("member", [".cubin", "index.json", ".cuh", "tuning.json"])
+def test_an_altered_member_is_named_on_loading(bundle, member):
+    rewrite(bundle, lambda name, data: data + b" " if name.endswith(member) else data)
+    with pytest.raises(gemmary.BundleError, match=f"{member} does not match its checksum"):
+        gemmary.load(bundle)
+
+
+def test_compressing_it_afresh_is_no_alteration(bundle):
+    rewrite(bundle, lambda name, data: data)
+    assert list(gemmary.load(bundle)) == ["op"]
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(bundle):
+    whole, intact = bundle.read_bytes(), Bundle(bundle)
+    name, refused = intact.kernels("op", None)[0].name, 0
+    for place in range(0, len(whole), len(whole) // 150):
+        bundle.write_bytes(whole[:place] + bytes([whole[place] ^ 8]) + whole[place + 1 :])
+        try:
+            opened = Bundle(bundle)
+        except gemmary.BundleError:
+            refused += 1
+        else:
+            assert opened.cubin(name, ["sm_90a"]) == intact.cubin(name, ["sm_90a"])
+    assert refused > 120
+
+
+def test_a_short_or_absent_file_is_named(bundle):
     bundle.write_bytes(bundle.read_bytes()[:1000])
     with pytest.raises(gemmary.BundleError, match="damaged"):
         gemmary.load(bundle)

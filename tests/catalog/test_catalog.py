@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,9 @@ from support import catalog_of, manifest_of
 
 
 def listing(operation, target="sm_90a"):
-    return catalog_of(manifest_of(operation), target).listing("op", target)
+    catalog = catalog_of(manifest_of(operation), target)
+    kernels, skips = catalog.kernels("op", [target]), catalog.expansion("op", target).skips
+    return SimpleNamespace(kernels=kernels, skips=skips)
 
 
 def test_lists_multiply():
@@ -69,4 +72,4 @@ def test_names_are_stable():
 
 def test_the_stock_manifests_stay_small():
     catalog = open_catalog([], ["sm_90a"])
-    assert 0 < len(catalog.blueprints) < 400
+    assert 0 < sum(len(catalog.kernels(name, ["sm_90a"])) for name in catalog.signatures) < 400

@@ -21,7 +21,7 @@ def test_examples(page, write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for language, text in re.findall(r"```(yaml|python)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "yaml":
-            assert catalog_of(text).blueprints
+            assert catalog_of(text).signatures
             write(text)
         else:
             assert "assert " in text

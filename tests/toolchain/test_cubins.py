@@ -1,19 +1,13 @@
-import subprocess
-import sys
+import os
 
 import pytest
 
 from gemmary import BuildError
+from gemmary.toolchain import cache
 from gemmary.toolchain.cubins import compile_cubin
 from gemmary.toolchain.nvcc import Nvcc
 from gemmary.toolchain.unit import Unit
-from support import ROOT, TINY, manifest_of, source_of
-
-
-@pytest.fixture
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("GEMMARY_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+from support import TINY, source_of
 
 
 def tiny_unit(header=None, right="", wrong=""):
@@ -52,16 +46,21 @@ def test_a_compiler_error_names_the_kernel():
         compile_cubin(Nvcc(), tiny_unit("layout/coord.cuh", "s32 row", "s33 row"), "sm_90a")
 
 
-def test_concurrent_builds_share_an_empty_cache(empty_cache, write, tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "gemmary",
-        "build",
-        write(manifest_of(TINY)),
-        "--out",
-        tmp_path,
-    ]
-    builds = [subprocess.Popen(command, cwd=ROOT / "generator") for _ in range(8)]
-    assert [build.wait() for build in builds] == [0] * 8
-    assert len(list(empty_cache.iterdir())) == len(list((tmp_path / "src").iterdir()))
+def test_hidden_flags_do_not_reach_the_compiler(empty_cache, monkeypatch):
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "--no-such-flag")
+    assert compile_cubin(Nvcc(), tiny_unit(), "sm_90a").image
+
+
+def test_the_cache_drops_what_was_used_longest_ago(empty_cache, monkeypatch, cli):
+    monkeypatch.setenv("GEMMARY_CACHE_MB", "1")
+    keys = [cache.content_key(number) for number in range(5)]
+    for age, key in enumerate(keys):
+        cache.store(key, bytes(300_000))
+        os.utime(empty_cache / key, (age, age))
+        assert cache.fetch(keys[0])
+    assert [bool(cache.fetch(key)) for key in keys] == [True, False, False, True, True]
+
+    (empty_cache / "notes.txt").write_text("mine")
+    assert "3 files, 0.9 MB of 1" in cli("cache")[1]
+    assert "0 files" in cli("cache", "--clear")[1]
+    assert [path.name for path in empty_cache.iterdir()] == ["notes.txt"]

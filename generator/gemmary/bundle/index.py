@@ -1,7 +1,7 @@
 """The records' form in a bundle's JSON index."""
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 from gemmary.bundle.contract import Field, LaunchContract, Program
@@ -9,7 +9,9 @@ from gemmary.bundle.records import Kernel, helpers_of, product_of
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
 
 FORMAT = 1
-INDEX, TUNING = "index.json", "tuning.json"
+INDEX, INDEX_CHECKSUM, TUNING = "index.json", "index.sha256", "tuning.json"
+SEAL_BYTES = 64
+"""A bundle ends, as a zip file's comment, with the checksum of all that comes before."""
 
 _COORDS = {
     "tile": GemmCoord,
@@ -17,6 +19,14 @@ _COORDS = {
     "instruction": GemmCoord,
     "cluster": MatrixCoord,
 }
+
+
+def checksum(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def is_sealed(bundle: bytes) -> bool:
+    return checksum(memoryview(bundle)[:-SEAL_BYTES]).encode() == bundle[-SEAL_BYTES:]
 
 
 def encode_kernel(kernel: Kernel) -> dict[str, Any]:
@@ -33,7 +43,7 @@ def decode_kernel(entry: dict[str, Any], program: Callable[[str], Program]) -> K
 
 
 def encode_contract(contract: LaunchContract) -> dict[str, Any]:
-    return asdict(contract)
+    return {**vars(contract), "fields": [vars(field) for field in contract.fields]}
 
 
 def decode_contract(entry: dict[str, Any]) -> LaunchContract:

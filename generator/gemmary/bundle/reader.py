@@ -1,6 +1,5 @@
 """Reads a bundle."""
 
-import hashlib
 import io
 import json
 import zipfile
@@ -23,6 +22,7 @@ _DAMAGE = (
     KeyError,
     TypeError,
     ValueError,
+    OverflowError,
     RuntimeError,  # a flipped bit can make a member look encrypted
 )
 
@@ -33,13 +33,15 @@ class Bundle:
     def __init__(self, file: Traversable) -> None:
         self._name = str(file)
         try:
-            self._archive = zipfile.ZipFile(io.BytesIO(file.read_bytes()))
-            contents = json.loads(self._archive.read(index.INDEX))
+            self._archive = zipfile.ZipFile(io.BytesIO(whole := file.read_bytes()))
+            contents = json.loads(index_text := self._archive.read(index.INDEX))
             if contents["format"] > index.FORMAT:
                 raise BundleError(
                     f"{file} has format {contents['format']}, but this gemmary reads formats up "
                     f"to {index.FORMAT}. Upgrade gemmary."
                 )
+            if index.checksum(index_text).encode() != self._archive.read(index.INDEX_CHECKSUM):
+                raise self._damaged(f"{index.INDEX} does not match its checksum")
             self._programs: dict[str, Any] = contents["programs"]
             self._checksums: dict[str, str] = contents["sha256"]
             operations = {each["signature"]["name"]: each for each in contents["operations"]}
@@ -51,6 +53,9 @@ class Bundle:
             raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
         except _DAMAGE as error:
             raise self._damaged(str(error)) from None
+        # One that was only compressed afresh is still good, so look for what differs.
+        for member in () if index.is_sealed(whole) else self._checksums:
+            self._read(member)
         self.tuning = parse_tuning(self._read(index.TUNING), file)
 
     def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
@@ -98,7 +103,7 @@ class Bundle:
     def _read(self, member: str) -> bytes:
         try:
             data = self._archive.read(member)
-            if hashlib.sha256(data).hexdigest() != self._checksums[member]:
+            if index.checksum(data) != self._checksums[member]:
                 raise self._damaged(f"{member} does not match its checksum")
         except _DAMAGE as error:
             raise self._damaged(str(error)) from None

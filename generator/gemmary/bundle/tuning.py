@@ -2,12 +2,12 @@
 
 import json
 import os
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from gemmary.errors import BundleError
+from gemmary.files import write_whole
 
 FORMAT = 1
 
@@ -43,12 +43,7 @@ class Tuning:
         return f'{{"format": {FORMAT}, "choices": [\n{lines}\n]}}\n'
 
     def save(self, path: Path) -> None:
-        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-        try:
-            draft.write_text(self.to_json(), encoding="utf-8")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path, self.to_json().encode(), durable=True)
 
 
 def parse_tuning(data: bytes, origin: object) -> Tuning:

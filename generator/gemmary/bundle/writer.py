@@ -1,9 +1,7 @@
 """Writes a bundle: atomically, and the same bytes for the same contents."""
 
-import hashlib
+import io
 import json
-import os
-import uuid
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -14,6 +12,7 @@ from gemmary.bundle import index
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.tuning import Tuning
+from gemmary.files import write_whole
 
 
 @dataclass(frozen=True)
@@ -56,24 +55,29 @@ def write_bundle(
             for signature, kernels in operations
         ],
         "programs": programs,
-        "sha256": {name: hashlib.sha256(members[name]).hexdigest() for name in sorted(members)},
+        "sha256": {name: index.checksum(members[name]) for name in sorted(members)},
     }
     members[index.INDEX] = json.dumps(contents, separators=(",", ":")).encode()
-    _replace(path, members)
+    members[index.INDEX_CHECKSUM] = index.checksum(members[index.INDEX]).encode()
+    if not _already_holds(path, members[index.INDEX_CHECKSUM]):
+        write_whole(path, _zipped(members), durable=True)
 
 
-def _replace(path: Path, members: Mapping[str, bytes]) -> None:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name in sorted(members):
-                    # A bare ZipInfo has a fixed date.
-                    member = zipfile.ZipInfo(name)
-                    member.external_attr = 0o644 << 16
-                    archive.writestr(member, members[name], zipfile.ZIP_DEFLATED)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _already_holds(path: Path, index_checksum: bytes) -> bool:
+    """Compressing is most of what a build with no changes would do."""
+    if not (path.exists() and index.is_sealed(bundle := path.read_bytes())):
+        return False
+    with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
+        return archive.read(index.INDEX_CHECKSUM) == index_checksum
+
+
+def _zipped(members: Mapping[str, bytes]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in sorted(members):
+            # A bare ZipInfo has a fixed date.
+            member = zipfile.ZipInfo(name)
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, members[name], zipfile.ZIP_DEFLATED)
+        archive.comment = bytes(index.SEAL_BYTES)
+    unsealed = buffer.getvalue()[: -index.SEAL_BYTES]
+    return unsealed + index.checksum(unsealed).encode()

@@ -1,25 +1,16 @@
 """The operations of some manifests, and their kernels for any target."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.catalog.blueprints import Blueprint, draw
 from gemmary.catalog.epilogues import read_epilogue
-from gemmary.catalog.expansion import Expansion, Skip
+from gemmary.catalog.expansion import Expansion, too_many_combinations
 from gemmary.epilogue.tree import Epilogue
-from gemmary.errors import ManifestError, Mistake
+from gemmary.errors import ManifestError
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.document import Document
-
-
-@dataclass(frozen=True)
-class Listing:
-    """One operation's kernels for one target, and the combinations that were skipped."""
-
-    kernels: tuple[Kernel, ...]
-    skips: tuple[Skip, ...]
 
 
 class Catalog:
@@ -30,42 +21,63 @@ class Catalog:
         self.signatures: dict[str, Signature] = {}
         self.epilogues: dict[str, Epilogue] = {}
         self.blueprints: dict[str, Blueprint] = {}
-        self._listings: dict[tuple[str, str], Listing] = {}
-        mistakes: list[Mistake] = []
+        """Of the programs of the kernels that have been asked for."""
+        self._owners: dict[str, str] = {}
+        self._folded_names: dict[str, str] = {}
+        self._expansions: dict[tuple[str, str], Expansion] = {}
+        self._kernels: dict[tuple[str, str], list[Kernel]] = {}
+
+        mistakes = [mistake for document in documents for mistake in document.mistakes]
+        if excess := too_many_combinations(documents):
+            raise ManifestError(*mistakes, excess)
         for document in documents:
-            for name in document.manifest.operations:
+            for name in document.operations:
                 try:
                     self._add(document, name)
                     for target in targets:
-                        self.listing(name, target)
+                        self.expansion(name, target)
                 except ManifestError as error:
                     mistakes += error.mistakes
         if mistakes:
-            raise ManifestError(*mistakes)
+            raise ManifestError(*sorted(mistakes, key=lambda each: (each.file, each.line or 0)))
 
-    def listing(self, operation: str, target: str) -> Listing:
-        if (operation, target) not in self._listings:
-            epilogue = self.epilogues[operation]
-            expansion = Expansion(self.homes[operation], operation, epilogue, ARCHITECTURES[target])
+    def expansion(self, operation: str, target: str) -> Expansion:
+        if (operation, target) not in self._expansions:
+            self._expansions[operation, target] = Expansion(
+                self.homes[operation], operation, self.epilogues[operation], ARCHITECTURES[target]
+            )
+        return self._expansions[operation, target]
+
+    def origin(self, program: str) -> str:
+        """The file, line and name of the operation that a program is for."""
+        place = ("operations", operation := self._owners[program])
+        file, line, *_ = self.homes[operation].mistake(place, "", "")
+        return f"{file}{f':{line}' if line else ''}: operation {operation}"
+
+    def _draw(self, operation: str, target: str) -> list[Kernel]:
+        if (operation, target) not in self._kernels:
             kernels = []
-            for name, (variant, design) in expansion.designs.items():
-                kernel, blueprints = draw(name, operation, variant, design, epilogue)
+            for name, (variant, design) in self.expansion(operation, target).designs.items():
+                kernel, blueprints = draw(
+                    name, operation, variant, design, self.epilogues[operation]
+                )
                 kernels.append(kernel)
-                self.blueprints.update((each.program.name, each) for each in blueprints)
-            self._listings[operation, target] = Listing(tuple(kernels), tuple(expansion.skips))
-        return self._listings[operation, target]
+                for each in blueprints:
+                    self.blueprints[each.program.name] = each
+                    self._owners.setdefault(each.program.name, operation)
+            self._kernels[operation, target] = kernels
+        return self._kernels[operation, target]
 
     def kernels(self, operation: str, targets: Iterable[str]) -> tuple[Kernel, ...]:
-        listings = (self.listing(operation, target) for target in targets)
-        return tuple({k.name: k for listing in listings for k in listing.kernels}.values())
+        return tuple({k.name: k for t in targets for k in self._draw(operation, t)}.values())
 
     def _add(self, document: Document, name: str) -> None:
         # Names become file names, and some file systems ignore case.
-        if twin := next((other for other in self.homes if other.lower() == name.lower()), None):
+        if twin := self._folded_names.get(name.lower()):
             rule = f"{self.homes[twin].path} already has an operation named {twin}"
             raise ManifestError(document.mistake(("operations", name), rule, "Rename one of them"))
-        self.homes[name] = document
-        entry = document.manifest.operations[name]
+        self.homes[name], self._folded_names[name.lower()] = document, name
+        entry = document.operations[name]
         epilogue = self.epilogues[name] = read_epilogue(document, name)
         is_complex = all(ELEMENTS[element].part for element in entry.element)
         self.signatures[name] = Signature(

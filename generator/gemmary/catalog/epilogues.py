@@ -21,7 +21,7 @@ RESERVED_NAMES = frozenset(
 
 
 def read_epilogue(document: Document, operation: str) -> Epilogue:
-    entry = document.manifest.operations[operation]
+    entry = document.operations[operation]
     declaration = entry.epilogue
     mistakes: list[Mistake] = []
 

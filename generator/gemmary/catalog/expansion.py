@@ -1,7 +1,8 @@
 """Multiplies one operation out into kernels, for one target."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Variant
@@ -16,7 +17,10 @@ from gemmary.errors import ManifestError, Mistake
 from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.document import Document, Place
+from gemmary.manifest.limits import MOST_COMBINATIONS
 from gemmary.manifest.models import KernelEntry
+
+_MOST_PRESETS = 16
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Expansion:
     ) -> None:
         self._document, self._operation, self._target = document, operation, target
         self._epilogue = epilogue
-        self._entry = document.manifest.operations[operation]
+        self._entry = document.operations[operation]
         self.designs: dict[str, tuple[Variant, Design]] = {}
         self.skips: list[Skip] = []
         self._fruitful: set[tuple[int | None, str, object]] = set()
@@ -133,6 +137,23 @@ class Expansion:
             *self._request(skip.variant, skip.choices), field, self._target
         )
         return self._document.mistake((*place, field), f"{outcome}: {rejection.rule}", remedy)
+
+
+def too_many_combinations(documents: Iterable[Document]) -> Mistake | None:
+    """Counts them without making any."""
+
+    def size(entry: object, fields: Iterable[str]) -> int:
+        return math.prod(len(getattr(entry, field)) or 1 for field in fields)
+
+    total = 0
+    for document in documents:
+        for name, entry in document.operations.items():
+            kernels = sum(size(each, TACTIC_FIELDS) for each in entry.kernels) or _MOST_PRESETS
+            total += size(entry, VARIANT_FIELDS) * (1 if entry.layout_b else 2) * kernels
+            if total > MOST_COMBINATIONS:
+                rule = f"the lists multiply to {total} kernels by here, over {MOST_COMBINATIONS}"
+                return document.mistake(("operations", name), rule, "Shorten them")
+    return None
 
 
 def _combinations(entry: KernelEntry) -> Iterator[Choices]:

@@ -1,6 +1,7 @@
 """The rules of `mainloop: warp_specialized`."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.design import Choices, Design, Operand
@@ -22,21 +23,26 @@ _SCALE_BYTES = 2048
 
 def completions(variant: Variant, choices: Choices, arch: Architecture) -> Iterator[Choices]:
     """`choices` with each tile and warp tile worth trying, best first."""
-    math = group_math(variant)
-    given, step = choices.get("warp_tile"), choices.get("instruction")
-    sides = [(128, 256), (128, 128), (64, 64)]
-    if step:
-        sides = [(128, step.n)]
-    tiles = [GemmCoord(m // math.parts, n // math.parts, 4 * math.step) for m, n in sides]
-    if given:
-        tiles = [GemmCoord(2 * given.m, given.n, given.k), given]
-    for tile in [choices["tile"]] if "tile" in choices else tiles:
-        splits = [
-            (m, n) for m, n in ((2, 1), (3, 1), (1, 1), (1, 2)) if tile.m % (math.band * m) == 0
-        ]
-        warp_tiles = [tile // GemmCoord(m, n, 1) for m, n in splits]
-        for warp_tile in [given] if given else warp_tiles or [tile]:
+    math, given = group_math(variant), choices.get("warp_tile")
+    tiles = (
+        [choices["tile"]] if "tile" in choices else _tiles(math, given, choices.get("instruction"))
+    )
+    for tile in tiles:
+        for warp_tile in [given] if given else _warp_tiles(math, tile):
             yield {**choices, "tile": tile, "warp_tile": warp_tile}
+
+
+def _tiles(math: GroupMath, warp_tile: GemmCoord | None, step: GemmCoord | None) -> list[GemmCoord]:
+    if warp_tile:
+        return [GemmCoord(2 * warp_tile.m, warp_tile.n, warp_tile.k), warp_tile]
+    sides = [(128, step.n)] if step else [(128, 256), (128, 128), (64, 64)]
+    return [GemmCoord(m // math.parts, n // math.parts, 4 * math.step) for m, n in sides]
+
+
+@cache
+def _warp_tiles(math: GroupMath, tile: GemmCoord) -> list[GemmCoord]:
+    splits = [(m, n) for m, n in ((2, 1), (3, 1), (1, 1), (1, 2)) if tile.m % (math.band * m) == 0]
+    return [tile // GemmCoord(m, n, 1) for m, n in splits] or [tile]
 
 
 def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
@@ -123,7 +129,7 @@ def design(variant: Variant, choices: Choices, arch: Architecture) -> Design:
             "kProducerRegisters": producer_registers,
             "kConsumerRegisters": consumer_registers,
             "kPieceWidth": piece[1],
-            "kWarpsPerTile": 4 * (tile // group_tile).product(),
+            "kWarpsPerTile": 4 if tile == group_tile else 4 * consumers,
         },
         operand_constants={
             name: {
@@ -165,6 +171,7 @@ def _check_fixed_fields(choices: Choices, a: Operand, shape: GemmCoord) -> None:
             raise Unsuited(field, rule)
 
 
+@cache
 def _count_consumers(math: GroupMath, tile: GemmCoord, group_tile: GemmCoord) -> int:
     unit = GemmCoord(math.band, 8, math.step)
     for axis, side, multiple in zip("MNK", tile, unit, strict=True):

@@ -2,14 +2,13 @@
 
 from functools import cache
 
-from ruamel.yaml import YAML
-
 from gemmary.bundle.records import Variant
 from gemmary.catalog.variants import multiplied_elements
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.manifest.document import MANIFESTS_FOLDER
+from gemmary.manifest.document import MANIFESTS_FOLDER, read_text
 from gemmary.manifest.models import KernelEntry, Model
+from gemmary.manifest.syntax import read_yaml
 from gemmary.manifest.values import Listed
 
 
@@ -23,7 +22,11 @@ class Preset(Model):
 @cache
 def _presets() -> list[Preset]:
     files = sorted((MANIFESTS_FOLDER / "presets").glob("*.yaml"))
-    return [Preset(**each) for file in files for each in YAML(typ="safe").load(file)["presets"]]
+    return [
+        Preset(**each)
+        for file in files
+        for each in read_yaml(file.name, read_text(file))[0]["presets"]
+    ]
 
 
 def preset_entries(variant: Variant, target: str) -> tuple[KernelEntry, ...]:

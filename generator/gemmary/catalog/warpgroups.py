@@ -1,7 +1,7 @@
 """How wgmma multiplies each variant, and the form in which it needs the operands."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from gemmary.bundle.contract import DECOMPOSED_RUN
 from gemmary.bundle.records import Variant
@@ -12,7 +12,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction, wgmma
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GroupMath:
     header: str
     operands: tuple[Operand, Operand]
@@ -28,7 +28,7 @@ class GroupMath:
         """The rows of D in one instruction."""
         return 64 // self.parts
 
-    @property
+    @cached_property
     def step(self) -> int:
         return self.instruction(8).shape.k
 

@@ -36,11 +36,11 @@ def check(
     read_toolchain(toolchain, targets)
     catalog = open_catalog(manifests or [], targets)
     for target in targets:
-        listings = [catalog.listing(name, target) for name in catalog.signatures]
-        kernels = sum(len(listing.kernels) for listing in listings)
-        skips = [skip for listing in listings for skip in listing.skips]
+        expansions = [catalog.expansion(name, target) for name in catalog.signatures]
+        kernels = sum(len(each.designs) for each in expansions)
+        skips = [skip for each in expansions for skip in each.skips]
         skipped = f", {len(skips)} skipped" if skips else ""
-        say(f"{target}: {count(len(listings), 'operation')}, {count(kernels, 'kernel')}{skipped}")
+        say(f"{target}: {count(len(expansions), 'operation')}, {count(kernels, 'kernel')}{skipped}")
         for skip in skips if explain else ():
             say(f"  {skip}")
 

@@ -1,10 +1,12 @@
 """The `gemmary` command. Bad input exits 2, and any other failure 1."""
 
+import gc
 import sys
+from typing import Annotated
 
 import typer
 
-from gemmary.cli import demo, inspect, make, profile, tune
+from gemmary.cli import demo, housekeeping, inspect, make, profile, tune
 from gemmary.cli.options import errors
 from gemmary.errors import BundleError, GemmaryError, ManifestError, OperandError
 
@@ -21,10 +23,31 @@ app.command()(make.build)
 app.command()(make.docs)
 app.command()(profile.profile)
 app.command()(tune.tune)
+app.command()(housekeeping.init)
+app.command()(housekeeping.schema)
+app.command()(housekeeping.cache)
+app.command()(housekeeping.doctor)
 app.command()(demo.demo)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gemmary {housekeeping.version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main(arguments: list[str] | None = None) -> None:
+    # Nothing here makes cycles worth finding, and looking takes a third of a large `check`.
+    gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="gemmary")
     except (GemmaryError, OSError) as error:

@@ -1,7 +1,10 @@
 """`gemmary build` and `gemmary docs`."""
 
 import logging
+import os
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +16,12 @@ from gemmary.bundle.reader import Bundle
 from gemmary.bundle.tuning import read_tuning
 from gemmary.cli import options
 from gemmary.cli.options import Arch, KernelGlob, Manifests, count, read_targets, say
+from gemmary.errors import GemmaryError
+from gemmary.manifest.document import stock_manifests
+from gemmary.toolchain.cluster import dask_farm
+from gemmary.toolchain.cubins import local_farm
+
+_POLL_SECONDS = 0.1
 
 
 def build(
@@ -23,37 +32,75 @@ def build(
     jobs: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
     toolchain: options.Toolchain = None,
     tuning: options.TuningFile = None,
+    scheduler: Annotated[str | None, typer.Option(help="Compile on this Dask cluster.")] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Build again on each save.")] = False,
 ) -> None:
     """Generate, compile and bundle the kernels."""
-    started = time.monotonic()
     targets = read_targets(arch)
     compiler = options.read_toolchain(toolchain, targets)
-    catalog = building.open_catalog(manifests or [], targets)
-    if not any(building.matching(catalog.kernels(n, targets), pattern) for n in catalog.signatures):
-        raise options.nothing_matches(pattern)
 
-    source = building.OnDemand(catalog, compiler)
-    source.tuning |= read_tuning(tuning)
+    def build_once() -> None:
+        started = time.monotonic()
+        catalog = building.open_catalog(manifests or [], targets)
+        if not any(
+            building.matching(catalog.kernels(n, targets), pattern) for n in catalog.signatures
+        ):
+            raise options.nothing_matches(pattern)
+        source = building.OnDemand(catalog, compiler)
+        source.tuning |= read_tuning(tuning)
+        with (
+            dask_farm(scheduler, say) if scheduler else nullcontext(local_farm(jobs)) as farm,
+            _progress_bar() as on_progress,
+        ):
+            report = building.build(source, targets, out, pattern, farm, on_progress)
+        for each in report.built:
+            if each.spilled_bytes:
+                say(f"{each.program.name} spills {each.spilled_bytes} bytes on {each.target}")
+        say(
+            f"{report.bundle}: {count(len(report.built), 'cubin')} for {', '.join(targets)}, "
+            f"{report.compiled} compiled, in {time.monotonic() - started:.1f} s"
+        )
 
+    if not watch:
+        return build_once()
+    for _ in _saves([*(manifests or stock_manifests()), *filter(None, [tuning])]):
+        try:
+            build_once()
+        except (GemmaryError, typer.BadParameter) as error:
+            options.errors.print(str(error), soft_wrap=True)
+        say("Watching for changes. Ctrl-C stops.")
+    return None
+
+
+@contextmanager
+def _progress_bar() -> Iterator[building.Progress]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     quiet = not options.errors.is_terminal
     with Progress(*columns, console=options.errors, transient=True, disable=quiet) as progress:
         task = progress.add_task("Compiling", total=None)
-        report = building.build(
-            source,
-            targets,
-            out,
-            pattern,
-            jobs,
-            lambda total: progress.update(task, total=total, advance=1),
-        )
-    for each in report.built:
-        if each.spilled_bytes:
-            say(f"{each.program.name} spills {each.spilled_bytes} bytes on {each.target}")
-    say(
-        f"{report.bundle}: {count(len(report.built), 'cubin')} for {', '.join(targets)}, "
-        f"{report.compiled} compiled, in {time.monotonic() - started:.1f} s"
-    )
+        yield lambda done, total: progress.update(task, completed=done, total=total)
+
+
+def _saves(paths: Sequence[Path]) -> Iterator[None]:
+    """Yields at once, and then whenever the files have changed and come to rest."""
+
+    def stamps() -> list[tuple[int, int] | None]:
+        return [(s.st_mtime_ns, s.st_size) if (s := _status(path)) else None for path in paths]
+
+    built, latest = None, stamps()
+    while True:
+        previous, latest = latest, stamps()
+        if latest == previous != built:
+            built = latest
+            yield
+        time.sleep(_POLL_SECONDS)
+
+
+def _status(path: Path) -> os.stat_result | None:
+    # An editor may remove a file while it saves it.
+    with suppress(OSError):
+        return path.stat()
+    return None
 
 
 def docs(

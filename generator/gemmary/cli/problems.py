@@ -1,7 +1,7 @@
 """The options that name problems: a workload, or sizes as CUTLASS's profiler takes them."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,10 +22,14 @@ Names = Annotated[str | None, typer.Option(help="A list. Default: the first in t
 Numbers = Annotated[str | None, typer.Option(help="A list of numbers.")]
 
 
-def workload_rows(workload: Path, suite: str | None) -> list["Row"]:
+def workload_rows(workload: Path, suite: str | None, operations: Iterable[str]) -> list["Row"]:
     from gemmary.profiler.workload import read_workload
 
-    rows = read_workload(workload)
+    spelt = {name.lower(): name for name in operations}
+    rows = [
+        replace(row, operation=spelt.get(row.operation.lower(), row.operation))
+        for row in read_workload(workload)
+    ]
     if suite is None:
         return rows
     if unknown := set(suite.split(",")) - {row.suite for row in rows}:

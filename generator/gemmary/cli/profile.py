@@ -84,7 +84,7 @@ def profile(
         for name in (operations if pattern and not operation else [usual])
     ]
     rows = problems.varied(
-        problems.workload_rows(workload, suite) if workload else rows,
+        problems.workload_rows(workload, suite, operations) if workload else rows,
         operation=problems.names(operation, operations, "--operation"),
         element=problems.names(element, list(ELEMENTS), "--element"),
         math=problems.names(math, MATHS, "--math"),

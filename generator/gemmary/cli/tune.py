@@ -25,9 +25,9 @@ def tune(
     from gemmary.profiler.session import Session
     from gemmary.profiler.tuner import Contest
 
-    rows = problems.workload_rows(workload, suite)
     problems.check_new_file(output, "--output", workload)
     source = OnDemand(open_catalog(manifests or []))
+    rows = problems.workload_rows(workload, suite, source.signatures)
     source.tuning = read_tuning(output if output.exists() else None)
     session, measured, known = Session(source, "cuda"), 0, 0
     for row in tracked(rows, "Tuning"):

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import ClassVar, Self
 
 
@@ -13,7 +14,7 @@ class _Coord:
     def __init__(self, *components: int) -> None: ...
 
     def __iter__(self) -> Iterator[int]:
-        return (getattr(self, name) for name in self.__match_args__)
+        return iter(self.__dict__.values())
 
     def __len__(self) -> int:
         return len(self.__match_args__)
@@ -30,7 +31,7 @@ class _Coord:
         return ((mine, operator.index(other)) for mine in self)  # type: ignore[arg-type]
 
     def _map(self, combine: Callable[[int, int], int], other: Self | int) -> Self:
-        return type(self)(*(combine(*pair) for pair in self._pairs(other)))
+        return type(self)(*starmap(combine, self._pairs(other)))
 
     def __add__(self, other: Self | int) -> Self:
         return self._map(operator.add, other)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from gemmary.hardware.coords import GemmCoord
 from gemmary.hardware.elements import ELEMENTS
@@ -106,6 +107,7 @@ _WGMMA = {
 }
 
 
+@cache
 def wgmma(a: str, b: str, accumulator: str, n: int) -> Instruction | None:
     """Hopper's warpgroup instruction for these types, if there is one."""
     if not any({a, b} <= {*formats} and accumulator in sums for formats, sums in _WGMMA.items()):

@@ -1,19 +1,18 @@
 """Reads a manifest, and remembers the line of everything in it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedBase, CommentedMap, CommentedSeq
-from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import YAMLError
 
 from gemmary.errors import ManifestError, Mistake, suggest
+from gemmary.hardware.spellings import squeeze
 from gemmary.manifest import models
+from gemmary.manifest.limits import MOST_BYTES
+from gemmary.manifest.syntax import Fields, Items, read_yaml
 
 Place = tuple[str | int, ...]
 
@@ -27,7 +26,9 @@ class Document:
     path: Path
     text: str
     tree: Any
-    manifest: models.Manifest
+    operations: Mapping[str, models.OperationEntry]
+    """Those that are well formed."""
+    mistakes: Sequence[Mistake] = ()
 
     def mistake(self, place: Place, rule: str, remedy: str) -> Mistake:
         return _mistake(self.path, self.tree, place, rule, remedy)
@@ -39,7 +40,10 @@ def stock_manifests() -> list[Path]:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            if len(data := file.read(MOST_BYTES + 1)) <= MOST_BYTES:
+                return data.decode("utf-8-sig")
+        rule, remedy = f"it is over {MOST_BYTES} bytes", "Split it into several files"
     except OSError as error:
         rule, remedy = f"it cannot be read ({error.strerror})", "Check the path"
     except UnicodeError:
@@ -48,66 +52,54 @@ def read_text(path: Path) -> str:
 
 
 def read_all(manifests: Iterable[Path | models.Manifest]) -> list[Document]:
-    documents, mistakes = [], list[Mistake]()
     # A file named twice is read once.
-    for each in {each if isinstance(each, Path) else id(each): each for each in manifests}.values():
-        try:
-            documents.append(
-                parse(each, read_text(each)) if isinstance(each, Path) else _of_model(each)
-            )
-        except ManifestError as error:
-            mistakes += error.mistakes
-    if mistakes:
-        raise ManifestError(*mistakes)
-    return documents
+    distinct = {each.resolve() if isinstance(each, Path) else id(each): each for each in manifests}
+    return list(map(_read, distinct.values()))
 
 
-def _of_model(manifest: models.Manifest) -> Document:
-    return Document(Path("gemmary.Manifest"), manifest.model_dump_json(), None, manifest)
+def _read(manifest: Path | models.Manifest) -> Document:
+    if isinstance(manifest, models.Manifest):
+        return Document(Path("Manifest"), manifest.model_dump_json(), None, manifest.operations)
+    try:
+        return parse(manifest, read_text(manifest))
+    except ManifestError as error:
+        return Document(manifest, "", None, {}, error.mistakes)
 
 
 def parse(path: Path, text: str) -> Document:
+    """It keeps its mistakes, so that those in the operations that remain can join them."""
+    tree, mistakes = read_yaml(str(path), text)
     try:
-        tree = YAML(typ="rt").load(text)
-    except (YAMLError, RecursionError, ValueError) as error:
-        raise ManifestError(_syntax_mistake(path, error)) from None
-    try:
-        return Document(path, text, tree, models.Manifest.model_validate(tree))
+        return Document(path, text, tree, models.Manifest.model_validate(tree).operations, mistakes)
     except ValidationError as error:
-        mistakes = (
-            _mistake(path, tree, details["loc"], *_explain(details)) for details in error.errors()
-        )
-        raise ManifestError(*mistakes) from None
+        found = error.errors()
+    mistakes += [_mistake(path, tree, each["loc"], *_explain(each)) for each in found]
+    places = {each["loc"][:2] for each in found}
+    if places & {(), ("format",), ("operations",)}:
+        return Document(path, text, tree, {}, mistakes)
+    written = tree[_key_in(tree, "operations")]
+    sound = [name for name in written if ("operations", name) not in places]
+    operations = {name: models.OperationEntry.model_validate(written[name]) for name in sound}
+    return Document(path, text, tree, operations, mistakes)
 
 
-def _syntax_mistake(path: Path, error: Exception) -> Mistake:
-    mark = getattr(error, "problem_mark", None)
-    problem = str(getattr(error, "problem", None) or error).partition(" with value")[0]
-    remedy = "Indent with spaces, close every bracket, and quote text that holds `: ` or `#`"
-    if isinstance(error, DuplicateKeyError):
-        remedy = "Rename or remove one of the two"
-    return Mistake(str(path), mark and mark.line + 1, "", f"this is not YAML: {problem}", remedy)
+def _key_in(fields: Fields, name: str) -> str | None:
+    return (
+        name if name in fields else next((k for k in fields if squeeze(k) == squeeze(name)), None)
+    )
 
 
 def _mistake(path: Path, tree: Any, place: Place, rule: str, remedy: str) -> Mistake:
     """Follows `place` as far as the file spells it out."""
-    line, field, node = 0, "", tree
+    line, field, node = None if tree is None and place else 1, "", tree
     for step in place:
-        if isinstance(node, CommentedMap) and step in node:
-            # A key merged in from an anchor has no line of its own here.
-            line = (node.lc.data or {}).get(step, [line])[0]
-            field, node = f"{field}.{step}", node[step]
-        elif isinstance(node, CommentedSeq) and isinstance(step, int):
-            line, field, node = node.lc.item(step)[0], f"{field}[{step}]", node[step]
+        if isinstance(node, Fields) and (key := _key_in(node, str(step))) is not None:
+            line, field, node = node.lines[key], f"{field}.{key}", node[key]
+        elif isinstance(node, Items) and isinstance(step, int):
+            line, field, node = node.lines[step], f"{field}[{step}]", node[step]
         elif isinstance(step, str) and step != "[key]":
             field += f".{step}"
-    return Mistake(
-        str(path),
-        line + 1 if isinstance(tree, CommentedBase) else None,
-        field.removeprefix("."),
-        rule,
-        remedy,
-    )
+    return Mistake(str(path), line, field.removeprefix("."), rule, remedy)
 
 
 def _explain(details: ErrorDetails) -> tuple[str, str]:

@@ -5,8 +5,15 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, PlainSerializer, PlainValidator
-from pydantic_core import PydanticCustomError
+from pydantic import (
+    BeforeValidator,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
+from pydantic_core import PydanticCustomError, core_schema
 
 from gemmary.errors import suggest
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
@@ -19,15 +26,36 @@ def broken_rule(rule: str, remedy: str) -> PydanticCustomError:
     return PydanticCustomError("rule", "{rule}", {"rule": rule, "remedy": remedy})
 
 
-def one_of(choices: Iterable[str]) -> BeforeValidator:
-    known = tuple(choices)
+class OneOf:
+    """A word from a list, in any of its usual spellings."""
 
-    def check(value: object) -> str:
-        if (name := recognise(str(value), known)) is None:
-            raise broken_rule(f"`{value}` is not a known value", suggest(str(value), known))
+    def __init__(self, choices: Iterable[str]) -> None:
+        self.choices = tuple(choices)
+        self.schema = {"enum": list(self.choices)}
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return core_schema.no_info_before_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> Any:
+        return dict(self.schema)
+
+    def _check(self, value: Any) -> str:
+        if value in self.choices:
+            return str(value)
+        if (name := recognise(str(value), self.choices)) is None:
+            raise broken_rule(f"`{value}` is not a known value", suggest(str(value), self.choices))
         return name
 
-    return BeforeValidator(check)
+
+class OrElse:
+    """Tells editors of a short form. With none given, that is one item in place of a list."""
+
+    def __init__(self, schema: dict[str, Any] | None = None) -> None:
+        self._schema = schema
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        long_form = handler(core)
+        return {"anyOf": [self._schema or long_form["items"], long_form]}
 
 
 def _extents(kind: type[GemmCoord] | type[MatrixCoord], example: str) -> PlainValidator:
@@ -40,6 +68,11 @@ def _extents(kind: type[GemmCoord] | type[MatrixCoord], example: str) -> PlainVa
         return kind(*map(int, parts))
 
     return PlainValidator(check)
+
+
+def _shape_schema(example: str) -> WithJsonSchema:
+    pattern = "^" + "[xX]".join(["[1-9][0-9]*"] * len(example.split("x"))) + "$"
+    return WithJsonSchema({"type": "string", "pattern": pattern, "examples": [example]})
 
 
 def _count(value: object) -> int:
@@ -73,9 +106,16 @@ def _text(value: object) -> str:
     return str(value)
 
 
-Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]
-Count = Annotated[int, BeforeValidator(_count)]
+Listed = Annotated[tuple[T, ...], BeforeValidator(_listed), OrElse()]
+Count = Annotated[int, BeforeValidator(_count), WithJsonSchema({"type": "integer", "minimum": 1})]
 Identifier = Annotated[str, BeforeValidator(_identifier)]
 Text = Annotated[str, BeforeValidator(_text)]
-TileShape = Annotated[GemmCoord, _extents(GemmCoord, "128x256x64"), PlainSerializer(str, str)]
-ClusterShape = Annotated[MatrixCoord, _extents(MatrixCoord, "2x1"), PlainSerializer(str, str)]
+TileShape = Annotated[
+    GemmCoord,
+    _extents(GemmCoord, "128x256x64"),
+    PlainSerializer(str, str),
+    _shape_schema("128x256x64"),
+]
+ClusterShape = Annotated[
+    MatrixCoord, _extents(MatrixCoord, "2x1"), PlainSerializer(str, str), _shape_schema("2x1")
+]

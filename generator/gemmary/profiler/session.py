@@ -116,7 +116,7 @@ class Session:
         """All at once, where loading would take them one at a time."""
         steps = [step for recipe in recipes for step in recipe.steps if isinstance(step, Step)]
         if self.is_timed and (names := {step.program.name for step in steps} - self._compiled):
-            self.source.compile_ahead(names, self.card.targets[0])
+            self.source.compile((name, self.card.targets[0]) for name in names)
             self._compiled |= names
 
     def kernels_for(self, row: Row) -> list[Kernel]:

@@ -3,18 +3,31 @@
 import hashlib
 import json
 import os
-import uuid
+import re
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from gemmary.errors import BuildError
+from gemmary.files import DRAFTS, write_whole
 
 _CHECKSUM_BYTES = 32
+_DEFAULT_MEGABYTES = 2000
+_ABANDONED_SECONDS = 3600
+_unpruned_bytes: dict[Path, int] = {}
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("GEMMARY_CACHE_DIR") or platformdirs.user_cache_dir("gemmary"))
+
+
+def size_limit() -> int:
+    text = os.environ.get("GEMMARY_CACHE_MB") or str(_DEFAULT_MEGABYTES)
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        raise BuildError(f"GEMMARY_CACHE_MB is {text!r}. Set it to a number of megabytes.")
+    return int(float(text) * 1e6)
 
 
 def content_key(*ingredients: object) -> str:
@@ -23,27 +36,54 @@ def content_key(*ingredients: object) -> str:
 
 def fetch(key: str) -> bytes | None:
     """The entry, unless it is missing or damaged."""
+    path = cache_folder() / key
     try:
-        stored = (cache_folder() / key).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
+    # Its time says when it was last used. A cache that is read-only still serves.
+    with suppress(OSError):
+        os.utime(path)
     checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return data if hashlib.sha256(data).digest() == checksum else None
 
 
 def store(key: str, data: bytes) -> None:
     """An entry appears whole or not at all, so processes may share the folder."""
-    folder = cache_folder()
-    draft = folder / f".{uuid.uuid4().hex}"
+    folder, limit = cache_folder(), size_limit()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(hashlib.sha256(data).digest() + data)
-            draft.replace(folder / key)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(folder / key, hashlib.sha256(data).digest() + data)
+        # Listing the folder for every entry would make a large build quadratic.
+        _unpruned_bytes[folder] = _unpruned_bytes.get(folder, limit) + len(data)
+        if _unpruned_bytes[folder] > limit // 50:
+            _unpruned_bytes[folder] = 0
+            prune(limit - limit // 50)
     except OSError as error:
         raise BuildError(
             f"The cache in {folder} cannot be written: {error.strerror}. "
             "Set GEMMARY_CACHE_DIR to a folder that can."
         ) from None
+
+
+def entries() -> list[tuple[float, int, Path]]:
+    """Each one's last use, size and path, oldest first. Other files in the folder are not ours."""
+    found = []
+    for path in cache_folder().glob("[0-9a-f]" * 64):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            found.append((status.st_mtime, status.st_size, path))
+    return sorted(found)
+
+
+def prune(limit: int) -> None:
+    held = entries()
+    excess = sum(size for _, size, _ in held) - limit
+    for _, size, path in held:
+        if excess > 0 or not limit:
+            path.unlink(missing_ok=True)
+            excess -= size
+    for draft in cache_folder().glob(DRAFTS):
+        with suppress(FileNotFoundError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()

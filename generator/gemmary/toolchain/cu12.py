@@ -25,10 +25,10 @@ class Cu12:
     def check_target(self, target: str) -> None:
         pass
 
-    def identity(self, target: str) -> object:
+    def identity(self, target: str) -> str:
         if (versions := installed_versions()) is None:
             raise BuildError("The cu12 toolchain is not installed: `pip install '.[cu12]'`.")
-        return versions[:2], _flags(target)
+        return f"ptxas {versions[0]}, NVRTC {versions[1]} {' '.join(_flags(target))}"
 
     def compile(self, unit: Unit, target: str) -> tuple[bytes, str]:
         ptxas = metadata.distribution(_PTXAS_WHEEL).locate_file("nvidia/cuda_nvcc/bin/ptxas")

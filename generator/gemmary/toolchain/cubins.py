@@ -2,21 +2,20 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Protocol
 
-from gemmary.errors import BuildError
 from gemmary.toolchain import cache
-from gemmary.toolchain.unit import Unit
+from gemmary.toolchain.unit import CompilerError, Unit
 
 
 class Compiler(Protocol):
     def check_target(self, target: str) -> None:
         """Raises if it cannot compile for that."""
 
-    def identity(self, target: str) -> object:
+    def identity(self, target: str) -> str:
         """All that decides its output, apart from the unit."""
 
     def compile(self, unit: Unit, target: str) -> tuple[bytes, str]:
@@ -31,44 +30,63 @@ class Cubin:
     was_cached: bool
 
 
+Farm = Callable[[Compiler, Sequence[tuple[Unit, str]]], Iterable[tuple[int, bytes, str]]]
+"""Compiles units for targets somewhere. Yields each one's index, cubin and report, in any order."""
+
+
 def compile_cubin(compiler: Compiler, unit: Unit, target: str) -> Cubin:
-    key = cache.content_key(compiler.identity(target), dict(unit.files))
-    entry = cache.fetch(key)
-    was_cached = entry is not None
-    if entry is None:
-        image, report = compiler.compile(unit, target)
-        check_pipelined(unit.name, report)
-        registers = max(map(int, re.findall(r"Used (\d+) registers", report)))
-        # An array that did not fit in registers shows only in the stack frame.
-        spilled = max(map(int, re.findall(r"(\d+) bytes (?:spill stores|stack frame)", report)))
-        entry = f"{registers} {spilled}\n".encode() + image
-        cache.store(key, entry)
-    counts, _, image = entry.partition(b"\n")
-    registers, spilled = map(int, counts.split())
-    return Cubin(image, registers, spilled, was_cached)
+    return compile_cubins(compiler, [(unit, target)])[0]
 
 
 def check_pipelined(name: str, report: str) -> None:
     """ptxas mentions only in passing that it has halved a kernel's speed."""
     if loss := re.search(r"\(C75\d\d\).*", report):
-        raise BuildError(
+        raise CompilerError(
+            name,
             f"ptxas could not keep {name} pipelined: {loss[0].partition(' in function')[0]}\n"
-            "Use a smaller tile, such as 128x128x64, or a shorter epilogue."
+            "Use a smaller tile, such as 128x128x64, or a shorter epilogue.",
         )
+
+
+def local_farm(jobs: int | None = None) -> Farm:
+    def farm(
+        compiler: Compiler, work: Sequence[tuple[Unit, str]]
+    ) -> Iterator[tuple[int, bytes, str]]:
+        pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
+        try:
+            futures = {pool.submit(compiler.compile, *each): i for i, each in enumerate(work)}
+            for future in as_completed(futures):
+                yield futures[future], *future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    return farm
 
 
 def compile_cubins(
     compiler: Compiler,
     work: Sequence[tuple[Unit, str]],
-    jobs: int | None = None,
-    on_done: Callable[[], None] = lambda: None,
+    farm: Farm | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Cubin]:
-    pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
-    try:
-        futures = [pool.submit(compile_cubin, compiler, unit, target) for unit, target in work]
-        for future in as_completed(futures):
-            future.result()
-            on_done()
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """Each is cached as it comes, so a build that is stopped resumes where it was."""
+    keys = [cache.content_key(compiler.identity(target), unit.digests) for unit, target in work]
+    cubins = {i: _cubin(entry, True) for i, key in enumerate(keys) if (entry := cache.fetch(key))}
+    missing = [i for i in range(len(work)) if i not in cubins]
+    results = (farm or local_farm())(compiler, [work[i] for i in missing]) if missing else ()
+    for done, (index, image, report) in enumerate(results, 1):
+        check_pipelined(work[missing[index]][0].name, report)
+        registers = max(map(int, re.findall(r"Used (\d+) registers", report)))
+        # An array that did not fit in registers shows only in the stack frame.
+        spilled = max(map(int, re.findall(r"(\d+) bytes (?:spill stores|stack frame)", report)))
+        entry = f"{registers} {spilled}\n".encode() + image
+        cache.store(keys[missing[index]], entry)
+        cubins[missing[index]] = _cubin(entry, False)
+        on_progress(done, len(missing))
+    return [cubins[i] for i in range(len(work))]
+
+
+def _cubin(entry: bytes, was_cached: bool) -> Cubin:
+    counts, _, image = entry.partition(b"\n")
+    registers, spilled = map(int, counts.split())
+    return Cubin(image, registers, spilled, was_cached)

@@ -33,7 +33,7 @@ def _compile(unit: Unit, flags: tuple[str, ...], linked: Unit | None = None) -> 
     compiler = shutil.which(wanted := os.environ.get("CXX") or "g++")
     if compiler is None:
         raise BuildError(f"The emulator needs {wanted}, which is not on PATH: `apt install g++`.")
-    files = [dict(each.files) for each in (unit, linked) if each]
+    files = [each.digests for each in (unit, linked) if each]
     key = cache.content_key(version_of(compiler), platform.machine(), _FLAGS, flags, files)
     if (binary := cache.fetch(key)) is None:
         with unit.unpacked() as folder:

@@ -1,10 +1,13 @@
 """nvcc: the one in our dependencies, or else a toolkit's."""
 
 import shutil
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import metadata
 
 from gemmary.errors import BuildError
 from gemmary.toolchain.unit import MAIN, Unit, version_of
+
+_WHEELS = ("nvidia-nvvm", "nvidia-cuda-crt", "nvidia-cuda-runtime")
 
 
 class Nvcc:
@@ -25,9 +28,9 @@ class Nvcc:
                 "CUDA 13 has dropped sm_70. Use --toolchain cu12, from the cu12 extra."
             )
 
-    def identity(self, target: str) -> object:
+    def identity(self, target: str) -> str:
         self.check_target(target)
-        return version_of(self._path), _flags(target)
+        return f"nvcc {_versions(self._path)} {' '.join(_flags(target))}"
 
     def compile(self, unit: Unit, target: str) -> tuple[bytes, str]:
         host_compiler = shutil.which("g++")
@@ -37,6 +40,15 @@ class Nvcc:
         with unit.unpacked() as folder:
             report = unit.run(command, folder)
             return (folder / "kernel.cubin").read_bytes(), report
+
+
+@cache
+def _versions(nvcc: str) -> str:
+    """A toolkit comes whole, but the wheel's nvcc takes its front end and headers from others."""
+    versions = [version_of(nvcc).strip().splitlines()[-1]]
+    for wheel in _WHEELS if "site-packages" in nvcc else ():
+        versions += [f"{wheel} {each.version}" for each in metadata.distributions(name=wheel)]
+    return ", ".join(versions)
 
 
 def _flags(target: str) -> list[str]:

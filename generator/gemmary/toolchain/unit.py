@@ -1,17 +1,36 @@
 """A source file with all that it includes: a compilation that depends on no folder."""
 
+import hashlib
+import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from gemmary.errors import BuildError
 
 MAIN = "kernel.cu"
+# nvcc would add these to its command, behind the cache's back.
+_HIDDEN_FLAGS = (
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "PTXAS_FLAGS",
+    "NVVM_FLAGS",
+)
+
+
+class CompilerError(BuildError):
+    def __init__(self, program: str, message: str) -> None:
+        super().__init__(program, message)
+        self.program = program
+
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,10 @@ class Unit:
                     unread.append(headers[included])
         return cls(name, files)
 
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: _digest(text) for name, text in self.files.items()}
+
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
@@ -40,7 +63,10 @@ class Unit:
 
     def run(self, command: Sequence[str], folder: Path) -> str:
         """Runs a compiler and returns what it said."""
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        environment = {n: value for n, value in os.environ.items() if n not in _HIDDEN_FLAGS}
+        done = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+        )
         said = done.stdout + done.stderr
         if done.returncode:
             raise self.failure(Path(command[0]).name, said)
@@ -48,10 +74,15 @@ class Unit:
 
     def failure(self, tool: str, said: str) -> BuildError:
         opening = "\n".join(said.strip().splitlines()[:20])
-        return BuildError(f"{tool} could not compile {self.name}:\n{opening}")
+        return CompilerError(self.name, f"{tool} could not compile {self.name}:\n{opening}")
 
 
-@cache
+@lru_cache(512)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@lru_cache(512)
 def _includes(text: str) -> list[str]:
     return re.findall(r'^#include "(.+)"', text, re.MULTILINE)
 

@@ -1,0 +1,106 @@
+"""`gemmary init`, `schema`, `cache` and `doctor`."""
+
+import json
+import platform
+import shutil
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemmary.building import choose_compiler
+from gemmary.cli.options import count, say
+from gemmary.errors import BuildError, GemmaryError
+from gemmary.loading import default_target, device_opener
+from gemmary.manifest.document import MANIFESTS_FOLDER
+from gemmary.manifest.models import Manifest
+from gemmary.runtime.views import HOST
+from gemmary.toolchain import cache as store
+from gemmary.toolchain.unit import MAIN, Unit, version_of
+
+_OPTIONAL = {
+    "torch": "gemmary.torch, profile and tune",
+    "jax": "JAX arrays",
+    "distributed": "build --scheduler; `pip install '.[cluster]'`",
+}
+
+
+def init(path: Annotated[Path, typer.Argument(help="A new file.")] = Path("ops.yaml")) -> None:
+    """Write a starter manifest."""
+    try:
+        with path.open("xb") as file:
+            file.write((MANIFESTS_FOLDER / "examples" / "starter.yaml").read_bytes())
+    except OSError as error:
+        raise typer.BadParameter(f"{path}: {error.strerror}. Name a new file.") from None
+    say(f"Wrote {path}. Edit it, then give it to `gemmary check` and `gemmary build`.")
+
+
+def schema() -> None:
+    """Print the JSON Schema from which editors complete and check a manifest."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    print(json.dumps(dialect | Manifest.model_json_schema(), indent=2))
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Remove every entry.")] = False,
+) -> None:
+    """Show the cache of compiled kernels, or clear it."""
+    if clear:
+        store.prune(0)
+    say(_cache_summary())
+
+
+def doctor() -> None:
+    """Say what is installed and what is missing. Exits 1 if kernels cannot be compiled."""
+
+    def report(name: str, probe: Callable[[], str]) -> bool:
+        try:
+            say(f"ok       {name}: {probe()}")
+        except GemmaryError as error:
+            say(f"missing  {name}: {error}")
+            return False
+        return True
+
+    say(f"gemmary {version()}, on Python {platform.python_version()}")
+    can_compile = report("compiler", _try_compiler)
+    report("emulator", _host_compiler)
+    report("GPU", _gpu)
+    report("cache", _cache_summary)
+    for package, use in _OPTIONAL.items():
+        found = next(iter(metadata.distributions(name=package)), None)
+        say(f"ok       {package}: {found.version}" if found else f"optional {package}: for {use}")
+    if not can_compile:
+        raise typer.Exit(1)
+
+
+def version() -> str:
+    return next(
+        (each.version for each in metadata.distributions(name="gemmary")), "(not installed)"
+    )
+
+
+def _cache_summary() -> str:
+    held = store.entries()
+    used, limit = sum(size for _, size, _ in held) / 1e6, store.size_limit() / 1e6
+    return f"{store.cache_folder()} has {count(len(held), 'file')}, {used:.1f} MB of {limit:g}"
+
+
+def _try_compiler() -> str:
+    compiler, target = choose_compiler(None), default_target(device_opener("cuda"))
+    identity = compiler.identity(target)
+    compiler.compile(Unit("a trial", {MAIN: 'extern "C" __global__ void trial() {}'}), target)
+    return identity
+
+
+def _host_compiler() -> str:
+    if (path := shutil.which("g++")) is None:
+        raise BuildError("It needs g++: `apt install g++`.")
+    return version_of(path).splitlines()[0]
+
+
+def _gpu() -> str:
+    device = device_opener("cuda")(HOST)
+    targets = ", ".join(device.card.targets) or "no target of gemmary's"
+    return f"{device.card.name}, with a driver for {device.driver}. It runs {targets}"

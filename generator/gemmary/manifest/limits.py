@@ -1,0 +1,10 @@
+"""What is too big to be a manifest. Each is checked before anything is expanded."""
+
+MOST_BYTES = 2**21
+MOST_DEPTH = 32
+MOST_VALUES = 150_000
+"""With each alias counted as all that it stands for."""
+MOST_COMBINATIONS = 50_000
+"""Of variants and kernel entries, in all the manifests together."""
+MOST_NAMES = {"inputs": 16, "let": 64, "outputs": 24}
+"""In one epilogue."""
