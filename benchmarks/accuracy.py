@@ -9,6 +9,7 @@ import csv
 import itertools
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ MODES = {
     "c64": ("native", "tf32", "split", "3m"),
     "f64": ("native",),
     "c128": ("native", "3m"),
+    "e4m3": ("native", "fast_accum"),
 }
 SIDES, DEPTHS, TIMED_SIDE = (128, 1024), (256, 1024, 4096, 16384, 65536), 4096
 DATA: dict[str, Callable[[tuple[int, ...]], Any]] = {
@@ -40,8 +42,8 @@ def operand(data: str, element: str, *shape: int) -> Any:
 
 
 def error_measure(a: Any, b: Any) -> Callable[[Any], float]:
-    if a.real.dtype == torch.float32:
-        wide = torch.promote_types(a.dtype, torch.float64)
+    if a.real.dtype != torch.float64:
+        wide = torch.complex128 if a.is_complex() else torch.float64
         exact = a.to(wide) @ b.to(wide)
         return lambda d: float((d - exact).norm() / exact.norm())
     # Only the CPU has anything wider than f64, so a corner of D has to do.
@@ -52,16 +54,31 @@ def error_measure(a: Any, b: Any) -> Callable[[Any], float]:
 
 
 def contenders(element: str) -> dict[str, Callable[[tuple[Any, Any]], Any]]:
-    def ours(math: str) -> Callable[[tuple[Any, Any]], Any]:
-        return lambda operands: gemmary.matmul(*operands, math=math)
+    product: Callable[..., Any] = gemmary.matmul
+    cublas: Callable[..., Any] = torch.matmul
+    if element == "e4m3":
+        # The stock kernels round to bf16, which would hide the sum's error.
+        entry = {"element": element, "output": "f32", "math": list(MODES[element])}
+        product = gemmary.load(gemmary.Manifest.model_validate({"operations": {"p": entry}}))["p"]
+        one = torch.ones(())
+        cublas = partial(torch._scaled_mm, scale_a=one, scale_b=one, out_dtype=torch.float32)
 
-    return {"cublas": lambda ab: ab[0] @ ab[1]} | {math: ours(math) for math in MODES[element]}
+    def ours(math: str) -> Callable[[tuple[Any, Any]], Any]:
+        return lambda operands: product(*operands, math=math)
+
+    return {"cublas": lambda ab: cublas(*ab)} | {math: ours(math) for math in MODES[element]}
 
 
 def measure(element: str, data: str) -> Iterator[list[Any]]:
     modes = contenders(element)
     for side, k in [*itertools.product(SIDES, DEPTHS), (TIMED_SIDE, TIMED_SIDE)]:
-        operands = operand(data, element, side, k), operand(data, element, k, side)
+        # cuBLAS takes an fp8 B only by columns.
+        b = (
+            operand(data, element, side, k).T
+            if element == "e4m3"
+            else operand(data, element, k, side)
+        )
+        operands = operand(data, element, side, k), b
         error_of, speeds = error_measure(*operands), [""] * len(modes)
         if side == TIMED_SIDE:
             flops = (8 if ELEMENTS[element].part else 2) * side**3

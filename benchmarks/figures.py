@@ -60,9 +60,10 @@ def accuracy() -> Figure:
         for each in timed
         if each["data"] == "normal" or (each["data"], each["math"]) == ("wide", "split")
     ]
-    figure = Figure(figsize=(8, 5.5), layout="constrained")
+    figure = Figure(figsize=(8, 8), layout="constrained")
     groups = itertools.groupby(shown, lambda each: each["element"])
-    for axes, (element, points) in zip(figure.subplots(2, 2).flat, groups, strict=True):
+    for place, (element, points) in enumerate(groups, 1):
+        axes = figure.add_subplot(3, 2, place)
         for each, marker in zip(points, "xo^sDv", strict=False):
             label = each["math"] + ", wide data" * (each["data"] == "wide")
             axes.scatter(float(each["tflops"]), float(each["error"]), marker=marker, label=label)

@@ -41,7 +41,7 @@ class Operation:
         # A compiler's cache outlives this process, and must not mistake another operation for it.
         self._key = f"{signature.name} {os.urandom(8).hex()}"
         self._caller = Caller(self._key, [planner])
-        self.__signature__ = _python_signature(signature)
+        self.__signature__ = python_signature(signature)
         self.__doc__ = _help(signature, self.__signature__)
 
     @property
@@ -105,7 +105,7 @@ class Library(Mapping[str, Operation]):
         return "\n".join(f"{n:{first}}  {elements:{second}}  {f}" for n, elements, f in rows)
 
 
-def _python_signature(signature: records.Signature) -> Signature:
+def python_signature(signature: records.Signature) -> Signature:
     defaults: dict[str, object] = dict.fromkeys(signature.inputs, Parameter.empty)
     optional = {"alpha": 1, "beta": None} | ({"c": None} if "beta" in defaults else {})
     defaults |= {name: value for name, value in optional.items() if name in defaults}

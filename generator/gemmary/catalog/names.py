@@ -4,17 +4,11 @@ from gemmary.bundle.records import Tactic, Variant
 from gemmary.hardware.layouts import LAYOUTS
 
 _MAINLOOPS = {"warp_specialized": "ws", "multistage": "ms", "pipelined": "pl"}
+_LEFT_OUT = frozenset({"", "native", "tensorop", "c1x1", "grouped", "none", "staged"})
 
 
 def variant_name(operation: str, variant: Variant) -> str:
-    elements = variant.element
-    if variant.element_b != variant.element:
-        elements += f"x{variant.element_b}"
-    layouts = (variant.layout_a, variant.layout_b, variant.layout_d)
-    words = [elements, variant.accumulator, variant.output]
-    words += ["".join(LAYOUTS[layout].code for layout in layouts)]
-    words += _unless(variant.math, "native")
-    return f"{operation}__{'_'.join(words)}"
+    return _joined(_variant_parts(operation, variant))
 
 
 def reduce_name(operation: str, variant: Variant) -> str:
@@ -23,24 +17,48 @@ def reduce_name(operation: str, variant: Variant) -> str:
 
 
 def kernel_name(operation: str, variant: Variant, tactic: Tactic) -> str:
-    words = [
-        variant_name(operation, variant),
-        tactic.arch.replace("_", ""),
-        _MAINLOOPS[tactic.mainloop],
-        *_unless(tactic.op_class, "tensorop"),
-        str(tactic.tile),
-        f"w{tactic.warp_tile}",
+    return _joined(name_parts(operation, variant, tactic))
+
+
+def name_parts(operation: str, variant: Variant, tactic: Tactic) -> list[tuple[str, str]]:
+    """Each word of a kernel's name, and what it says."""
+    words = {
+        "arch": tactic.arch.replace("_", ""),
+        "mainloop": _MAINLOOPS[tactic.mainloop],
+        "op_class": tactic.op_class,
+        "tile": str(tactic.tile),
+        "warp_tile": f"w{tactic.warp_tile}",
         # wgmma's shape follows from the warp tile.
-        *([] if tactic.mainloop == "warp_specialized" else [f"i{tactic.instruction}"]),
-        *_unless(f"c{tactic.cluster}", "c1x1"),
-        f"s{tactic.stages}",
-        f"a{tactic.alignment}",
-        *_unless(tactic.swizzle, "grouped"),
-        *_unless(tactic.split_k, "none"),
-        *_unless(tactic.store, "staged"),
+        "instruction": "" if tactic.mainloop == "warp_specialized" else f"i{tactic.instruction}",
+        "cluster": f"c{tactic.cluster}",
+        "stages": f"s{tactic.stages}",
+        "alignment": f"a{tactic.alignment}",
+        "swizzle": tactic.swizzle,
+        "split_k": tactic.split_k,
+        "store": tactic.store,
+    }
+    return _variant_parts(operation, variant) + [
+        (word, f"{field}: {getattr(tactic, field)}")
+        for field, word in words.items()
+        if word not in _LEFT_OUT
     ]
-    return "_".join(words)
 
 
-def _unless(word: str, usual: str) -> list[str]:
-    return [] if word == usual else [word]
+def _variant_parts(operation: str, variant: Variant) -> list[tuple[str, str]]:
+    a, b = variant.element, variant.element_b
+    layouts = (variant.layout_a, variant.layout_b, variant.layout_d)
+    return [
+        (operation, "The operation"),
+        (a, f"element: {a}") if a == b else (f"{a}x{b}", f"element: {a}, element_b: {b}"),
+        (variant.accumulator, f"accumulator: {variant.accumulator}"),
+        (variant.output, f"output: {variant.output}"),
+        (
+            "".join(LAYOUTS[each].code for each in layouts),
+            "layout_a: {}, layout_b: {}, layout_d: {}".format(*layouts),
+        ),
+        *[(variant.math, f"math: {variant.math}")] * (variant.math not in _LEFT_OUT),
+    ]
+
+
+def _joined(parts: list[tuple[str, str]]) -> str:
+    return f"{parts[0][0]}__{'_'.join([word for word, _ in parts[1:]])}"

@@ -108,20 +108,34 @@ def docs(
     out: Annotated[Path, typer.Option(help="The site's folder.")] = Path("build/site"),
     arch: Arch = None,
     bundle: Annotated[Path | None, typer.Option(help="Adds registers and spills.")] = None,
-    serve: Annotated[bool, typer.Option(help="Serve it, and reload on each change.")] = False,
+    measurements: Annotated[Path | None, typer.Option(help="From `profile`; adds speeds.")] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Serve it, and reload on each save.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For --serve.")] = 8000,
 ) -> None:
     """Render the reference site."""
+    # That notice is for those who chose the theme, which our users did not.
+    os.environ.setdefault("NO_MKDOCS_2_WARNING", "1")
+    from gemmary.docs.plugin import read_measurements
     from gemmary.docs.site import build_site, serve_site
 
     targets = read_targets(arch)
     # Mistakes surface here, in our words and not as a plugin's failure.
     catalog = building.open_catalog(manifests or [], targets)
-    paths = [document.path for document in catalog.documents]
     if bundle:
         Bundle(bundle)
+    if measurements:
+        read_measurements(measurements)
+    settings = {
+        "manifests": [str(path.resolve()) for path in manifests or []],
+        "arch": targets,
+        "bundle": bundle and str(bundle.resolve()),
+        "measurements": measurements and str(measurements.resolve()),
+    }
     if serve:
         logging.basicConfig(level=logging.INFO, format="%(message)s")
-        serve_site(paths, targets, bundle)
+        serve_site(settings, port)
     else:
-        build_site(paths, targets, bundle, out)
+        build_site(settings, out)
         say(f"{out / 'index.html'}: {count(len(catalog.signatures), 'operation')}")

@@ -1,5 +1,6 @@
 """Reads a manifest, and remembers the line of everything in it."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,20 @@ class Document:
     operations: Mapping[str, models.OperationEntry]
     """Those that are well formed."""
     mistakes: Sequence[Mistake] = ()
+
+    def source_of(self, operation: str) -> str:
+        """Its lines of the file, or its fields as JSON if it has no lines to itself."""
+        starts = self.tree[_key_in(self.tree, "operations")].lines if self.tree else {}
+        first, others = (
+            starts.get(operation),
+            [n for name, n in starts.items() if name != operation],
+        )
+        if first is None or first in (*others, *self.tree.lines.values()):
+            return self.operations[operation].model_dump_json(indent=2)
+        after = min((n for n in (*others, *self.tree.lines.values()) if n > first), default=0)
+        return textwrap.dedent(
+            "\n".join(self.text.splitlines()[first - 1 : after - 1 if after else None])
+        )
 
     def mistake(self, place: Place, rule: str, remedy: str) -> Mistake:
         return _mistake(self.path, self.tree, place, rule, remedy)

@@ -1,0 +1,159 @@
+"""What an operation's page says."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature
+from gemmary.catalog.catalog import Catalog
+from gemmary.epilogue.functions import FUNCTIONS
+from gemmary.epilogue.printers import to_mathml
+from gemmary.epilogue.tree import Call, Epilogue, Name
+from gemmary.errors import Status
+from gemmary.hardware.architectures import DEFAULT_TARGET
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.library import python_signature
+from gemmary.manifest.document import MANIFESTS_FOLDER, Document
+from gemmary.runtime.selection import operand_elements
+
+_AXES = {"scalar": "", "per_row": "m", "per_column": "n", "matrix": "m, n"}
+
+
+class Operand(NamedTuple):
+    name: str
+    shape: str
+    elements: list[str]
+    layouts: list[str]
+
+
+def describe_operation(
+    catalog: Catalog, name: str, kernels: Sequence[Kernel], targets: Sequence[str]
+) -> dict[str, Any]:
+    signature, home = catalog.signatures[name], catalog.homes[name]
+    values = {
+        f: _distinct(getattr(k, f) for k in kernels) for f in (*VARIANT_FIELDS, *TACTIC_FIELDS)
+    }
+    return {
+        "signature": signature,
+        "python": f"{name}{python_signature(signature)}",
+        "formulas": map(Markup, _formulas(catalog.epilogues[name])),
+        "operands": _operands(signature, kernels, values),
+        "example": example(home, signature, kernels[0], targets[0]),
+        "file": (catalog.documents.index(home), home.path.name),
+        "source": home.source_of(name),
+        "statuses": _statuses(signature, values, targets),
+        "kernels": kernels,
+        "common": {field: each[0] for field, each in values.items() if len(each) == 1},
+        "varying": [field for field, each in values.items() if len(each) > 1],
+    }
+
+
+def example(home: Document, signature: Signature, kernel: Kernel, target: str) -> str:
+    """A call of its first variant, which needs no GPU."""
+    elements = operand_elements(kernel)
+
+    def ones(name: str, axes: str, layout: str = "row") -> str:
+        element, shape = ELEMENTS[elements[name]], f"({axes})" if "," in axes else axes
+        if element.name == "c32":
+            return f"(np.ones({shape}, np.float16), np.zeros({shape}, np.float16))"
+        module = element.dtype.type.__module__.replace("numpy", "np")
+        array = f"np.ones({shape}, {module}.{element.array_name})"
+        if element.per_byte > 1 or LAYOUTS[layout].interleave > 1:
+            return f'gemmary.pack({array}, "{element.name}", "{layout}")'
+        return f'{array[:-1]}, order="F")' if layout == "col" else array
+
+    lines = [
+        "m, n, k = 32, 24, 64",
+        f"a = {ones('a', 'm, k', kernel.layout_a)}",
+        f"b = {ones('b', 'k, n' if signature.halves == 1 else 'k, 2 * n', kernel.layout_b)}",
+    ]
+    keywords = ""
+    for name, shape in signature.inputs.items():
+        layout = kernel.layout_d if shape == "matrix" else "row"
+        keywords += f"\n    {name}={2 if shape == 'scalar' else ones(name, _AXES[shape], layout)},"
+    results = "d, outputs" if signature.outputs else "d"
+    lines.append(
+        f"{results} = operation(" + (f"\n    a,\n    b,{keywords}\n)" if keywords else "a, b)")
+    )
+    file = "" if home.path.parent == MANIFESTS_FOLDER else f"{home.path.name!r}, "
+    device = "emulator" if target == DEFAULT_TARGET else f"emulator:{target}"
+    opening = [
+        *["import ml_dtypes"] * any("ml_dtypes." in line for line in lines),
+        "import numpy as np\nimport gemmary\n\n# Leave out the device to run on a GPU.",
+        f'operation = gemmary.load({file}device="{device}")["{signature.name}"]\n',
+    ]
+    return "\n".join([*opening, *lines, "assert d.shape == (m, n)\n"])
+
+
+def _distinct(values: Iterable[object]) -> list[str]:
+    return list(dict.fromkeys(map(str, values)))
+
+
+def _formulas(epilogue: Epilogue) -> list[str]:
+    factors = [
+        Call(FUNCTIONS["conj"], (Name(name),))
+        if name.lower() in epilogue.conjugates
+        else Name(name)
+        for name in "AB"
+    ]
+    sums = "<mi>acc</mi>"
+    if epilogue.halves == 2:
+        sums = "<mo>[</mo><mi>acc_left</mi><mo>,</mo><mi>acc_right</mi><mo>]</mo>"
+    formulas = [f"{sums}<mo>=</mo>{''.join(map(to_mathml, factors))}"]
+    for name, tree in (*epilogue.let.items(), ("D", epilogue.d)):
+        formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{to_mathml(tree)}")
+    for name, output in epilogue.outputs.items():
+        over = {"per_row": "column", "per_column": "row"}.get(output.shape, "all")
+        sign = "<mo>&sum;</mo>" if output.rule == "sum" else f"<mi>{output.rule}</mi>"
+        rule = f"<munder>{sign}<mtext>{over}</mtext></munder>" * bool(output.rule)
+        value = to_mathml(output.value, 3 * bool(rule))
+        formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{rule}{value}")
+    return formulas
+
+
+def _operands(
+    signature: Signature, kernels: Sequence[Kernel], values: Mapping[str, list[str]]
+) -> list[Operand]:
+    axes = {"a": "m, k", "b": "k, n" if signature.halves == 1 else "k, 2n"}
+    kinds = {**signature.inputs, "out": "matrix", **signature.outputs}
+    axes |= {name: _AXES[kind] for name, kind in kinds.items()}
+    layouts = {name: values["layout_d"] for name, kind in kinds.items() if kind == "matrix"}
+    layouts |= {"a": values["layout_a"], "b": values["layout_b"]}
+    elements = list(map(operand_elements, kernels))
+    return [
+        Operand(
+            name,
+            f"(..., {each})" if each else "(...)" if name in signature.outputs else "a number",
+            _distinct(of_kernel[name] for of_kernel in elements),
+            layouts.get(name, []),
+        )
+        for name, each in axes.items()
+    ]
+
+
+def _statuses(
+    signature: Signature, values: Mapping[str, list[str]], targets: Sequence[str]
+) -> dict[str, str]:
+    layouts = [name for field in ("layout_a", "layout_b", "layout_d") for name in values[field]]
+    is_interleaved = any(LAYOUTS[name].interleave > 1 for name in layouts)
+    slices = {"none": "above 1", "cluster": "above 8"}
+    too_many = [slices.get(mode) for mode in values["split_k"]]
+    causes = {
+        Status.SUCCESS: "The call would run.",
+        Status.INVALID_PROBLEM: "Shapes disagree, "
+        + "B has an odd number of columns, " * (signature.halves == 2)
+        + "an input is missing or unknown, or a result is read-only or overlaps an operand.",
+        Status.INVALID_DATA_TYPE: "An operand's element is not one of those above.",
+        Status.INVALID_LAYOUT: "A result overlaps itself, or an operand "
+        + ("is not packed in a layout above." if is_interleaved else "is interleaved."),
+        Status.MISALIGNED_OPERAND: "An element is not aligned to its size,"
+        " or a workspace to 16 bytes.",
+        Status.NOT_SUPPORTED: "A keyword asks for a kernel or a field's value that is not below"
+        + (f", `split_k_slices` is {max(filter(None, too_many))}" if all(too_many) else "")
+        + ", or the array is of a kind that cannot be read.",
+        Status.WORKSPACE_TOO_SMALL: "`workspace` is smaller than `plan.workspace_size`.",
+        Status.ARCH_MISMATCH: f"The GPU cannot run a bundle built for {', '.join(targets)}.",
+    }
+    return {status.name: cause for status, cause in causes.items()}

@@ -1,0 +1,147 @@
+"""The reference's pages. They are plain HTML, escaped as it is made, so any theme can show them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from gemmary.bundle.reader import Bundle
+from gemmary.bundle.records import Kernel, helpers_of, product_of
+from gemmary.catalog.blueprints import ProductBlueprint
+from gemmary.catalog.catalog import Catalog
+from gemmary.catalog.names import name_parts
+from gemmary.codegen.render import render
+from gemmary.docs import drawings, interfaces, language
+from gemmary.docs.components import components
+from gemmary.docs.operations import describe_operation
+from gemmary.profiler.workload import problem_of
+
+Link = Callable[[str], str]
+"""From another page's path to its address."""
+
+
+class Page(NamedTuple):
+    path: str
+    title: str
+    template: str
+    context: Callable[[], Mapping[str, Any]]
+    is_listed: bool = True
+    """In the navigation, which every page repeats: thousands there would take quadratic time."""
+
+    def html(self, link: Link) -> str:
+        template = _environment().get_template(f"{self.template}.html.j2")
+        return template.render(title=self.title, link=link, **self.context())
+
+
+class Reference:
+    def __init__(
+        self,
+        catalog: Catalog,
+        targets: Sequence[str],
+        bundle: Bundle | None = None,
+        measurements: Sequence[Mapping[str, str]] = (),
+    ) -> None:
+        self._catalog, self._targets, self._bundle = catalog, targets, bundle
+        self._kernels = {name: catalog.kernels(name, targets) for name in catalog.signatures}
+        self._speeds = defaultdict(list)
+        for record in measurements:
+            if record["microseconds"]:
+                self._speeds[record["kernel"]].append({**record, "problem": problem_of(record)})
+
+    def pages(self) -> Iterator[Page]:
+        def fixed(**context: Any) -> Callable[[], Mapping[str, Any]]:
+            return lambda: context
+
+        catalog, kernels = self._catalog, self._kernels
+        overview = fixed(signatures=catalog.signatures, kernels=kernels, targets=self._targets)
+        yield Page("index", "Operations", "index", overview)
+        yield Page("support", "Support table", "support", language.support)
+        yield Page("manifest", "Manifest fields", "manifest", language.manifest_fields)
+        yield Page("functions", "Epilogue functions", "functions", language.functions)
+        yield Page("python", "Python interface", "python", interfaces.python)
+        yield Page("commands", "Commands", "commands", interfaces.commands)
+        yield Page("components", "Device components", "components", fixed(components=components()))
+        yield Page("names", "Index", "names", lambda: {"names": self._names()})
+        for each in components().values():
+            context = fixed(component=each, graph=drawings.include_graph(each))
+            yield Page(f"components/{each.name}", each.header, "component", context, False)
+        for number, document in enumerate(catalog.documents):
+            yield Page(f"files/{number}", "Manifest", "file", fixed(document=document), False)
+        for name in catalog.signatures:
+            # With a suffix, an operation may even be called `index`.
+            yield Page(f"operations/{name}.op", name, "operation", self._operation(name))
+            for kernel in kernels[name]:
+                yield Page(
+                    f"kernels/{kernel.name}", kernel.name, "kernel", self._kernel(kernel), False
+                )
+
+    def _operation(self, name: str) -> Callable[[], Mapping[str, Any]]:
+        kernels = self._kernels[name]
+        return lambda: {
+            **describe_operation(self._catalog, name, kernels, self._targets),
+            "resources": self._bundle and {k.name: self._bundle.resources(k.name) for k in kernels},
+            "speeds": self._speeds,
+        }
+
+    def _kernel(self, kernel: Kernel) -> Callable[[], Mapping[str, Any]]:
+        blueprint = self._catalog.blueprints[kernel.name]
+        assert isinstance(blueprint, ProductBlueprint)
+        helpers = dict.fromkeys(each.contract.role for each in helpers_of(kernel).values())
+        return lambda: {
+            "kernel": kernel,
+            "words_of_name": name_parts(kernel.operation, kernel, kernel),
+            "contract": product_of(kernel).contract,
+            "tiles": drawings.tiles(kernel),
+            "graph": drawings.parts_graph(blueprint.design.parts),
+            "helpers": helpers,
+            "source": render(blueprint),
+            "resources": self._bundle.resources(kernel.name) if self._bundle else {},
+            "speeds": self._speeds.get(kernel.name, []),
+        }
+
+    def _names(self) -> list[tuple[str, str, str, str]]:
+        """Each name, what it is, and its page and anchor."""
+        names = [(name, "operation", f"operations/{name}.op", "") for name in self._kernels]
+        names += [(f.name, "function", "functions", "") for f in language.functions()["functions"]]
+        names += [(e.name, "Python", "python", e.name) for e in interfaces.python()["entries"]]
+        names += [(n, "command", "commands", n) for n in interfaces.commands()["commands"]]
+        for model, (_, fields) in language.manifest_fields()["models"].items():
+            names += [(field.name, f"field of {model}", "manifest", model) for field in fields]
+        for each in components().values():
+            declared = dict.fromkeys(declaration.name for declaration in each.declarations)
+            names += [(n, f"in {each.header}", f"components/{each.name}", "") for n in declared]
+        return sorted(names, key=lambda entry: (entry[0].lower(), entry))
+
+
+def _code(text: str, language: str) -> Markup:
+    return Markup(highlight(text, _lexer(language), _FORMATTER))
+
+
+def _prose(text: str) -> Markup:
+    """Our own docstrings and comments, in which backticks mark code."""
+    pieces = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % p if i % 2 else p for i, p in pieces)
+
+
+_FORMATTER, _lexer = HtmlFormatter(wrapcode=True), cache(get_lexer_by_name)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        undefined=jinja2.StrictUndefined,
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(code=_code, prose=_prose)
+    return environment
