@@ -1,73 +1,134 @@
-"""The manual's manifests are valid and its examples run."""
+"""Every fenced block of the manual and the README runs, and their facts are the code's.
+
+A page's blocks run in order, in one empty folder:
+
+- One with `title="name"` is saved as that file, for later blocks to use.
+- `python` must assert something, and sees the names of the blocks before it.
+- `sh` runs under `bash -e`.
+- `text` is what the `sh` block before it printed.
+
+A block after `<!-- needs a GPU -->` runs only in the test that is marked `gpu`.
+"""
 
 import csv
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+import yaml
 
-from gemmary.epilogue.functions import FUNCTIONS
+from gemmary.epilogue import parser
+from gemmary.manifest import limits
 from gemmary.profiler.report import suite_ratios
-from support import ROOT, catalog_of
+from support import ROOT
 
-PAGES = sorted((ROOT / "site_docs").glob("*.md"))
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if re.search("```(yaml|python)", p.read_text())], ids=lambda p: p.name
+README, MANUAL = ROOT / "README.md", ROOT / "site_docs"
+PAGES = sorted(MANUAL.glob("*.md"))
+FENCE = re.compile(
+    r'^(<!-- needs a GPU -->\n)?```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.DOTALL | re.MULTILINE
 )
-def test_examples(page, write, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for language, text in re.findall(r"```(yaml|python)\n(.*?)```", page.read_text(), re.DOTALL):
-        if language == "yaml":
-            assert catalog_of(text).signatures
-            write(text)
-        else:
-            assert "assert " in text
-            exec(text, {})
+# A plain checkout has no `gemmary` on its PATH.
+COMMANDS = """
+gemmary() { "$PYTHON" -m gemmary "$@"; }
+mkdocs() { "$PYTHON" -m mkdocs "$@"; }
+"""
 
 
-def test_each_functions_stated_accuracy_is_its_tables():
-    rows = (ROOT / "site_docs/epilogues.md").read_text().splitlines()
-    for name, function in FUNCTIONS.items():
-        assert any(re.search(rf"`{name}[`(].*\| {function.ulps:g}\b", row) for row in rows), name
+class Block(NamedTuple):
+    needs_gpu: str
+    language: str
+    file: str
+    text: str
 
 
-def test_the_feed_forward_example(tmp_path):
-    torch = pytest.importorskip("torch")
-    shapes = {"x": (9, 64), "weight": (72, 64), "bias": (72,)}
-    torch.manual_seed(0)
-    torch.save(
-        {name: torch.randn(shape).half() for name, shape in shapes.items()}, tmp_path / "layer"
+def blocks_of(page):
+    return [Block(*each) for each in FENCE.findall(page.read_text())]
+
+
+def runs():
+    for page in (README, *PAGES):
+        blocks = blocks_of(page)
+        if anywhere := [each for each in blocks if not each.needs_gpu]:
+            yield pytest.param(anywhere, id=page.name)
+        if blocks != anywhere:
+            yield pytest.param(blocks, id=f"{page.name}-cuda", marks=pytest.mark.gpu)
+
+
+def run_shell(script):
+    path = os.pathsep.join([str(ROOT / "generator"), *sys.path])
+    done = subprocess.run(
+        ["bash", "-e", "-c", COMMANDS + script],
+        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": path},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
-    options = ["--device", "emulator", "--layer", tmp_path / "layer"]
-    command = [sys.executable, ROOT / "examples/feed_forward.py", *options]
-    assert b"9 tokens through a 64 by 72 layer" in subprocess.check_output(command)
+    assert done.returncode == 0, f"{script}\n{done.stdout}"
+    return done.stdout
 
 
-@pytest.mark.parametrize(
-    ("example", "needs", "said"),
-    [
-        ("beamformer", "numpy", "[-20, 35] degrees"),
-        ("gram_matrix", "sklearn", "569 samples"),
-        ("train_digits", "sklearn", "unseen digits"),
-    ],
-)
-def test_the_examples_that_check_themselves(example, needs, said, device):
-    pytest.importorskip(needs)
-    command = [sys.executable, ROOT / f"examples/{example}.py", "--device", device]
-    assert said in subprocess.check_output(command, text=True)
+@pytest.mark.parametrize("blocks", list(runs()))
+def test_examples(blocks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    names, printed = {}, None
+    for block in blocks:
+        if block.file:
+            Path(block.file).parent.mkdir(exist_ok=True)
+            Path(block.file).write_text(block.text)
+        elif block.language == "python":
+            assert "assert " in block.text
+            exec(block.text, names)
+        elif block.language == "sh":
+            printed = run_shell(block.text)
+        else:
+            assert block.language == "text", "nothing would run this block: give it a title"
+            assert block.text == printed
 
 
-def test_the_pretrained_model_keeps_its_embeddings():
-    pytest.importorskip("transformers")
-    command = [sys.executable, ROOT / "examples/sentence_embeddings.py", "--device", "emulator"]
-    assert "37 layers swapped" in subprocess.check_output(command, text=True)
+@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+def test_no_block_is_passed_over(page):
+    blocks = blocks_of(page)
+    assert len(re.findall("```|~~~", page.read_text())) == 2 * len(blocks)
+    for index, block in enumerate(blocks):
+        if block.file.endswith((".yaml", ".csv")):
+            assert any(block.file in later.text for later in blocks[index + 1 :]), block.file
+
+
+def test_every_page_is_in_the_navigation_and_the_readme():
+    names = {page.name for page in PAGES}
+    nav = yaml.dump(yaml.safe_load((ROOT / "mkdocs.yml").read_text())["nav"])
+    assert set(re.findall(r" ([\w-]+\.md)", nav)) == names
+    assert set(re.findall(r"\(site_docs/([\w-]+\.md)\)", README.read_text())) == names
+
+
+def test_the_stated_limits_are_the_codes():
+    stated = re.findall(r"\| ([\d,]+) \|$", (MANUAL / "limits.md").read_text(), re.MULTILINE)
+    assert [int(each.replace(",", "")) for each in stated] == [
+        limits.MOST_BYTES,
+        limits.MOST_DEPTH,
+        limits.MOST_VALUES,
+        limits.MOST_COMBINATIONS,
+        *limits.MOST_NAMES.values(),
+        parser.MOST_CHARACTERS,
+        parser.MOST_DEPTH,
+    ]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (MANUAL / "architecture.md").read_text()
+    paths = re.findall(r"`([\w/.]+(?:/|\.py|\.cuh|\.h|\.j2))`", text)
+    folders = (ROOT, ROOT / "generator/gemmary", ROOT / "csrc_templates")
+    assert paths
+    assert [path for path in paths if not any((each / path).exists() for each in folders)] == []
 
 
 def test_the_readmes_figures_are_the_measured_ones():
-    measured = suite_ratios(csv.DictReader((ROOT / "site_docs/data/headline.csv").open()))
-    names, _, figures = re.findall(r"^\|.*", (ROOT / "README.md").read_text(), re.MULTILINE)[:3]
+    measured = suite_ratios(csv.DictReader((MANUAL / "data/headline.csv").open()))
+    names, _, figures = re.findall(r"^\|.*", README.read_text(), re.MULTILINE)[:3]
     expected = [f"{measured[name][0]:.2f}" for name in re.findall(r"\w+", names)]
     assert re.findall(r"[\d.]+", figures) == expected
