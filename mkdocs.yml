@@ -13,6 +13,7 @@ markdown_extensions:
   - pymdownx.highlight
 validation:
   anchors: warn
+  omitted_files: warn
 nav:
   - Tutorial: index.md
   - Recipes:
@@ -33,9 +34,24 @@ nav:
   - limits.md
   - cutlass.md
   - architecture.md
-  # Operations, kernels and components are reached from their tables.
-  - Reference:
+  - Stock operations:
       - reference/index.md
+      - reference/operations/gemm.op.md
+      - reference/operations/gemm_wide.op.md
+      - reference/operations/gemm_mixed.op.md
+      - reference/operations/gemm_complex.op.md
+      - reference/operations/bias_gelu.op.md
+      - reference/operations/bias_relu.op.md
+      - reference/operations/bias_residual.op.md
+      - reference/operations/bias_silu_gate.op.md
+      - reference/operations/swiglu.op.md
+      - reference/operations/row_sum_of_squares.op.md
+      - reference/operations/linear_combination.op.md
+      - reference/operations/linear_combination_relu.op.md
+      - reference/operations/linear_combination_clamp.op.md
+      - reference/operations/convert.op.md
+  # Kernels and single components are reached from their tables.
+  - Reference:
       - reference/support.md
       - reference/manifest.md
       - reference/functions.md

@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import yaml
 
 from gemmary.epilogue import parser
 from gemmary.manifest import limits
@@ -99,11 +98,9 @@ def test_no_block_is_passed_over(page):
             assert any(block.file in later.text for later in blocks[index + 1 :]), block.file
 
 
-def test_every_page_is_in_the_navigation_and_the_readme():
-    names = {page.name for page in PAGES}
-    nav = yaml.dump(yaml.safe_load((ROOT / "mkdocs.yml").read_text())["nav"])
-    assert set(re.findall(r" ([\w-]+\.md)", nav)) == names
-    assert set(re.findall(r"\(site_docs/([\w-]+\.md)\)", README.read_text())) == names
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.+\]\(site_docs/(.+\.md)\)", README.read_text(), re.MULTILINE)
+    assert sorted(listed) == [page.name for page in PAGES]
 
 
 def test_the_stated_limits_are_the_codes():
