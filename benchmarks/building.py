@@ -1,16 +1,19 @@
-"""Times `check` and `build` as a user runs them, from an empty cache.
+"""Times `check`, `build` and `docs` as a user runs them, from an empty cache.
 
     python benchmarks/building.py [--cold]
 
 Without `--cold`, the stock manifests come from your own cache, if they are in it.
 """
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import gemmary
 
 # A hundred kernels for each variant.
 LISTS = (
@@ -37,6 +40,8 @@ def report(what: str, *arguments: object) -> None:
 
 def main(folder: Path) -> None:
     manifest = folder / "ops.yaml"
+    # An installed package has its bytecode.
+    compileall.compile_dir(Path(gemmary.__file__).parent, quiet=1)
     for kernels in (1000, 10000):
         for each, entry in ((100, LISTS), (10, TEN)):
             manifest.write_text(operations(kernels // each, entry))
@@ -53,6 +58,11 @@ def main(folder: Path) -> None:
     report("build one kernel", "build", manifest, "--out", folder / "one")
     manifest.write_text(manifest.read_text().replace("acc + 0", "gelu(acc)"))
     report("build it after a one-line edit", "build", manifest, "--out", folder / "one")
+
+    report("docs of the stock manifests", "docs", "--out", folder / "site")
+    for kernels in (10, 400, 4000):
+        manifest.write_text(operations(kernels // 10, TEN))
+        report(f"docs of {kernels} kernels", "docs", manifest, "--out", folder / f"site{kernels}")
 
 
 if __name__ == "__main__":

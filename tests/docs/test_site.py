@@ -1,32 +1,137 @@
+"""The generated reference, read as files."""
+
 import html
+import os
+import re
+import subprocess
+import sys
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from support import LINEAR_GELU
+import gemmary
+from gemmary.building import open_catalog
+from gemmary.codegen.render import render
+from gemmary.epilogue.functions import FUNCTIONS
+from support import LINEAR_GELU, ROOT, TINY, manifest_of
 
 pytest.importorskip("mkdocs")
 
+from gemmary.docs.components import components
+from gemmary.docs.reference import Reference
 
-def test_each_operation_has_a_page(cli, tmp_path):
-    assert cli("docs", LINEAR_GELU, "--out", tmp_path)[0] == 0
-    assert "operations/linear_gelu/index.html" in (tmp_path / "index.html").read_text()
-    page = (tmp_path / "operations/linear_gelu/index.html").read_text()
-    for expected in (
-        "<mi>gelu_tanh</mi>",
-        "<td>(..., n)</td>",
-        "linear_gelu__bf16_f32_bf16_rcr_sm90a",
-    ):
-        assert expected in page
+MANIFESTS = [[], *([path] for path in sorted((ROOT / "manifests/examples").glob("*.yaml")))]
 
 
-def test_a_summary_stays_text(cli, write, tmp_path):
-    summary = "<script>alert(1)</script> [a](b) {{ c }} | *d*"
-    manifest = write(f"operations:\n  index: {{element: f16, summary: '{summary}'}}")
-    assert cli("docs", manifest, "--out", tmp_path / "site")[0] == 0
-    for path in ("index.html", "operations/index/index.html"):
-        page = (tmp_path / "site" / path).read_text()
+def text_of(markup):
+    return html.unescape(re.sub(r"<[^>]*>", "", markup))
+
+
+def bodies(manifests, *wanted):
+    """The text of the pages whose paths start so, without a theme round them."""
+    pages = Reference(open_catalog(manifests, ["sm_90a"]), ["sm_90a"]).pages()
+    return {page.path: page.html(str) for page in pages if page.path.startswith(wanted)}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Built away from the checkout, with no compiler or cache to be found."""
+    folder = tmp_path_factory.mktemp("elsewhere")
+    blind = os.environ | {"PATH": "", "GEMMARY_CACHE_DIR": str(folder / "cache")}
+    command = [sys.executable, "-m", "gemmary", "docs", LINEAR_GELU]
+    subprocess.run(command, cwd=folder, env=blind, check=True)
+    assert not (folder / "cache").exists()
+    return folder / "build/site"
+
+
+def test_an_operations_page(site):
+    page = (site / "operations/linear_gelu.op.html").read_text()
+    assert "<mi>gelu_tanh</mi>" in page
+    assert "<td>(..., n)</td>" in page
+    for expected in ("linear_gelu(a, b, *,", "linear_gelu:\n", "INVALID_DATA_TYPE"):
+        assert expected in text_of(page)
+
+
+def test_every_kernel_has_a_page_with_its_source(site):
+    catalog = open_catalog([LINEAR_GELU], ["sm_90a"])
+    kernels = catalog.kernels("linear_gelu", ["sm_90a"])
+    assert {path.stem for path in (site / "kernels").iterdir()} == {each.name for each in kernels}
+    for kernel in kernels:
+        page = (site / f"kernels/{kernel.name}.html").read_text()
+        assert render(catalog.blueprints[kernel.name]).strip() in text_of(page)
+        assert "components/mainloop/" in page
+        assert "Registers at launch" not in page
+
+
+def test_every_link_leads_somewhere(site):
+    pages = {path: path.read_text() for path in site.rglob("*.html") if path.name != "404.html"}
+    for path, page in pages.items():
+        for link in map(urlsplit, set(re.findall(r'(?:href|src)="([^"]+)"', page))):
+            if not link.scheme:
+                target = (path.parent / unquote(link.path)).resolve() if link.path else path
+                assert target.exists(), (path, link)
+                assert not link.fragment or f'id="{link.fragment}"' in pages[target], (path, link)
+
+
+def test_the_references_come_from_the_code():
+    pages = bodies([LINEAR_GELU], "functions", "python", "commands", "manifest", "support")
+    for path, names in {
+        "functions": FUNCTIONS,
+        "python": gemmary.__all__,
+        "commands": ("--watch", "--scheduler", "--split_k_slices", "doctor"),
+        "manifest": gemmary.OperationEntry.model_fields,
+        "support": ("sm_70", "sm_120", "e4m3", "c128"),
+    }.items():
+        assert not [name for name in names if name not in text_of(pages[path])], path
+
+
+def test_every_header_is_a_component():
+    headers = {path.name for path in (ROOT / "csrc_templates").rglob("*.cuh")}
+    assert {each.header.split("/")[-1] for each in components().values()} >= headers
+    pages = bodies([LINEAR_GELU], "components/")
+    for each in components().values():
+        assert each.declarations or each.name == "arch/platform", each.header
+        page = text_of(pages[f"components/{each.name}"])
+        assert all(declaration.name in page for declaration in each.declarations)
+
+
+@pytest.mark.parametrize("manifests", MANIFESTS, ids=lambda m: m[0].stem if m else "stock")
+def test_every_example_runs_as_pasted(manifests, monkeypatch):
+    monkeypatch.chdir(ROOT / "manifests/examples")
+    pages = bodies(manifests, "operations/")
+    assert pages
+    for page in pages.values():
+        example = text_of(re.search(r'gemmary-example">(.*?)</pre>', page, re.DOTALL)[1])
+        assert "assert " in example
+        exec(example, {})
+
+
+def test_a_bundle_and_measurements_add_figures(cli, write, tmp_path):
+    manifest, measured = write(manifest_of(TINY)), tmp_path / "measured.csv"
+    assert cli("build", manifest, "--arch", "sm_90a", "--out", tmp_path / "built")[0] == 0
+    (kernel,) = open_catalog([manifest], ["sm_90a"]).kernels("op", ["sm_90a"])
+    heading, row = (ROOT / "site_docs/data/headline.csv").read_text().splitlines()[:2]
+    measured.write_text(f"{heading}\n{re.sub(r'gemm__[^,]+', kernel.name, row)}\n")
+    figures = ["--bundle", tmp_path / "built/kernels.zip", "--measurements", measured]
+    assert cli("docs", manifest, *figures, "--out", tmp_path / "site")[0] == 0
+    page = text_of((tmp_path / f"site/kernels/{kernel.name}.html").read_text())
+    assert re.search(r"Registers at launch, on sm_90a[1-9]\d+", page)
+    assert "Spills, on sm_90a0 bytes" in page
+    assert "H100" in page
+
+
+def test_a_summary_stays_text_in_anyones_site(write, tmp_path):
+    summary = "<script>alert(1)</script> [a](b) {{ c }} | *d* --8<-- `e`"
+    write(f"operations:\n  index: {{element: f16, summary: '{summary}'}}")
+    (tmp_path / "docs").mkdir()
+    write("See [ours](kernels/operations/index.op.md).", "docs/index.md")
+    plugin = "{gemmary: {manifests: [ops.yaml], folder: kernels}}"
+    settings = write(f"site_name: Mine\nplugins: [search, {plugin}]", "mkdocs.yml")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-qsf", settings], check=True)
+    for path in ("index.html", "operations/index.op/index.html"):
+        page = (tmp_path / "site/kernels" / path).read_text()
         assert "<script>alert" not in page
-        assert summary in html.unescape(page)
+        assert summary in text_of(page)
 
 
 def test_a_folder_of_other_files_is_left_alone(cli, write, tmp_path):
@@ -34,3 +139,11 @@ def test_a_folder_of_other_files_is_left_alone(cli, write, tmp_path):
     status, printed = cli("docs", LINEAR_GELU, "--out", tmp_path)
     assert (status, precious.read_text()) == (1, "keep")
     assert "did not write" in printed
+
+
+def test_a_rebuild_removes_only_its_own_pages(cli, write, tmp_path):
+    out = tmp_path / "site"
+    assert cli("docs", write(manifest_of(TINY)), "--out", out)[0] == 0
+    precious = write("keep", "site/operations/notes.txt")
+    assert cli("docs", write(f"operations:\n  other: {TINY}"), "--out", out)[0] == 0
+    assert {path.name for path in precious.parent.iterdir()} == {"notes.txt", "other.op.html"}

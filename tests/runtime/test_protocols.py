@@ -111,3 +111,17 @@ def test_foreign_arrays_can_be_captured(wrap):
     b *= 2
     graph.replay()
     np.testing.assert_array_equal(d.cpu(), 2 * PRODUCT)
+
+
+@pytest.mark.gpu
+def test_a_result_may_be_freed_during_a_capture():
+    torch = pytest.importorskip("torch")
+    operation = operation_of(TINY, "cuda")
+    a, b = torch.from_numpy(A).cuda(), torch.from_numpy(B).cuda()
+    earlier = operation(Interface(a), Interface(b))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        del earlier
+        gc.collect()
+        d = operation(a, b)
+    graph.replay()
+    np.testing.assert_array_equal(d.cpu(), PRODUCT)

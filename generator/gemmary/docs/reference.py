@@ -61,7 +61,7 @@ class Reference:
 
         catalog, kernels = self._catalog, self._kernels
         overview = fixed(signatures=catalog.signatures, kernels=kernels, targets=self._targets)
-        yield Page("index", "Operations", "index", overview)
+        yield Page("index", "Overview", "index", overview)
         yield Page("support", "Support table", "support", language.support)
         yield Page("manifest", "Manifest fields", "manifest", language.manifest_fields)
         yield Page("functions", "Epilogue functions", "functions", language.functions)

@@ -203,8 +203,12 @@ class Gpu:
 
     def free(self, address: int) -> None:
         """Waits for the device, since any stream may still be using the memory."""
+        # The collector may call this during any graph's capture, which it must not spoil.
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         with self._current():
+            mode = _checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
             driver.cuMemFree(address)
+            driver.cuThreadExchangeStreamCaptureMode(mode)
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         if size:
