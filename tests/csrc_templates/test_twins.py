@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,21 +62,21 @@ def probes():
         for name in ("box_load", "box_multicast", "box_store"):
             yield f"{name}-{span}", Probe(f"{name}({span // 4})", box_columns=span // 4)
         for element, accumulator, k_major in [("f16", "f16", True), ("bf16", "f32", False)]:
-            majors = {name: SimpleNamespace(k_major=k_major) for name in "ab"}
-            wrapper = render_instruction(wgmma(element, element, accumulator, 64), majors)
+            majors = [k_major] * 2
+            wrapper = render_instruction(wgmma(element, element, accumulator, 64), *majors)
             call = f"wgmma<Instruction, {span}>()"
             yield f"wgmma-{element}-{span}", Probe(call, element, definitions=wrapper)
     for a, b, total in [("tf32", "tf32", "f32"), ("e4m3", "e4m3", "f32"), ("s8", "u8", "s32")]:
-        majors = {name: SimpleNamespace(k_major=True) for name in "ab"}
-        wrapper = render_instruction(wgmma(a, b, total, 64), majors)
+        majors = [True] * 2
+        wrapper = render_instruction(wgmma(a, b, total, 64), *majors)
         data = "words" if total == "s32" else FORMAT_ELEMENTS.get(a, a)
         yield f"wgmma-{a}", Probe("wgmma<Instruction, 128>()", data, definitions=wrapper)
     for each in WARP_INSTRUCTIONS:
         if each.family != "scalar":
-            majors = {name: SimpleNamespace(k_major=each.accumulator == "f16") for name in "ab"}
+            majors = [each.accumulator == "f16"] * 2
             data = "words" if each.accumulator == "s32" else FORMAT_ELEMENTS.get(each.a, each.a)
             probe = Probe(
-                f"{each.family}<Instruction>()", data, 32, render_instruction(each, majors)
+                f"{each.family}<Instruction>()", data, 32, render_instruction(each, *majors)
             )
             yield f"{each.family}-{each.shape}-{each.a}-{each.b}-{each.accumulator}", probe
 

@@ -1,6 +1,5 @@
 """The `gemmary` command. Bad input exits 2, and any other failure 1."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -46,8 +45,6 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # Nothing here makes cycles worth finding, and looking takes a third of a large `check`.
-    gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="gemmary")
     except (GemmaryError, OSError) as error:

@@ -1,6 +1,6 @@
 """Writes a program's .cu file from its blueprint."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,6 @@ from gemmary.catalog.blueprints import (
     ProductBlueprint,
     ReduceBlueprint,
 )
-from gemmary.catalog.design import Operand
 from gemmary.catalog.types import Typing, arithmetic_element, sum_element
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
@@ -41,15 +40,17 @@ def render(blueprint: Blueprint) -> str:
         case ProductBlueprint(_, variant, epilogue, design):
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
             operands = dict(zip("ab", design.operands, strict=True))
-            context["instruction"] = render_instruction(design.instruction, operands)
+            majors = (operand.k_major for operand in design.operands)
+            context["instruction"] = render_instruction(design.instruction, *majors)
             context["held_inputs"] = design.held_inputs
             context |= {"design": design, "parts": design.parts, "operands": operands}
     return _environment().get_template(template).render(program=blueprint.program, **context)
 
 
-def render_instruction(instruction: Instruction, operands: Mapping[str, Operand]) -> str:
+@cache
+def render_instruction(instruction: Instruction, a_is_k_major: bool, b_is_k_major: bool) -> str:
     template = _environment().get_template(f"arch/{instruction.family}.cu.j2")
-    return template.render(instruction=instruction, operands=operands)
+    return template.render(instruction=instruction, k_major={"a": a_is_k_major, "b": b_is_k_major})
 
 
 def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
