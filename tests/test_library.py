@@ -1,5 +1,7 @@
 import inspect
 import pydoc
+import re
+import signal
 import subprocess
 import sys
 
@@ -48,3 +50,32 @@ def test_importing_brings_in_nothing_heavy():
     heavy = {"torch", "jax", "cupy", "numpy", "pydantic", "jinja2", "cuda"}
     script = f"import sys, gemmary; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_public_names_are_listed_before_they_are_imported():
+    script = """
+import sys, gemmary
+assert [name for name in sys.modules if name.startswith("gemmary")] == ["gemmary"]
+assert {"__version__", *gemmary.__all__} <= set(dir(gemmary))
+assert all(getattr(gemmary, name).__name__ == name for name in gemmary.__all__)
+assert gemmary.bundle.records.Kernel and not hasattr(gemmary, "absent")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert re.fullmatch(r"\d+\.\d+\.\d+", gemmary.__version__)
+
+
+def test_ctrl_c_during_the_commands_imports_is_quiet():
+    script = """
+import signal, sys
+
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "gemmary.errors":
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(interrupt)
+from gemmary.__main__ import run
+run()
+"""
+    done = subprocess.run([sys.executable, "-c", script, "check"], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")

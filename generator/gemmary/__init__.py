@@ -1,24 +1,26 @@
 """Declare matrix products in YAML; get CUDA kernels, a Python library and a reference site."""
 
+# The command imports this file before it can handle Ctrl-C, so nothing here may take time.
 import importlib
-from typing import TYPE_CHECKING, Any
 
-from gemmary.api import load, matmul
-from gemmary.errors import (
-    BuildError,
-    BundleError,
-    DeviceError,
-    GemmaryError,
-    ManifestError,
-    OperandError,
-    Status,
-)
-from gemmary.hardware.coords import GemmCoord, MatrixCoord
-from gemmary.library import Library, Operation
-from gemmary.runtime.packed import Packed, pack
-from gemmary.runtime.plan import Plan
+__version__ = "0.1.0"
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
+    from gemmary.api import load, matmul
+    from gemmary.errors import (
+        BuildError,
+        BundleError,
+        DeviceError,
+        GemmaryError,
+        ManifestError,
+        OperandError,
+        Status,
+    )
+    from gemmary.hardware.coords import GemmCoord, MatrixCoord
+    from gemmary.library import Library, Operation
     from gemmary.manifest.models import (
         EpilogueDeclaration,
         InputDeclaration,
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
         OperationEntry,
         OutputDeclaration,
     )
+    from gemmary.runtime.packed import Packed, pack
+    from gemmary.runtime.plan import Plan
 
 __all__ = [
     "BuildError",
@@ -53,11 +57,30 @@ __all__ = [
     "pack",
 ]
 
+# The modules that define those names. Only the last one needs pydantic, which is slow to import.
+_HOMES = (
+    "errors",
+    "hardware.coords",
+    "runtime.packed",
+    "runtime.plan",
+    "library",
+    "api",
+    "manifest.models",
+)
 
-def __getattr__(name: str) -> Any:
-    """pydantic and torch are slow to import, so they wait until they are wanted."""
-    if name == "torch":
-        return importlib.import_module("gemmary.torch")
+
+def __getattr__(name: str) -> "Any":
+    """A public name or a submodule, imported when it is first wanted."""
     if name in __all__:
-        return getattr(importlib.import_module("gemmary.manifest.models"), name)
+        homes = (importlib.import_module(f"gemmary.{home}") for home in _HOMES)
+        globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
+        return globals()[name]
+    from importlib.util import find_spec
+
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"gemmary.{name}"):
+        return importlib.import_module(f"gemmary.{name}")
     raise AttributeError(f"module 'gemmary' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
