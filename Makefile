@@ -1,6 +1,6 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
-DEVICE_CODE = $(shell find csrc_templates tests -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
+DEVICE_CODE = $(shell find csrc_templates generator tests -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 
 .PHONY: demo test test-all test-cu12 lint format site
 

@@ -5,7 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from gemmary.errors import BuildError
-from gemmary.toolchain.unit import MAIN, Unit
+from gemmary.toolchain.unit import MAIN, Unit, read_cubin
 
 _PTXAS_WHEEL = "nvidia-cuda-nvcc-cu12"
 
@@ -35,7 +35,7 @@ class Cu12:
         command = [str(ptxas), f"-arch={target}", "-v", "kernel.ptx", "-o", "kernel.cubin"]
         with Unit(unit.name, {"kernel.ptx": _ptx(unit, target)}).unpacked() as folder:
             report = unit.run(command, folder)
-            return (folder / "kernel.cubin").read_bytes(), report
+            return read_cubin(folder / "kernel.cubin"), report
 
 
 def _flags(target: str) -> list[str]:

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import shutil
+import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +24,9 @@ _HIDDEN_FLAGS = (
     "PTXAS_FLAGS",
     "NVVM_FLAGS",
 )
+_AMPLE_BYTES = 20_000_000
+# Of an ELF header: where its two tables are, and the size and count of each one's entries.
+_ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
 
 
 class CompilerError(BuildError):
@@ -54,27 +59,66 @@ class Unit:
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
-            for name, text in self.files.items():
-                path = Path(folder, name)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text, encoding="utf-8")
-            yield Path(folder)
+        try:
+            with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
+                for name, text in self.files.items():
+                    path = Path(folder, name)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_text(text, encoding="utf-8")
+                yield Path(folder)
+        except OSError as error:
+            raise _unwritable(str(error.strerror)) from None
 
     def run(self, command: Sequence[str], folder: Path) -> str:
         """Runs a compiler and returns what it said."""
         environment = {n: value for n, value in os.environ.items() if n not in _HIDDEN_FLAGS}
-        done = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
-        )
+        # What a compiler leaves behind then goes with the folder.
+        environment["TMPDIR"] = "."
+        # Messages are searched for English words.
+        environment["LC_ALL"] = "C"
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=environment,
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+        except OSError as error:
+            raise BuildError(f"{command[0]} does not run: {error.strerror}.") from None
         said = done.stdout + done.stderr
         if done.returncode:
+            if full := re.search("No space left on device|Disk quota exceeded", said):
+                raise _unwritable(full[0])
+            # nvcc's back end crashes instead of saying so, and its files go with it.
+            if (free := shutil.disk_usage(folder).free) < _AMPLE_BYTES:
+                raise _unwritable(f"only {free // 1000} kB are free")
             raise self.failure(Path(command[0]).name, said)
         return said
 
     def failure(self, tool: str, said: str) -> BuildError:
         opening = "\n".join(said.strip().splitlines()[:20])
         return CompilerError(self.name, f"{tool} could not compile {self.name}:\n{opening}")
+
+
+def read_cubin(path: Path) -> bytes:
+    """ptxas reports success even when the disk had room for only part of its output."""
+    image = path.read_bytes()
+    if len(image) >= _ELF_HEADER.size:
+        segments_at, sections_at, segment, segments, section, sections = _ELF_HEADER.unpack_from(
+            image
+        )
+        if len(image) >= max(segments_at + segment * segments, sections_at + section * sections):
+            return image
+    raise _unwritable("ptxas's output was cut short")
+
+
+def _unwritable(reason: str) -> BuildError:
+    folder = tempfile.tempdir or "TMPDIR"
+    return BuildError(
+        f"Cannot compile in {folder}: {reason}. Make room there, or set TMPDIR to another folder."
+    )
 
 
 @lru_cache(512)
@@ -88,10 +132,10 @@ def _includes(text: str) -> list[str]:
 
 
 @cache
-def version_of(tool: str) -> str:
+def version_of(*command: str) -> str:
     try:
         return subprocess.run(
-            [tool, "--version"], capture_output=True, text=True, check=True
+            [*command, "--version"], capture_output=True, text=True, check=True
         ).stdout
     except (OSError, subprocess.CalledProcessError) as error:
-        raise BuildError(f"{tool} does not run: {error}") from None
+        raise BuildError(f"{command[0]} does not run: {error}") from None
