@@ -19,6 +19,7 @@ from gemmary.loading import device_opener
 from gemmary.manifest.document import parse
 from gemmary.profiler.arrays import GpuArrays, HostArrays
 from gemmary.profiler.case import Case
+from gemmary.profiler.verification import verify
 from gemmary.profiler.workload import Row
 from gemmary.runtime.views import HOST
 
@@ -75,15 +76,14 @@ def awkward_problem(kernel):
 
 
 def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), **keywords):
-    """The kernel's worst error on random data, as a share of its rounding-error bound."""
+    """The kernel's worst error, as a share of its bound."""
     operation = library_of(source, device, arch, **dict(settings))[kernel.operation]
     arrays = GpuArrays() if device == "cuda" else HostArrays()
     epilogue = source.catalog.epilogues[kernel.operation]
     # Lines start as far off as the kernel allows.
     spacing = 1 if row else kernel.alignment
     case = Case(row or awkward_problem(kernel), kernel, epilogue, arrays, True, spacing)
-    operation(**case.arguments(), kernel=kernel, **keywords)
-    return case.error()
+    return verify(case, kernel, lambda: operation(**case.arguments(), kernel=kernel, **keywords))
 
 
 def whole_numbers(*shape, dtype=np.float16, seed=0):

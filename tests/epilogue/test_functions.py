@@ -7,7 +7,7 @@ from gemmary.building import open_catalog
 from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
 from gemmary.profiler.arrays import HostArrays
 from gemmary.profiler.case import Case
-from gemmary.profiler.reference import expected
+from gemmary.profiler.reference import expected, product
 from gemmary.profiler.torch_form import run_in_torch
 from gemmary.profiler.workload import Row
 from support import kernel_error, operation_of, source_of
@@ -107,7 +107,7 @@ def test_the_peers_compute_the_same_thing(name):
     operands = Case(Row(9, 12, 16), kernel, epilogue, HostArrays()).operands
     wide = {n: np.float64(v) if np.ndim(v) else v for n, v in operands.items()}
     tensors = {n: torch.from_numpy(v) if np.ndim(v) else v for n, v in wide.items()}
-    references = expected(kernel, epilogue, wide).values()
+    references = expected(kernel, epilogue, product(kernel, wide["a"], wide["b"]), wide).values()
     for actual, reference in zip(
         run_in_torch(torch, kernel, epilogue, tensors), references, strict=True
     ):

@@ -23,6 +23,7 @@ def demo(
     """The whole path once: build an example and its site, load the bundle, multiply and check."""
     from gemmary.profiler.arrays import HostArrays
     from gemmary.profiler.case import Case
+    from gemmary.profiler.verification import verify
     from gemmary.profiler.workload import Row
 
     say(_MANIFEST.read_text(encoding="utf-8"))
@@ -39,9 +40,8 @@ def demo(
     epilogue = open_catalog([_MANIFEST]).epilogues[operation.name]
     case = Case(Row(m=200, n=392, k=264), operation.kernels[0], epilogue, HostArrays())
     plan = operation.plan(**case.arguments())
-    plan.run()
     say(plan.explain())
-    share = case.error()
+    share = verify(case, plan.kernel, plan.run)
     say(f"{'Right' if share <= 1 else 'WRONG'}: the worst error is {share:.2f} of its bound.")
     if share > 1:
         raise typer.Exit(1)

@@ -27,6 +27,8 @@ class Function:
     """Bounds its error, in roundings of its result."""
     near_zero: bool = False
     """The roundings are of its argument instead, where that is larger."""
+    has_pole: bool = False
+    """Whether it is unbounded where its last argument is zero."""
     effort: int = 1
     """About how many instruction slots it takes."""
     binds: int = ATOM
@@ -104,7 +106,7 @@ OPERATORS = {
         _infix("+", "+", "add", 2),
         _infix("-", "&minus;", "subtract", 2),
         _infix("*", "&sdot;", "multiply", 3),
-        replace(_DIVIDE, ulps=1, effort=12, of_complex="complex"),
+        replace(_DIVIDE, ulps=1, has_pole=True, effort=12, of_complex="complex"),
         replace(_NEGATE, effort=0, binds=2, operands_bind=(3,), of_complex="complex"),
         _comparison("<", "&lt;", "less", "lt"),
         _comparison("<=", "&le;", "less_equal", "le"),
@@ -130,9 +132,9 @@ FUNCTIONS = {
         _exact("relu", 1, lambda x: np.maximum(x, 0), effort=2),
         _exact("leaky_relu", 2, _leaky_relu, ulps=1, effort=2, last_default=0.01),
         _named("exp", 1, np.exp, ulps=4, effort=10, mathml="<msup><mi>e</mi>{0}</msup>"),
-        _named("log", 1, np.log, ulps=2, effort=25),
+        _named("log", 1, np.log, ulps=2, has_pole=True, effort=25),
         _named("sqrt", 1, np.sqrt, ulps=1, effort=12, mathml="<msqrt>{0}</msqrt>"),
-        _named("rsqrt", 1, lambda x: 1 / np.sqrt(x), ulps=4, effort=8),
+        _named("rsqrt", 1, lambda x: 1 / np.sqrt(x), ulps=4, has_pole=True, effort=8),
         _named("tanh", 1, np.tanh, ulps=4, effort=20),
         _named("erf", 1, _erf, ulps=4, effort=25),
         _activation("sigmoid", _sigmoid, 16),

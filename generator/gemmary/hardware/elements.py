@@ -30,6 +30,15 @@ class Element:
         return self.precision is not None
 
     @property
+    def rounding(self) -> float:
+        """The unit roundoff: the most that one rounding to it loses, as a share of the value."""
+        return 0.0 if self.precision is None else 2.0**-self.precision
+
+    @property
+    def least_normal(self) -> float:
+        return 0.0 if self.precision is None else self.tiniest * 2.0 ** (self.precision - 1)
+
+    @property
     def is_quantised(self) -> bool:
         return not self.is_float or self.bits < 16
 

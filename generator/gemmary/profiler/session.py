@@ -1,22 +1,25 @@
 """Takes problems through verification and timing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from gemmary.building import OnDemand
 from gemmary.bundle.records import Kernel
 from gemmary.errors import OperandError, Status, suggest
+from gemmary.hardware.coords import GemmCoord
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.library import Library
 from gemmary.loading import device_opener
-from gemmary.profiler.arrays import Arrays, GpuArrays, HostArrays
+from gemmary.profiler.arrays import Arrays, GpuArrays, HostArrays, import_torch
 from gemmary.profiler.case import Case
 from gemmary.profiler.floor import floor_microseconds
 from gemmary.profiler.peers import peers_for
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
+from gemmary.profiler.verification import verify
 from gemmary.profiler.workload import Row
 from gemmary.runtime.packed import unwrapped
-from gemmary.runtime.recipe import Recipe
+from gemmary.runtime.recipe import Recipe, padded_work
 from gemmary.runtime.steps import Step
 from gemmary.runtime.views import HOST
 
@@ -83,18 +86,32 @@ class Session:
     def measure(self, row: Row) -> Measurement:
         """Through the same call that a user would make."""
         try:
-            # Refuse before making operands that may be huge.
-            self.device.admit(row.m * row.n * row.k * row.batch)
-            case = self.case(row)
-            operation = self.library[row.operation]
-            plan = operation.plan(**case.arguments())
+            with self.within_memory(row):
+                return self._measure(row)
         except OperandError as error:
             return Measurement(row, refusal=str(error))
-        plan.run()
+
+    @contextmanager
+    def within_memory(self, row: Row) -> Iterator[None]:
+        """Refuses a problem that is too large for the device, as a call refuses its operands."""
+        # Before any operand is made: Linux grants more memory than it has, and kills on first use.
+        size, kernels = GemmCoord(row.m, row.n, row.k), self.kernels_for(row)
+        self.device.admit(min(padded_work(size, each.tile) for each in kernels) * row.batch)
+        exhausted = import_torch().OutOfMemoryError if self.is_timed else MemoryError
+        try:
+            yield
+        except (exhausted, MemoryError):
+            message = f"The operands of {row.batch}x{size} do not fit in memory."
+            raise OperandError(Status.NOT_SUPPORTED, message) from None
+
+    def _measure(self, row: Row) -> Measurement:
+        case, operation = self.case(row), self.library[row.operation]
+        plan = operation.plan(**case.arguments())
         kernel, traffic = plan.kernel, case.traffic()
         flops = (8 if ELEMENTS[kernel.element].part else 2) * row.m * row.n * row.k * row.batch
         floor = floor_microseconds(self.card.name, kernel, flops, traffic)
-        verified = Measurement(row, "", kernel.name, case.error(kernel), flops, traffic, floor)
+        error = verify(case, kernel, plan.run)
+        verified = Measurement(row, "", kernel.name, error, flops, traffic, floor)
         if not self.is_timed or verified.disposition != "passed":
             return verified
 

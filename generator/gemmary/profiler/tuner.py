@@ -8,6 +8,7 @@ from gemmary.errors import DeviceError
 from gemmary.profiler.case import Case
 from gemmary.profiler.session import Session
 from gemmary.profiler.timing import time_contenders
+from gemmary.profiler.verification import verify
 from gemmary.profiler.workload import Row
 from gemmary.runtime.arguments import read_arguments
 from gemmary.runtime.candidates import Candidate
@@ -27,7 +28,8 @@ class Contest:
     def __init__(self, session: Session, row: Row) -> None:
         self._session, self._row = session, row
         self._signature = signature = session.source.signatures[row.operation]
-        self._first = session.case(row)
+        with session.within_memory(row):
+            self._first = session.case(row)
         arguments = read_arguments(signature, self._first.arguments())
         forms = {name: view.form for name, view in arguments.views.items()}
         kernels = session.library[row.operation].kernels
@@ -57,6 +59,10 @@ class Contest:
         return time_contenders(contenders, sets, _QUICK_MICROSECONDS, _QUICK_REPLAYS)
 
     def winner(self) -> Choice:
+        with self._session.within_memory(self._row):
+            return self._winner()
+
+    def _winner(self) -> Choice:
         candidates = self.leading()
         quick = self.quick_times(candidates)
         ranks = sorted(range(len(quick)), key=quick.__getitem__)[:FINALISTS]
@@ -66,8 +72,8 @@ class Contest:
         best = times.index(min(times)) if min(times) < _WORTHWHILE * times[0] else 0
 
         kernel, _, transposed, _, slices = finalists[best]
-        self._contenders([finalists[best]], [self._first])[0](self._first)
-        if self._first.error(kernel) > 1:
+        (run,) = self._contenders([finalists[best]], [self._first])
+        if verify(self._first, kernel, lambda: run(self._first)) > 1:
             raise DeviceError(f"{kernel.name} gave a wrong result for {self._survey.problem_name}.")
         card, problem = self._session.card.name, self._survey.problem_name
         return Choice(card, problem, kernel.name, transposed, slices, round(times[best], 2))

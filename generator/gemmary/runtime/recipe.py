@@ -6,6 +6,7 @@ from typing import Any
 
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.tuning import Tuning
+from gemmary.hardware.coords import GemmCoord
 from gemmary.runtime.candidates import Candidate, candidates_for, transposes_by_design
 from gemmary.runtime.composer import Composer
 from gemmary.runtime.cost import cheapest
@@ -30,7 +31,12 @@ class Recipe:
     stand_ins: Mapping[str, int] = field(default_factory=dict)
     """Where in the workspace they are."""
     multiply_adds: int = 0
-    """With the padding of tiles, and a least depth that stands for the epilogue."""
+
+
+def padded_work(size: GemmCoord, tile: GemmCoord) -> int:
+    """Multiply-adds, with the padding of tiles, and a least depth that stands for the epilogue."""
+    padded = size.ceil_div(tile) * tile
+    return padded.mn.product() * max(padded.k, 256)
 
 
 def choose_results(
@@ -109,7 +115,6 @@ class Survey:
             *composer.steps,
             *stand_ins.copies(kernel, self._results, inward=False),
         )
-        padded = problem.size.ceil_div(kernel.tile) * kernel.tile
         return Recipe(
             kernel,
             self._results,
@@ -118,7 +123,7 @@ class Survey:
             ("D is empty.",) if self._is_empty else tuple(self._notes(candidate, chooser)),
             composer.workspace_size,
             stand_ins.offsets,
-            padded.mn.product() * max(padded.k, 256) * problem.batch_count,
+            padded_work(problem.size, kernel.tile) * problem.batch_count,
         )
 
     def _notes(self, candidate: Candidate, chooser: str) -> Iterator[str]:

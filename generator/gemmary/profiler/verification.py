@@ -1,0 +1,151 @@
+"""Checks every element of a kernel's results, however large the problem.
+
+The operands are filled with a pattern that repeats along the batch, the rows and the columns. The
+results then repeat too, so the reference is computed for one period alone.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gemmary.bundle.records import Kernel
+from gemmary.epilogue.evaluation import Estimate
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.profiler.arrays import Arrays
+from gemmary.profiler.case import Case
+from gemmary.profiler.factors import exact_factors, random_factors, random_values
+from gemmary.profiler.reference import expected, product, share_of_bound
+from gemmary.runtime.packed import Packed, pack
+from gemmary.runtime.selection import operand_elements
+
+# Primes, so that no tile starts where another did in the pattern.
+_PERIODS = {"batch": 7, "row": 67, "column": 71}
+_AXES = {
+    "matrix": ("row", "column"),
+    "per_row": ("row",),
+    "per_column": ("column",),
+    "scalar": (),
+}
+# An epilogue such as relu hides half of its sums, so a tiny D is tried several times.
+_LEAST_EXACT_ELEMENTS = 16
+_MOST_AT_ONCE = 2**22
+
+
+def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
+    """The worst error of the kernel that `run` launches on the case, as a share of its bound.
+
+    Random operands show a loss of precision, but their bound grows with K until it would pass
+    anything. Exact ones show a term that is missing or misplaced, at any K. This overwrites the
+    case's arrays.
+    """
+    elements = case.row.batch * case.row.m * case.row.n // case.epilogue.halves
+    exact_trials = math.ceil(_LEAST_EXACT_ELEMENTS / max(1, elements))
+    shares = []
+    for seed in range(1 + exact_trials):
+        trial = _Trial(case, kernel, np.random.default_rng(seed), is_exact=seed > 0)
+        run()
+        shares += trial.shares_of_bound()
+    return max(shares)
+
+
+class _Trial:
+    """One filling of a case's arrays, and what should come of it."""
+
+    def __init__(
+        self, case: Case, kernel: Kernel, generator: np.random.Generator, is_exact: bool
+    ) -> None:
+        self._case, self._kernel, self._elements = case, kernel, operand_elements(kernel)
+        row, epilogue = case.row, case.epilogue
+        self._extents = {"batch": row.batch, "row": row.m, "column": row.n // epilogue.halves}
+        self._periods = {axis: min(n, _PERIODS[axis]) for axis, n in self._extents.items()}
+        self._shapes = {"out": "matrix"} | {n: each.shape for n, each in epilogue.outputs.items()}
+        batch, m, n = self._periods.values()
+        batches, rows, columns = (np.arange(self._extents[a]) % p for a, p in self._periods.items())
+
+        draw = exact_factors if is_exact else random_factors
+        a, b = draw(generator, kernel, (batch, m, row.k), (batch, row.k, n * epilogue.halves))
+        self._fill("a", a, batches, rows, None)
+        self._fill("b", b, batches, None, self._in_b(columns))
+        a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
+        self._acc = product(kernel, a, b, is_exact)
+
+        self._inputs = {}
+        for name, shape in epilogue.inputs.items():
+            if name not in case.operands or shape == "scalar":
+                continue
+            sides = {"matrix": (batch, m, n), "per_row": (1, m, 1), "per_column": (1, 1, n)}[shape]
+            self._inputs[name] = values = random_values(generator, sides, self._elements[name])
+            if shape == "matrix":
+                self._fill(name, values, batches, rows, columns)
+            else:
+                self._fill(name, values.ravel(), rows if shape == "per_row" else columns)
+
+    def shares_of_bound(self) -> Iterator[float]:
+        """For each result, and for each strip of its rows if they do not repeat."""
+        case = self._case
+        for name, shape in self._shapes.items():
+            # A reduction needs all that it reduces, and an index does not repeat.
+            whole = {*_AXES["matrix"]} - {*_AXES[shape]} | case.epilogue.built_ins
+            spans = self._periods | {a: n for a, n in self._extents.items() if a in whole}
+            result = {**case.operands, **case.outputs}[name]
+            result = result.unpack() if isinstance(result, Packed) else result
+            result = result if case.row.batch > 1 else result[None]
+            folded = [spans[axis] for axis in ("batch", *_AXES[shape])]
+            extremes = _extremes(
+                case.arrays, result, folded, bool(ELEMENTS[self._elements[name]].part)
+            )
+
+            has_rows = "row" in _AXES[shape]
+            height = max(1, _MOST_AT_ONCE // max(1, spans["column"])) if has_rows else spans["row"]
+            for first in range(0, spans["row"], height):
+                rows = np.arange(first, min(first + height, spans["row"]))
+                reference = self._expected(rows, np.arange(spans["column"]))[name]
+                for actual in extremes:
+                    strip = actual[:, rows] if has_rows else actual
+                    yield share_of_bound(strip, self._elements[name], reference)
+
+    def _expected(self, rows: Any, columns: Any) -> dict[str, Estimate]:
+        def at(values: Any, rows: Any, columns: Any) -> Any:
+            return values.take(rows, 1, mode="wrap").take(columns, 2, mode="wrap")
+
+        of_b = self._in_b(columns % self._periods["column"])
+        acc = Estimate(*(at(each, rows, of_b) for each in self._acc))
+        values = {**self._case.operands, "row": rows[:, None], "column": columns}
+        values |= {name: at(each, rows, columns) for name, each in self._inputs.items()}
+        return expected(self._kernel, self._case.epilogue, acc, values)
+
+    def _in_b(self, columns: Any) -> Any:
+        """Where some of the pattern's columns lie in B's, which has them once for each half."""
+        halves = range(self._case.epilogue.halves)
+        return np.concatenate([columns + half * self._periods["column"] for half in halves])
+
+    def _fill(self, name: str, pattern: Any, *places: Any) -> None:
+        """Repeats the pattern through an operand. Along an axis of None it is whole already."""
+        array = self._case.arrays.from_numpy(pattern, self._elements[name])
+        for axis, each in enumerate(places):
+            if each is not None and len(each) > array.shape[axis]:
+                array = array[(*[slice(None)] * axis, each)]
+        operand = self._case.operands[name]
+        array = array.reshape(operand.shape)
+        if isinstance(operand, Packed):
+            operand, array = operand.array, pack(array, operand.element, operand.layout).array
+        operand[...] = array
+
+
+def _extremes(arrays: Arrays, result: Any, periods: Sequence[int], is_complex: bool) -> list[Any]:
+    """The least and the greatest of the values at each place in the period. A NaN is both."""
+    if is_complex:
+        real, imag = (_extremes(arrays, x, periods, False) for x in (result.real, result.imag))
+        return [x + 1j * y for x, y in zip(real, imag, strict=True)]
+
+    def fold(array: Any, pick: Any) -> Any:
+        for axis, period in enumerate(periods):
+            if array.shape[axis] > period:
+                lines = array.swapaxes(0, axis)
+                picked = [pick(arrays.widened(lines[i::period]), 0) for i in range(period)]
+                array = arrays.module.stack(picked).swapaxes(0, axis)
+        return arrays.to_numpy(arrays.widened(array))
+
+    return [fold(result, pick) for pick in (arrays.module.amin, arrays.module.amax)]
