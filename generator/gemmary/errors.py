@@ -2,8 +2,12 @@
 
 import difflib
 import enum
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+
+MOST_MISTAKES_PRINTED = 20
 
 
 class Status(enum.Enum):
@@ -37,18 +41,23 @@ class Mistake(NamedTuple):
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return ": ".join(filter(None, (place, self.field, f"{self.rule}. {self.remedy}.")))
+        rule = re.sub(r"`[^`]*`", lambda quoted: shortened(quoted[0]), self.rule)
+        cause = f"{shortened(rule, 400)}. {shortened(self.remedy, 800)}."
+        return ": ".join(filter(None, (place, shortened(self.field, 200), cause)))
 
 
 class ManifestError(GemmaryError):
-    """A manifest or workload cannot be used. `mistakes` holds each cause."""
+    """A manifest or workload cannot be used. `mistakes` holds each cause; the first 20 print."""
 
     def __init__(self, *mistakes: Mistake) -> None:
         self.mistakes = tuple(dict.fromkeys(mistakes))
         super().__init__(*self.mistakes)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.mistakes))
+        lines = list(map(str, self.mistakes[:MOST_MISTAKES_PRINTED]))
+        if more := len(self.mistakes) - len(lines):
+            lines.append(f"And {more} more.")
+        return "\n".join(lines)
 
 
 class BuildError(GemmaryError):
@@ -72,6 +81,22 @@ class OperandError(GemmaryError):
 
     def __str__(self) -> str:
         return str(self.args[1])
+
+
+@contextmanager
+def writing(place: object) -> Iterator[None]:
+    """Turns an OSError into a BuildError that names its file, or else `place`."""
+    try:
+        yield
+    except OSError as error:
+        raise BuildError(f"Cannot write {error.filename or place}: {error.strerror}.") from None
+
+
+def shortened(text: str, most: int = 100) -> str:
+    """A user's text, fit for a message: on one line, and without its middle if it is long."""
+    if len(text) > most:
+        text = f"{text[: most // 2]} ... {text[-most // 2 :]}"
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

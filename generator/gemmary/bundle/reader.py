@@ -3,8 +3,8 @@
 import io
 import json
 import zipfile
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib.resources.abc import Traversable
 from typing import Any
@@ -13,18 +13,7 @@ from gemmary.bundle import index
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.tuning import parse_tuning
-from gemmary.errors import BundleError
-
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-    OverflowError,
-    RuntimeError,  # a flipped bit can make a member look encrypted
-)
+from gemmary.errors import BundleError, shortened
 
 
 class Bundle:
@@ -33,7 +22,11 @@ class Bundle:
     def __init__(self, file: Traversable) -> None:
         self._name = str(file)
         try:
-            self._archive = zipfile.ZipFile(io.BytesIO(whole := file.read_bytes()))
+            whole = file.read_bytes()
+        except OSError as error:
+            raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
+        with self._decoding():
+            self._archive = zipfile.ZipFile(io.BytesIO(whole))
             contents = json.loads(index_text := self._archive.read(index.INDEX))
             if contents["format"] > index.FORMAT:
                 raise BundleError(
@@ -49,10 +42,6 @@ class Bundle:
             self.signatures: Mapping[str, Signature] = {
                 name: Signature(**each["signature"]) for name, each in operations.items()
             }
-        except OSError as error:
-            raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
-        except _DAMAGE as error:
-            raise self._damaged(str(error)) from None
         # One that was only compressed afresh is still good, so look for what differs.
         for member in () if index.is_sealed(whole) else self._checksums:
             self._read(member)
@@ -63,14 +52,12 @@ class Bundle:
         def program(name: str) -> Program:
             return Program(name, index.decode_contract(self._programs[name]["contract"]))
 
-        try:
+        with self._decoding("its index is malformed: "):
             return tuple(
                 index.decode_kernel(entry, program)
                 for entry in self._kernels[operation]
                 if targets is None or self._built_for(entry["program"], targets)
             )
-        except _DAMAGE as error:
-            raise self._damaged(f"its index is malformed: {error}") from None
 
     def cubin(self, program: str, targets: Sequence[str]) -> bytes:
         return self._read(index.cubin_member(program, self._built_for(program, targets)[0]))
@@ -101,13 +88,21 @@ class Bundle:
         return [target for target in targets if target in self._programs[program]["targets"]]
 
     def _read(self, member: str) -> bytes:
-        try:
+        with self._decoding():
             data = self._archive.read(member)
             if index.checksum(data) != self._checksums[member]:
                 raise self._damaged(f"{member} does not match its checksum")
-        except _DAMAGE as error:
-            raise self._damaged(str(error)) from None
         return data
+
+    @contextmanager
+    def _decoding(self, preface: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (BundleError, MemoryError):
+            raise
+        # A damaged header can send zipfile to any decompressor, and each has errors of its own.
+        except Exception as error:
+            raise self._damaged(preface + shortened(str(error), 300)) from None
 
     def _damaged(self, cause: str) -> BundleError:
         return BundleError(f"{self._name} is damaged or is not a bundle ({cause}). Build it again.")

@@ -1,13 +1,14 @@
 """Measured choices of kernel, as a file of their own or inside a bundle."""
 
 import json
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gemmary.errors import BundleError
-from gemmary.files import write_whole
+from gemmary.errors import BundleError, shortened
+from gemmary.files import ZIP_MARK, user_path, write_whole
 
 FORMAT = 1
 
@@ -20,6 +21,14 @@ class Choice(NamedTuple):
     transposed: bool
     slices: int
     microseconds: float
+
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(("card", "problem", "kernel"), (lambda value: isinstance(value, str), "text")),
+    "transposed": (lambda value: value in (False, True), "true or false, without quotes"),
+    "slices": (lambda value: _number(value) >= 1 and _number(value).is_integer(), "a count"),
+    "microseconds": (lambda value: 0 <= _number(value) < math.inf, "a time"),
+}
 
 
 class Tuning:
@@ -47,6 +56,8 @@ class Tuning:
 
 
 def parse_tuning(data: bytes, origin: object) -> Tuning:
+    if data.startswith(ZIP_MARK):
+        raise BundleError(f"{origin} is a bundle or another zip file, and not a tuning file.")
     try:
         contents = json.loads(data)
         if contents["format"] > FORMAT:
@@ -54,16 +65,34 @@ def parse_tuning(data: bytes, origin: object) -> Tuning:
                 f"{origin} has format {contents['format']}, but this gemmary reads tuning formats "
                 f"up to {FORMAT}. Upgrade gemmary."
             )
-        kinds = Choice.__annotations__
-        return Tuning(Choice(**{n: kinds[n](v) for n, v in c.items()}) for c in contents["choices"])
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise BundleError(f"{origin} is damaged or is not a tuning file ({error!r}).") from None
+        return Tuning(_choice(number, each) for number, each in enumerate(contents["choices"], 1))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else shortened(str(error), 200)
+        raise BundleError(f"{origin} is damaged or is not a tuning file ({cause}).") from None
+
+
+def _choice(number: int, fields: Any) -> Choice:
+    for name in set(fields) - set(Choice._fields):
+        raise ValueError(f"choice {number} has the unknown field {name}")
+    for name, (is_valid, wanted) in _RULES.items():
+        if not is_valid(fields[name]):
+            value = json.dumps(fields[name])
+            raise ValueError(f"choice {number} has {name}: {value}, which must be {wanted}")
+    return Choice(**{name: kind(fields[name]) for name, kind in Choice.__annotations__.items()})
+
+
+def _number(value: object) -> float:
+    """NaN for anything else. A number may be in quotes."""
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan
 
 
 def read_tuning(path: str | os.PathLike[str] | None) -> Tuning:
     if path is None:
         return Tuning()
     try:
-        return parse_tuning(Path(path).read_bytes(), path)
+        return parse_tuning(user_path(path).read_bytes(), path)
     except OSError as error:
         raise BundleError(f"{path} cannot be read: {error.strerror}.") from None

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -12,7 +13,16 @@ from gemmary.bundle import index
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.tuning import Tuning
-from gemmary.files import write_whole
+from gemmary.errors import writing
+from gemmary.files import ZIP_MARK, encodable, write_whole
+
+_MEMBER = re.compile(
+    r"(cubins|include|manifests|src)/.*|index\.(json|sha256)|tuning\.json", re.DOTALL
+)
+_INDEXES = {index.INDEX, index.INDEX_CHECKSUM, index.TUNING}
+# The first member's header, with its fixed date, and the start of its name.
+_OPENING = re.compile(ZIP_MARK + rb".{6}\x00\x00\x21\x00.{16}cubins/sm_", re.DOTALL)
+_OPENING_BYTES = 40
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ def write_bundle(
     members = {f"include/{name}": text.encode() for name, text in headers.items()}
     members[index.TUNING] = tuning.to_json().encode()
     for position, (name, text) in enumerate(manifests):
-        members[f"manifests/{position}/{name}"] = text.encode()
+        members[f"manifests/{position}/{encodable(name)}"] = text.encode()
     programs: dict[str, Any] = {}
     for each in sorted(built, key=lambda each: (each.program.name, each.target)):
         name = each.program.name
@@ -59,8 +69,26 @@ def write_bundle(
     }
     members[index.INDEX] = json.dumps(contents, separators=(",", ":")).encode()
     members[index.INDEX_CHECKSUM] = index.checksum(members[index.INDEX]).encode()
-    if not _already_holds(path, members[index.INDEX_CHECKSUM]):
-        write_whole(path, _zipped(members), durable=True)
+    with writing(path):
+        if not _already_holds(path, members[index.INDEX_CHECKSUM]):
+            write_whole(path, _zipped(members), durable=True)
+
+
+def is_our_bundle(file: bytes) -> bool:
+    """Whether `write_bundle` made all that a file holds, though it be damaged or cut short."""
+    if len(file) < _OPENING_BYTES:
+        return ZIP_MARK.startswith(file[:4])
+    try:
+        with zipfile.ZipFile(io.BytesIO(file)) as archive:
+            names = archive.namelist()
+            for added in (name for name in names if not _MEMBER.fullmatch(name)):
+                # This fails if it is one of ours whose name is damaged.
+                with archive.open(added):
+                    return False
+    except Exception:  # Damage takes zipfile to errors of many kinds.
+        names = []
+    is_whole = _INDEXES.issubset(names) and any(name.startswith("cubins/sm_") for name in names)
+    return is_whole or bool(_OPENING.match(file))
 
 
 def _already_holds(path: Path, index_checksum: bytes) -> bool:

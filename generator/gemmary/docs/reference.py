@@ -21,6 +21,7 @@ from gemmary.codegen.render import render
 from gemmary.docs import drawings, interfaces, language
 from gemmary.docs.components import components
 from gemmary.docs.operations import describe_operation
+from gemmary.files import encodable
 from gemmary.profiler.workload import problem_of
 
 Link = Callable[[str], str]
@@ -37,7 +38,7 @@ class Page(NamedTuple):
 
     def html(self, link: Link) -> str:
         template = _environment().get_template(f"{self.template}.html.j2")
-        return template.render(title=self.title, link=link, **self.context())
+        return encodable(template.render(title=self.title, link=link, **self.context()))
 
 
 class Reference:

@@ -1,57 +1,67 @@
 """A whole site that holds nothing but the reference."""
 
-import json
+import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
+import yaml
 from mkdocs.commands import build, serve
 from mkdocs.config import load_config
 
-from gemmary.errors import BuildError
+from gemmary.errors import BuildError, writing
+from gemmary.files import write_whole
 
 _MARKER = ".gemmary-site"
+"""A file that lists the others that gemmary wrote."""
 
 
 def build_site(options: Mapping[str, object], out: Path) -> None:
-    """`options` are the plugin's. MkDocs would empty `out`, so the site is built beside it."""
-    listing = out / _MARKER
-    try:
-        if out.exists() and any(out.iterdir()) and not listing.exists():
+    """`options` are the plugin's. MkDocs would empty `out`, so the site is built in a draft."""
+    with writing(out):
+        if out.exists() and any(out.iterdir()) and not (out / _MARKER).exists():
             raise BuildError(f"{out} holds files that gemmary did not write. Choose another --out.")
         out.mkdir(parents=True, exist_ok=True)
-        listing.touch()
-        with _settings(options) as file, tempfile.TemporaryDirectory(dir=out, prefix=".") as draft:
-            build.build(
-                load_config(file, site_dir=str(Path(draft).resolve()), use_directory_urls=False)
-            )
-            made = {path.relative_to(draft) for path in Path(draft).rglob("*") if path.is_file()}
-            for stale in set(map(Path, listing.read_text(encoding="utf-8").splitlines())) - made:
-                if ".." not in stale.parts and not stale.is_absolute():
-                    (out / stale).unlink(missing_ok=True)
-            listing.write_text("".join(f"{path}\n" for path in sorted(made)), encoding="utf-8")
-            for path in made:
-                (out / path).parent.mkdir(parents=True, exist_ok=True)
-                (draft / path).replace(out / path)
-    except OSError as error:
-        raise BuildError(f"Cannot write {error.filename or out}: {error.strerror}.") from None
+        (out / _MARKER).touch()
+        with tempfile.TemporaryDirectory(dir=out.resolve(), prefix=".") as folder:
+            settings, draft = _write_settings(options, Path(folder)), Path(folder, "site")
+            build.build(load_config(settings, site_dir=str(draft), use_directory_urls=False))
+            _publish(draft, out)
+
+
+def _publish(draft: Path, out: Path) -> None:
+    ours = set(map(Path, os.fsdecode((out / _MARKER).read_bytes()).splitlines()))
+    made = {path.relative_to(draft) for path in draft.rglob("*") if path.is_file()}
+    folders = {folder for path in made for folder in path.parents}
+    needed = [*sorted(made - ours), *(each for each in folders if not (out / each).is_dir())]
+    if taken := [out / path for path in needed if os.path.lexists(out / path)]:
+        raise BuildError(f"gemmary did not write {taken[0]}. Move it, or choose another --out.")
+
+    for stale in ours - made:
+        if stale.parts and ".." not in stale.parts and not stale.is_absolute():
+            (out / stale).unlink(missing_ok=True)
+    # The list comes first, so that a run cut short leaves no page that would seem the user's.
+    write_whole(out / _MARKER, "".join(f"{path}\n" for path in sorted(made)).encode())
+    for path in made:
+        (out / path).parent.mkdir(parents=True, exist_ok=True)
+        (draft / path).replace(out / path)
 
 
 def serve_site(options: Mapping[str, object], port: int) -> None:
-    with _settings(options) as file:
-        serve.serve(file, dev_addr=f"127.0.0.1:{port}")
+    try:
+        with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
+            serve.serve(_write_settings(options, Path(folder)), dev_addr=f"127.0.0.1:{port}")
+    except OSError as error:
+        place = f"on port {port}, from {tempfile.tempdir or 'TMPDIR'}"
+        raise BuildError(f"Cannot serve the site {place}: {error.strerror}.") from None
 
 
-@contextmanager
-def _settings(options: Mapping[str, object]) -> Iterator[str]:
+def _write_settings(options: Mapping[str, object], folder: Path) -> str:
     settings = {
         "INHERIT": str(Path(__file__).with_name("theme.yaml")),
         "site_name": "gemmary reference",
         "plugins": ["search", {"gemmary": {**options, "folder": ""}}],
     }
-    with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
-        Path(folder, "docs").mkdir()
-        file = Path(folder, "mkdocs.yml")
-        file.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
-        yield str(file)
+    (folder / "docs").mkdir()
+    (file := folder / "mkdocs.yml").write_text(yaml.safe_dump(settings), encoding="utf-8")
+    return str(file)

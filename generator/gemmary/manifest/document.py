@@ -1,5 +1,6 @@
 """Reads a manifest, and remembers the line of everything in it."""
 
+import os
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gemmary.errors import ManifestError, Mistake, suggest
+from gemmary.files import ZIP_MARK
 from gemmary.hardware.spellings import squeeze
 from gemmary.manifest import models
 from gemmary.manifest.limits import MOST_BYTES
@@ -18,6 +20,10 @@ from gemmary.manifest.syntax import Fields, Items, read_yaml
 Place = tuple[str | int, ...]
 
 MANIFESTS_FOLDER = Path(__file__).parent.parent / "manifests"
+_REMEDY_FOR_BUNDLE = (
+    "Name YAML manifests here. A bundle goes alone to `gemmary.load` or `gemmary list`, "
+    "or to `gemmary docs --bundle`"
+)
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,19 @@ def stock_manifests() -> list[Path]:
     return sorted(MANIFESTS_FOLDER.glob("*.yaml"))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, remedy_for_zip: str = _REMEDY_FOR_BUNDLE) -> str:
     try:
         with path.open("rb") as file:
-            if len(data := file.read(MOST_BYTES + 1)) <= MOST_BYTES:
-                return data.decode("utf-8-sig")
-        rule, remedy = f"it is over {MOST_BYTES} bytes", "Split it into several files"
+            data = file.read(MOST_BYTES + 1)
+        if data.startswith(ZIP_MARK):
+            rule, remedy = (
+                "it is a bundle, a workbook or another zip file, not text",
+                remedy_for_zip,
+            )
+        elif len(data) > MOST_BYTES:
+            rule, remedy = f"it is over {MOST_BYTES} bytes", "Split it into several files"
+        else:
+            return data.decode("utf-8-sig")
     except OSError as error:
         rule, remedy = f"it cannot be read ({error.strerror})", "Check the path"
     except UnicodeError:
@@ -67,8 +80,8 @@ def read_text(path: Path) -> str:
 
 
 def read_all(manifests: Iterable[Path | models.Manifest]) -> list[Document]:
-    # A file named twice is read once.
-    distinct = {each.resolve() if isinstance(each, Path) else id(each): each for each in manifests}
+    # A file named twice is read once. Path.resolve would raise on a link to itself.
+    distinct = {os.path.realpath(m) if isinstance(m, Path) else id(m): m for m in manifests}
     return list(map(_read, distinct.values()))
 
 
