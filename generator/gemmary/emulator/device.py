@@ -1,8 +1,6 @@
 """The emulator, as a device for the runtime."""
 
 import ctypes
-import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gemmary.bundle.contract import Program
+from gemmary.emulator.machine import EntryPoint, entry_point_of, run_request
 from gemmary.emulator.settings import Settings
 from gemmary.emulator.tensor_maps import encode_tensor_map
 from gemmary.errors import DeviceError, OperandError, Status
@@ -19,14 +18,11 @@ from gemmary.runtime.views import HOST
 from gemmary.toolchain.host import compile_for_host
 
 _POISON = 0xFF
-# A compiled kernel keeps the machine's state in globals, and is loaded once for all devices.
-_ONE_LAUNCH_AT_A_TIME = threading.Lock()
-_ENTRY_POINTS: dict[bytes, Any] = {}
 
 
 class _Function(NamedTuple):
     program: Program
-    entry_point: Any
+    entry_point: EntryPoint
 
 
 class Emulator:
@@ -65,7 +61,7 @@ class Emulator:
         functions = self._functions.setdefault(source, {})
         if program.name not in functions:
             binary = compile_for_host(program.name, source.source(program.name), source.headers)
-            functions[program.name] = _Function(program, _entry_point(binary))
+            functions[program.name] = _Function(program, entry_point_of(binary))
         return functions[program.name]
 
     def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
@@ -99,9 +95,7 @@ class Emulator:
                 *(blocks, cluster_blocks, program.contract.threads, program.contract.shared_bytes),
                 *(settings.seed, min(settings.timeout, 2**31), settings.check_banks),
             )
-            with _ONE_LAUNCH_AT_A_TIME:
-                fault = entry_point(request)
-            if fault is not None:
+            if (fault := run_request(entry_point, request)) is not None:
                 raise DeviceError(f"{program.name}, {fault.decode()}.")
 
     def map_encoder(self, layout: TensorLayout) -> Callable[[int], bytes]:
@@ -119,17 +113,3 @@ class Emulator:
 
 def _words(*values: int) -> Any:
     return (ctypes.c_uint64 * len(values))(*values)
-
-
-def _entry_point(binary: bytes) -> Any:
-    if binary not in _ENTRY_POINTS:
-        with tempfile.NamedTemporaryFile(prefix="gemmary-", suffix=".so") as file:
-            file.write(binary)
-            file.flush()
-            try:
-                entry_point = ctypes.CDLL(file.name).gemmary_launch
-            except OSError as error:
-                raise DeviceError(f"The emulator cannot load its kernel: {error}") from None
-        entry_point.restype = ctypes.c_char_p
-        _ENTRY_POINTS[binary] = entry_point
-    return _ENTRY_POINTS[binary]

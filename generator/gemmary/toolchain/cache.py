@@ -2,25 +2,31 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
 from gemmary.errors import BuildError
-from gemmary.files import DRAFTS, write_whole
+from gemmary.files import DRAFTS, user_path, write_whole
+from gemmary.locks import process_lock, thread_lock
 
 _CHECKSUM_BYTES = 32
 _DEFAULT_MEGABYTES = 2000
 _ABANDONED_SECONDS = 3600
+_LONGEST_COMPILE_SECONDS = 120
 _unpruned_bytes: dict[Path, int] = {}
+_unstored: dict[Path, bytes] = {}
+"""The entries that could not be written, by the path that each would have had."""
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("GEMMARY_CACHE_DIR") or platformdirs.user_cache_dir("gemmary"))
+    return user_path(os.environ.get("GEMMARY_CACHE_DIR") or platformdirs.user_cache_dir("gemmary"))
 
 
 def size_limit() -> int:
@@ -36,7 +42,8 @@ def content_key(*ingredients: object) -> str:
 
 def fetch(key: str) -> bytes | None:
     """The entry, unless it is missing or damaged."""
-    path = cache_folder() / key
+    if (path := cache_folder() / key) in _unstored:
+        return _unstored[path]
     try:
         stored = path.read_bytes()
     except OSError:
@@ -46,6 +53,15 @@ def fetch(key: str) -> bytes | None:
         os.utime(path)
     checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return data if hashlib.sha256(data).digest() == checksum else None
+
+
+@contextmanager
+def turn_to_make(key: str) -> Iterator[None]:
+    """Threads and processes that want one entry take turns, so that only the first need make it."""
+    # Named as a draft, the file is pruned if a killed process leaves it behind.
+    lock_file = cache_folder() / DRAFTS.replace("*", key)
+    with thread_lock(key), process_lock(lock_file, _LONGEST_COMPILE_SECONDS):
+        yield
 
 
 def store(key: str, data: bytes) -> None:
@@ -60,10 +76,12 @@ def store(key: str, data: bytes) -> None:
             _unpruned_bytes[folder] = 0
             prune(limit - limit // 50)
     except OSError as error:
-        raise BuildError(
-            f"The cache in {folder} cannot be written: {error.strerror}. "
-            "Set GEMMARY_CACHE_DIR to a folder that can."
-        ) from None
+        if not any(path.parent == folder for path in list(_unstored)):
+            logging.getLogger("gemmary").warning(
+                f"The cache in {folder} cannot be written ({error.strerror}), so what is compiled "
+                "now lasts only for this process. Set GEMMARY_CACHE_DIR to a folder that can."
+            )
+        _unstored[folder / key] = data
 
 
 def entries() -> list[tuple[float, int, Path]]:

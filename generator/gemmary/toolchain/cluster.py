@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gemmary.errors import BuildError
-from gemmary.toolchain.cubins import Compiler, Farm
+from gemmary.toolchain.cubins import Compiler, Cubin, Farm, keep_cubin
 from gemmary.toolchain.unit import Unit
 
 _PATIENCE_SECONDS = 30
@@ -24,9 +24,7 @@ def dask_farm(address: str, on_refusal: Callable[[str], None]) -> Iterator[Farm]
     except (OSError, ValueError) as error:
         raise BuildError(f"No Dask scheduler answers at {address}: {error}") from None
 
-    def farm(
-        compiler: Compiler, work: Sequence[tuple[Unit, str]]
-    ) -> Iterator[tuple[int, bytes, str]]:
+    def farm(compiler: Compiler, work: Sequence[tuple[Unit, str]]) -> Iterator[tuple[int, Cubin]]:
         kind, target = type(compiler), work[0][1]
         workers = _fit_workers(client, kind, target, compiler.identity(target), on_refusal)
         futures = {
@@ -37,8 +35,8 @@ def dask_farm(address: str, on_refusal: Callable[[str], None]) -> Iterator[Farm]
         }
         while futures:
             for future in _finished(distributed, client, list(futures), workers):
-                image, report = future.result()
-                yield futures.pop(future), image, report
+                index = futures.pop(future)
+                yield index, keep_cubin(compiler, *work[index], *future.result())
 
     with client, client.as_current():
         try:

@@ -30,12 +30,26 @@ class Cubin:
     was_cached: bool
 
 
-Farm = Callable[[Compiler, Sequence[tuple[Unit, str]]], Iterable[tuple[int, bytes, str]]]
-"""Compiles units for targets somewhere. Yields each one's index, cubin and report, in any order."""
+Farm = Callable[[Compiler, Sequence[tuple[Unit, str]]], Iterable[tuple[int, Cubin]]]
+"""Compiles units for targets into the cache. Yields each one's index and cubin, in any order."""
 
 
 def compile_cubin(compiler: Compiler, unit: Unit, target: str) -> Cubin:
-    return compile_cubins(compiler, [(unit, target)])[0]
+    """Unless the cache has it, or another thread or process is about to put it there."""
+    with cache.turn_to_make(_key(compiler, unit, target)):
+        return _cached(compiler, unit, target) or keep_cubin(
+            compiler, unit, target, *compiler.compile(unit, target)
+        )
+
+
+def keep_cubin(compiler: Compiler, unit: Unit, target: str, image: bytes, report: str) -> Cubin:
+    """Checks what a compiler made, and caches it."""
+    check_pipelined(unit.name, report)
+    registers = max(map(int, re.findall(r"Used (\d+) registers", report)))
+    # An array that did not fit in registers shows only in the stack frame.
+    spilled = max(map(int, re.findall(r"(\d+) bytes (?:spill stores|stack frame)", report)))
+    cache.store(_key(compiler, unit, target), f"{registers} {spilled}\n".encode() + image)
+    return Cubin(image, registers, spilled, was_cached=False)
 
 
 def check_pipelined(name: str, report: str) -> None:
@@ -49,14 +63,14 @@ def check_pipelined(name: str, report: str) -> None:
 
 
 def local_farm(jobs: int | None = None) -> Farm:
-    def farm(
-        compiler: Compiler, work: Sequence[tuple[Unit, str]]
-    ) -> Iterator[tuple[int, bytes, str]]:
+    def farm(compiler: Compiler, work: Sequence[tuple[Unit, str]]) -> Iterator[tuple[int, Cubin]]:
         pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
         try:
-            futures = {pool.submit(compiler.compile, *each): i for i, each in enumerate(work)}
+            futures = {
+                pool.submit(compile_cubin, compiler, *each): i for i, each in enumerate(work)
+            }
             for future in as_completed(futures):
-                yield futures[future], *future.result()
+                yield futures[future], future.result()
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -70,23 +84,22 @@ def compile_cubins(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Cubin]:
     """Each is cached as it comes, so a build that is stopped resumes where it was."""
-    keys = [cache.content_key(compiler.identity(target), unit.digests) for unit, target in work]
-    cubins = {i: _cubin(entry, True) for i, key in enumerate(keys) if (entry := cache.fetch(key))}
+    cubins = {i: cubin for i, each in enumerate(work) if (cubin := _cached(compiler, *each))}
     missing = [i for i in range(len(work)) if i not in cubins]
     results = (farm or local_farm())(compiler, [work[i] for i in missing]) if missing else ()
-    for done, (index, image, report) in enumerate(results, 1):
-        check_pipelined(work[missing[index]][0].name, report)
-        registers = max(map(int, re.findall(r"Used (\d+) registers", report)))
-        # An array that did not fit in registers shows only in the stack frame.
-        spilled = max(map(int, re.findall(r"(\d+) bytes (?:spill stores|stack frame)", report)))
-        entry = f"{registers} {spilled}\n".encode() + image
-        cache.store(keys[missing[index]], entry)
-        cubins[missing[index]] = _cubin(entry, False)
+    for done, (index, cubin) in enumerate(results, 1):
+        cubins[missing[index]] = cubin
         on_progress(done, len(missing))
     return [cubins[i] for i in range(len(work))]
 
 
-def _cubin(entry: bytes, was_cached: bool) -> Cubin:
+def _key(compiler: Compiler, unit: Unit, target: str) -> str:
+    return cache.content_key(compiler.identity(target), unit.digests)
+
+
+def _cached(compiler: Compiler, unit: Unit, target: str) -> Cubin | None:
+    if not (entry := cache.fetch(_key(compiler, unit, target))):
+        return None
     counts, _, image = entry.partition(b"\n")
     registers, spilled = map(int, counts.split())
-    return Cubin(image, registers, spilled, was_cached)
+    return Cubin(image, registers, spilled, was_cached=True)

@@ -35,7 +35,11 @@ def _compile(unit: Unit, flags: tuple[str, ...], linked: Unit | None = None) -> 
         raise BuildError(f"The emulator needs {wanted}, which is not on PATH: `apt install g++`.")
     files = [each.digests for each in (unit, linked) if each]
     key = cache.content_key(version_of(compiler), platform.machine(), _FLAGS, flags, files)
-    if (binary := cache.fetch(key)) is None:
+    if binary := cache.fetch(key):
+        return binary
+    with cache.turn_to_make(key):
+        if binary := cache.fetch(key):
+            return binary
         with unit.unpacked() as folder:
             command = [compiler, *_FLAGS, *flags, "-o", "output", "-xc++", MAIN]
             if linked:
