@@ -2,7 +2,8 @@ import csv
 
 import pytest
 
-from support import manifest_of
+from gemmary.cli.problems import workload_rows
+from support import catalog_of, manifest_of
 
 OPERATION = (
     "{element: f16, layout_b: col, kernels: [{mainloop: multistage, "
@@ -68,3 +69,18 @@ def test_each_matching_kernel_is_profiled(profile):
 def test_there_is_always_a_reason(options, status, reason, profile):
     outcome = profile("--m=8", "--n=8", "--k=8", *options)
     assert outcome[0] == status and reason in " ".join(outcome[1].split())
+
+
+def test_a_workloads_settings_reach_the_call(profile, write):
+    saved = "op,m,n,k,batch_size,beta,split_k_slices,notes\nop,8,8,128,2,-1.5,2,x\nop,8,8,8,,1j,,"
+    status, said, (ran, refused) = profile("--workload", write(saved, "w.csv"))
+    assert status == 0 and "w.csv: these columns are ignored: notes." in said
+    assert (ran["batch"], ran["beta"], ran["disposition"]) == ("2", "-1.5", "passed")
+    assert ran["split_k_slices"] == "2" and "cannot hold" in refused["refusal"]
+
+
+def test_an_operation_without_alpha_and_beta_takes_only_1_and_0(write):
+    signatures = catalog_of(manifest_of("{element: f16, epilogue: convert}")).signatures
+    path = write("op,m,n,k,alpha,beta\nOP,8,8,8,1,0\nop,8,8,8,2,1", "w.csv")
+    rows = workload_rows(path, None, signatures)
+    assert [(row.alpha, row.beta) for row in rows] == [(None, None), (2, 1)]

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -18,7 +19,9 @@ from support import LINEAR_GELU, ROOT, TINY, manifest_of
 pytest.importorskip("mkdocs")
 
 from gemmary.docs.components import components
+from gemmary.docs.plugin import read_measurements
 from gemmary.docs.reference import Reference
+from gemmary.docs.site import build_site
 
 MANIFESTS = [[], *([path] for path in sorted((ROOT / "manifests/examples").glob("*.yaml")))]
 
@@ -147,3 +150,37 @@ def test_a_rebuild_removes_only_its_own_pages(cli, write, tmp_path):
     precious = write("keep", "site/operations/notes.txt")
     assert cli("docs", write(f"operations:\n  other: {TINY}"), "--out", out)[0] == 0
     assert {path.name for path in precious.parent.iterdir()} == {"notes.txt", "other.op.html"}
+
+
+@pytest.mark.parametrize("mine", ["operations/q.op.html", "operations"])
+def test_a_users_file_in_a_site_stops_the_build(mine, write, tmp_path, monkeypatch):
+    def site_of(*pages):
+        def build(config):
+            for page in (Path(config.site_dir, page) for page in pages):
+                page.parent.mkdir(parents=True, exist_ok=True)
+                page.write_text("generated")
+
+        monkeypatch.setattr("mkdocs.commands.build.build", build)
+        build_site({}, tmp_path / "site")
+
+    site_of("index.html", "old.html")
+    (tmp_path / "site" / mine).parent.mkdir(exist_ok=True)
+    precious = write("mine", f"site/{mine}")
+    for _ in range(2):
+        with pytest.raises(gemmary.BuildError, match=f"did not write {precious}\\."):
+            site_of("index.html", "operations/q.op.html")
+    assert precious.read_text() == "mine" and (tmp_path / "site/old.html").exists()
+
+
+def test_measurements_are_read_as_a_spreadsheet_saves_them(write):
+    heading = "Kernel;M;N;K;batch;layout_a;layout_b;microseconds;tflops;ratio;device\r\n"
+    row = "x;8;8;8;1;row;col;5,5;368,7;;H100\r\n"
+    (read,) = read_measurements(write(f"Results\r\n{heading}{row}", "m.csv"))
+    assert (read["kernel"], read["tflops"], read["device"]) == ("x", "368.7", "H100")
+    for slip, message in {
+        row.replace("H100", '"H100') + row: ":2: a quote",
+        row.replace("368,7", "fast"): ":2: tflops: `fast` is not a number",
+        "x" * 140_000: ":2: a cell is over",
+    }.items():
+        with pytest.raises(gemmary.ManifestError, match=message):
+            read_measurements(write(heading + slip, "m.csv"))

@@ -1,14 +1,18 @@
 """The options that name problems: a workload, or sizes as CUTLASS's profiler takes them."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gemmary.errors import suggest
+from gemmary.bundle.records import Signature
+from gemmary.cli.options import errors
+from gemmary.errors import shortened, suggest
 from gemmary.hardware.spellings import recognise
 
 if TYPE_CHECKING:
@@ -22,19 +26,32 @@ Names = Annotated[str | None, typer.Option(help="A list. Default: the first in t
 Numbers = Annotated[str | None, typer.Option(help="A list of numbers.")]
 
 
-def workload_rows(workload: Path, suite: str | None, operations: Iterable[str]) -> list["Row"]:
+def workload_rows(
+    workload: Path, suite: str | None, signatures: Mapping[str, Signature]
+) -> list["Row"]:
     from gemmary.profiler.workload import read_workload
 
-    spelt = {name.lower(): name for name in operations}
-    rows = [
-        replace(row, operation=spelt.get(row.operation.lower(), row.operation))
-        for row in read_workload(workload)
-    ]
+    spelt = {name.lower(): name for name in signatures}
+
+    def fitted(row: "Row") -> "Row":
+        row = replace(row, operation=spelt.get(row.operation.lower(), row.operation))
+        inputs = signatures[row.operation].inputs if row.operation in signatures else ()
+        # A table of several operations has these even on the rows of those that take neither.
+        if "alpha" not in inputs and row.alpha == 1:
+            row = replace(row, alpha=None)
+        return replace(row, beta=None) if "beta" not in inputs and row.beta == 0 else row
+
+    rows = list(map(fitted, read_workload(workload, signatures, partial(say_ignored, workload))))
     if suite is None:
         return rows
     if unknown := set(suite.split(",")) - {row.suite for row in rows}:
         raise typer.BadParameter(f"{workload} has no suite {min(unknown)}.", param_hint="--suite")
     return [row for row in rows if row.suite in suite.split(",")]
+
+
+def say_ignored(workload: Path, headings: Sequence[str]) -> None:
+    named = shortened(", ".join(map(shortened, headings)), 2000)
+    errors.print(f"{workload}: these columns are ignored: {named}.", soft_wrap=True)
 
 
 def varied(rows: Sequence["Row"], **lists: Sequence[Any]) -> list["Row"]:
@@ -86,6 +103,6 @@ def _items(text: str | None, read: Callable[[str], Any], what: str, option: str)
 
 
 def check_new_file(path: Path | None, option: str, *inputs: Path | None) -> None:
-    taken = [each.resolve() for each in inputs if each]
-    if path and (path.is_dir() or not path.parent.is_dir() or path.resolve() in taken):
+    taken = [os.path.realpath(each) for each in inputs if each]
+    if path and (path.is_dir() or not path.parent.is_dir() or os.path.realpath(path) in taken):
         raise typer.BadParameter("Name a new file in a folder that exists.", param_hint=option)

@@ -17,6 +17,7 @@ from gemmary.bundle.tuning import Tuning, read_tuning
 from gemmary.cli import problems
 from gemmary.cli.options import Manifests, TuningFile, nothing_matches, say, tracked
 from gemmary.cli.problems import Names, Numbers, Sizes, Suite
+from gemmary.errors import shortened
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.manifest.models import MATHS
@@ -84,7 +85,7 @@ def profile(
         for name in (operations if pattern and not operation else [usual])
     ]
     rows = problems.varied(
-        problems.workload_rows(workload, suite, operations) if workload else rows,
+        problems.workload_rows(workload, suite, source.signatures) if workload else rows,
         operation=problems.names(operation, operations, "--operation"),
         element=problems.names(element, list(ELEMENTS), "--element"),
         math=problems.names(math, MATHS, "--math"),
@@ -114,10 +115,10 @@ def profile(
     # A figure cut short would mislead, so the table takes the width that it needs.
     Console(markup=False, highlight=False, emoji=False, width=400).print(_table(records))
     for refusal in dict.fromkeys(each["refusal"] for each in records if each["refusal"]):
-        say(f"Not supported: {refusal}")
+        say(f"Not supported: {shortened(refusal, 1000)}")
     for name, (ratio, timed, total) in suite_ratios(records).items():
         share = f"{len(timed)} of {total} rows"
-        say(f"{name or 'all'}: {ratio:.3f} times the fastest peer, over {share}")
+        say(f"{shortened(name) or 'all'}: {ratio:.3f} times the fastest peer, over {share}")
     dispositions = {each["disposition"] for each in records}
     if plot and dispositions != {"not_supported"}:
         from gemmary.profiler.plot import draw_profile
@@ -164,7 +165,7 @@ def _table(records: Sequence[Mapping[str, str]]) -> Table:
         table.add_column(name)
     for each in records:
         table.add_row(
-            *(each[name] for name in before),
+            *(shortened(each[name]) for name in before),
             problem_of(each),
             *(each[name] for name in (*settings, "disposition")),
             *(each[name] and format(float(each[name]), _FIGURES[name][1]) for name in figures),

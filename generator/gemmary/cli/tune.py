@@ -1,5 +1,6 @@
 """`gemmary tune`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from gemmary.building import OnDemand, open_catalog
 from gemmary.bundle.tuning import Tuning, read_tuning
 from gemmary.cli import problems
 from gemmary.cli.options import Manifests, count, say, tracked
-from gemmary.errors import OperandError
+from gemmary.errors import OperandError, shortened
 
 
 def tune(
@@ -25,9 +26,13 @@ def tune(
     from gemmary.profiler.session import Session
     from gemmary.profiler.tuner import Contest
 
-    problems.check_new_file(output, "--output", workload)
+    problems.check_new_file(output, "--output", workload, *manifests or [])
     source = OnDemand(open_catalog(manifests or []))
     rows = problems.workload_rows(workload, suite, source.signatures)
+    # A choice serves every call of its problem, so it is made among all counts of slices.
+    if any(row.split_k_slices for row in rows):
+        problems.say_ignored(workload, ["split_k_slices"])
+        rows = [replace(row, split_k_slices=None) for row in rows]
     source.tuning = read_tuning(output if output.exists() else None)
     session, measured, known = Session(source, "cuda"), 0, 0
     for row in tracked(rows, "Tuning"):
@@ -38,7 +43,7 @@ def tune(
                 continue
             choice = contest.winner()
         except OperandError as refusal:
-            say(f"Not supported: {refusal}")
+            say(f"Not supported: {shortened(str(refusal), 1000)}")
             continue
         source.tuning |= Tuning([choice])
         source.tuning.save(output)

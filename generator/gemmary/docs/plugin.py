@@ -1,6 +1,5 @@
 """The MkDocs plugin, which adds the reference of some manifests to a site."""
 
-import csv
 import json
 import re
 from collections.abc import Callable
@@ -18,9 +17,10 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 from gemmary.building import open_catalog
 from gemmary.bundle.reader import Bundle
 from gemmary.docs.reference import Page, Reference
-from gemmary.errors import GemmaryError, ManifestError, Mistake
+from gemmary.errors import GemmaryError, ManifestError
 from gemmary.hardware.architectures import ARCHITECTURES, DEFAULT_TARGET
-from gemmary.manifest.document import read_text
+from gemmary.hardware.spellings import recognise
+from gemmary.profiler.sheet import Sheet
 
 _ASSETS = Path(__file__).parent / "assets"
 _MEASURED = {
@@ -103,8 +103,23 @@ class ReferencePlugin(BasePlugin[Options]):  # type: ignore[no-untyped-call]
 
 
 def read_measurements(path: Path) -> list[dict[str, str]]:
-    reader = csv.DictReader(read_text(path).splitlines(), restval="")
-    if missing := _MEASURED.difference(reader.fieldnames or ()):
-        rule, remedy = f"it has no column {min(missing)}", "Make it with `gemmary profile --output`"
-        raise ManifestError(Mistake(str(path), 1, "", rule, remedy))
-    return list(reader)
+    sheet, remedy = Sheet(path), "Make it with `gemmary profile --output`"
+    places = {recognise(heading, _MEASURED): i for i, heading in enumerate(sheet.header.cells)}
+    if missing := _MEASURED - places.keys():
+        rule = f"it has no column {min(missing)}"
+        raise ManifestError(sheet.mistake(sheet.header.line, "", rule, remedy))
+    measurements, mistakes = [], []
+    for record in sheet:
+        values = {name: record.cell(places[name]) for name in _MEASURED}
+        if any(record.cells[len(sheet.header.cells) :]):
+            mistakes.append(sheet.mistake(record.line, "", "a value lies under no column", remedy))
+        for name in filter(values.get, ("microseconds", "tflops", "ratio")):
+            if isinstance(figure := sheet.number(values[name]), float):
+                values[name] = f"{figure:.5g}"
+            else:
+                rule = f"`{values[name]}` is not a number"
+                mistakes.append(sheet.mistake(record.line, name, rule, remedy))
+        measurements.append(values)
+    if mistakes:
+        raise ManifestError(*mistakes)
+    return measurements

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
+from gemmary.errors import shortened
 from gemmary.profiler.workload import problem_of
 
 Record = Mapping[str, str]
@@ -21,7 +22,10 @@ def draw_profile(records: Sequence[Record]) -> Figure:
     column, caption, start = next(m for m in _MEASURES if any(r[m[0]] for r in records))
     records = [record for record in records if record[column]]
     values = [float(record[column]) for record in records]
-    labels = [" ".join((r["suite"], r["operation"], r["element"], problem_of(r))) for r in records]
+    labels = [
+        " ".join((shortened(r["suite"]), r["operation"], r["element"], problem_of(r)))
+        for r in records
+    ]
     if len(set(labels)) < len(labels):
         labels = [f"{problem_of(r)} {r['kernel']} {r['split_k_slices']}" for r in records]
 

@@ -1,15 +1,17 @@
 """Measurements as a CSV file, and as a ratio for each suite."""
 
 import csv
+import io
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TextIO
 
+from gemmary.files import encodable
 from gemmary.profiler.session import Measurement
-from gemmary.profiler.workload import COLUMNS
+from gemmary.profiler.sheet import as_text
+from gemmary.profiler.workload import COLUMNS, SETTINGS
 
-_SETTINGS = ("alpha", "beta", "split_k_slices")
 _RESULTS = (
     *("disposition", "kernel", "error", "microseconds", "tflops", "gigabytes_per_second"),
     *("share_of_floor", "peer", "peer_microseconds", "ratio"),
@@ -22,24 +24,32 @@ class Report:
     def __init__(self, file: TextIO, **circumstances: str) -> None:
         self.records: list[dict[str, str]] = []
         self._file, self._circumstances = file, circumstances
-        columns = [*COLUMNS, *_SETTINGS, *_RESULTS, "all_peers", "refusal", *circumstances]
-        self._writer = csv.DictWriter(file, columns, lineterminator="\n")
-        self._writer.writeheader()
+        self._write([*COLUMNS, *SETTINGS, *_RESULTS, "all_peers", "refusal", *circumstances])
 
     def add(self, each: Measurement) -> None:
-        values = {name: getattr(each.row, name) for name in (*COLUMNS, *_SETTINGS)}
-        values |= {name: getattr(each, name) for name in (*_RESULTS, "refusal")}
-        values["all_peers"] = " ".join(f"{name}:{time:.5g}" for name, time in each.peers.items())
-        values |= self._circumstances
-        self.records.append({name: _text(value) for name, value in values.items()})
-        # A spreadsheet would run some text as a formula.
-        risky = {n for n, v in values.items() if isinstance(v, str) and v.startswith(tuple("=+-@"))}
-        self._writer.writerow({n: "'" * (n in risky) + v for n, v in self.records[-1].items()})
+        record = {name: _exact(getattr(each.row, name)) for name in (*COLUMNS, *SETTINGS)}
+        record |= {name: _rounded(getattr(each, name)) for name in _RESULTS}
+        record["all_peers"] = " ".join(f"{name}:{time:.5g}" for name, time in each.peers.items())
+        record |= {"refusal": each.refusal, **self._circumstances}
+        self.records.append(record)
+        self._write(cell if name in SETTINGS else as_text(cell) for name, cell in record.items())
+
+    def _write(self, cells: Iterable[str]) -> None:
+        # The writer quotes a cell that holds a bare CR only if its own lines end with one.
+        csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(cells)
+        self._file.write(encodable(line.getvalue().removesuffix("\r\n")) + "\n")
         self._file.flush()
 
 
-def _text(value: object) -> str:
-    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+def _exact(value: object) -> str:
+    """A problem keeps every digit, so that the file can be a workload."""
+    if isinstance(value, complex):
+        return f"({str(value).strip('()')})"
+    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))
+
+
+def _rounded(value: object) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else _exact(value)
 
 
 def suite_ratios(records: Iterable[Mapping[str, str]]) -> dict[str, tuple[float, list[float], int]]:

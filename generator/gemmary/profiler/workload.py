@@ -1,24 +1,38 @@
 """Reads a workload: a CSV file with one problem on each line."""
 
-import csv
-import io
-import itertools
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from gemmary.errors import ManifestError, Mistake, suggest
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.hardware.spellings import recognise
-from gemmary.manifest.document import read_text
+from gemmary.hardware.spellings import recognise, squeeze
 from gemmary.manifest.models import MATHS
+from gemmary.profiler.sheet import SIDES, Record, Sheet
 
-_ALIASES = {"batch_count": "batch", "dtype": "element", "op": "operation"}
-_SIZES = ("m", "n", "k", "batch")
-COLUMNS = ("suite", "operation", "element", "math", *_SIZES, "layout_a", "layout_b")
+COLUMNS = ("suite", "operation", "element", "math", *SIDES, "batch", "layout_a", "layout_b")
+SETTINGS = ("alpha", "beta", "split_k_slices")
+
+_HEADINGS = {squeeze(name): name for name in (*COLUMNS, *SETTINGS)}
+_HEADINGS |= {"batchcount": "batch", "dtype": "element", "op": "operation"}
+# These stand for a column only where it is missing. Beside `batch`, a batch size is the model's.
+_OTHER_HEADINGS = {
+    squeeze(heading): name
+    for name, headings in {
+        "operation": ("operation name", "op name"),
+        "element": ("data type", "element type", "element a"),
+        "math": ("math mode",),
+        "batch": ("batch size", "batches", "num batches"),
+        "layout_a": ("a layout",),
+        "layout_b": ("b layout",),
+        "split_k_slices": ("split k", "k slices", "slices"),
+    }.items()
+    for heading in headings
+}
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum")
 
 
 @dataclass(frozen=True)
@@ -46,79 +60,116 @@ def problem_of(record: Mapping[str, str]) -> str:
     return problem if record["batch"] == "1" else f"{record['batch']} of {problem}"
 
 
-def _size(cell: str, delimiter: str) -> int | None:
-    """As a spreadsheet may show it, unless that is ambiguous, like 1.000, or has lost digits."""
-    separators = "[ '\u00a0\u202f\u2019_" + "," * (delimiter == ",") + "]"
-    if re.fullmatch(rf"[0-9]{{1,3}}({separators}[0-9]{{3}})+([.,]00?)?", cell):
-        cell = re.sub(rf"{separators}(?=[0-9]{{3}})", "", cell)
-    if whole := re.fullmatch(r"\+?([0-9]{1,10})([.,]00?)?", cell):
-        return int(whole[1])
-    if (number := re.fullmatch(r"([0-9])[.,]([0-9]+)[eE]\+?0*([0-9])", cell)) is not None:
-        digits, length = number[1] + number[2], int(number[3]) + 1
-        if len(digits) >= length and not digits[length:].strip("0"):
-            return int(digits[:length])
-    return None
-
-
-def read_workload(path: Path) -> list[Row]:
-    text = read_text(path)
-    mistakes: list[Mistake] = []
-
-    def complain(field: str, rule: str, remedy: str) -> None:
-        mistakes.append(Mistake(str(path), reader.line_num or 1, field, rule, remedy))
-
-    # Spreadsheets separate with semicolons or tabs in some locales, and a title may come first.
-    for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        lines = ([cell.strip() for cell in line] for line in reader if "".join(line).strip())
-        headers = (
-            [recognise(_ALIASES.get(c.lower(), c), COLUMNS) or c for c in line] for line in lines
-        )
-        if header := next((line for line in headers if {"m", "n", "k"} <= set(line)), None):
-            break
-    else:
-        rule = "no line names the columns m, n and k"
-        raise ManifestError(Mistake(str(path), 1, "", rule, "Start with m,n,k"))
-    absent = [name for name in COLUMNS if name not in header]
-    for name in filter(None, header):
-        if name in COLUMNS and header.count(name) > 1:
-            complain(name, "this column appears twice", "Remove one")
-        # Other columns are the user's own notes, unless they look like a slip.
-        elif name not in COLUMNS and get_close_matches(name.lower(), absent, cutoff=0.75):
-            complain(name, "there is no such column", suggest(name.lower(), absent))
-    if mistakes:
-        raise ManifestError(*mistakes)
-
-    rows = []
-    for line in lines:
-        if any(cell for name, cell in itertools.zip_longest(header, line) if name is None):
-            complain("", "a value lies under no column", "Remove it, or name its column")
-        if line[0].lower() in ("total", "sum"):
-            complain("", "this is a line of totals, not a problem", "Remove it")
-        cells = {
-            name: cell for name, cell in zip(header, line, strict=False) if name in COLUMNS and cell
-        }
-        values: dict[str, str | int] = dict(cells)
-        for name in _SIZES:
-            cell = cells.get(name, "1" if name == "batch" else "")
-            if size := _size(cell, delimiter):
-                values[name] = size
-            else:
-                complain(name, f"`{cell}` is not a positive whole number", "Write digits alone")
-        for name in cells.keys() & {"layout_a", "layout_b"}:
-            values[name] = known = recognise(cells[name], LAYOUTS) or ""
-            if not known:
-                complain(name, f"`{cells[name]}` is unknown", suggest(cells[name], LAYOUTS))
-        # An element that no kernel takes refuses its own row, and not the whole file.
-        element = cells.get("element", "")
-        values["element"] = recognise(element, ELEMENTS) or element
-        values["math"] = recognise(math := cells.get("math", ""), MATHS) or math
+def read_workload(
+    path: Path,
+    operations: Collection[str] = (),
+    on_ignored: Callable[[list[str]], None] = lambda headings: None,
+) -> list[Row]:
+    """No row of one of `operations` is taken for totals. `on_ignored` hears of unread columns."""
+    sheet = Sheet(path)
+    columns, records = _columns(sheet), list(sheet)
+    rows, mistakes = [], list(_totals(sheet, columns, records, operations))
+    for record in records:
+        values, faults = _values(sheet, columns, record)
+        mistakes += [sheet.mistake(record.line, *fault) for fault in faults]
         if not mistakes:
-            rows.append(Row(**values))  # type: ignore[arg-type]
-    if not rows and not mistakes:
-        complain("", "there are no problems", "Add a line under the header")
+            rows.append(Row(**values))
+    if not records:
+        rule, remedy = "there are no problems", "Add a line under the header"
+        mistakes.append(sheet.mistake(sheet.header.line, "", rule, remedy))
+    if mistakes:
+        raise ManifestError(*sorted(mistakes, key=lambda each: each.line or 0))
+
+    used = {place for record in records for place, cell in enumerate(record.cells) if cell}
+    if ignored := [
+        heading or f"column {place + 1}"
+        for place, heading in enumerate(sheet.header.cells)
+        if place not in columns.values() and (heading or place in used)
+    ]:
+        on_ignored(ignored)
+    return rows
+
+
+def _columns(sheet: Sheet) -> dict[str, int]:
+    """The place of each column that is read."""
+    line, headings, _ = sheet.header
+    columns: dict[str, int] = {}
+    mistakes = []
+    for names in (_HEADINGS, _OTHER_HEADINGS):
+        found = set(columns)
+        for place, heading in enumerate(headings):
+            name = names.get(squeeze(heading))
+            if name and name not in found and columns.setdefault(name, place) != place:
+                mistakes.append(
+                    sheet.mistake(line, name, "this column appears twice", "Remove one")
+                )
+    absent = [name for name in COLUMNS if name not in columns]
+    # Other columns are the user's own notes, unless they look like a slip.
+    for heading in headings:
+        is_known = squeeze(heading) in _HEADINGS or squeeze(heading) in _OTHER_HEADINGS
+        if not is_known and get_close_matches(heading.lower(), absent, cutoff=0.75):
+            remedy = suggest(heading.lower(), absent)
+            mistakes.append(sheet.mistake(line, heading, "there is no such column", remedy))
     if mistakes:
         raise ManifestError(*mistakes)
-    return rows
+    return columns
+
+
+def _values(
+    sheet: Sheet, columns: Mapping[str, int], record: Record
+) -> tuple[dict[str, Any], list[tuple[str, str, str]]]:
+    """A row's fields; and the field, rule and remedy of each mistake in it."""
+    values: dict[str, Any] = {}
+    faults = []
+    if any(record.cells[len(sheet.header.cells) :]):
+        faults.append(("", "a value lies under no column", "Remove it, or name its column"))
+    for name, place in columns.items():
+        if not (cell := record.cell(place)) and name not in SIDES:
+            continue
+        if name in (*SIDES, "batch", "split_k_slices"):
+            values[name] = sheet.size(cell)
+            if not values[name]:
+                rule = f"`{cell}` is not a positive whole number"
+                faults.append((name, rule, "Write digits alone"))
+        elif name in ("alpha", "beta"):
+            values[name] = sheet.number(cell)
+            if values[name] is None:
+                faults.append((name, f"`{cell}` is not a number", "Write it like -1.5 or 2+1j"))
+        elif name in ("layout_a", "layout_b"):
+            values[name] = recognise(cell, LAYOUTS)
+            if not values[name]:
+                faults.append((name, f"`{cell}` is unknown", f"Use one of {', '.join(LAYOUTS)}"))
+        else:
+            # An element that no kernel takes refuses its own row, and not the whole file.
+            known = ELEMENTS if name == "element" else MATHS if name == "math" else ()
+            values[name] = recognise(cell, known) or cell
+    return values, faults
+
+
+def _totals(
+    sheet: Sheet, columns: Mapping[str, int], records: Sequence[Record], operations: Collection[str]
+) -> Iterator[Mistake]:
+    """A line of totals has a label and no other text, and sums its group of rows or all of them."""
+    group: list[list[int]] = []
+    every: list[list[int]] = []
+    labelled = []
+    for record in records:
+        sides = [sheet.size(record.cell(columns[side])) or 0 for side in SIDES]
+        words = [cell for cell in record.cells if cell[:1].isalpha()]
+        label = squeeze(words[0]).rstrip(":") if len(words) == 1 else ""
+        is_operation = "operation" in columns and record.cell(columns["operation"]) in operations
+        # A layer that adds two others is often called sum, and has the sizes of the one before.
+        if label not in _TOTALS or is_operation or (label == "sum" and len(group) == 1):
+            group.append(sides)
+            every.append(sides)
+        else:
+            labelled.append((record.line, sides, _sums(group)))
+            group = []
+    overall = _sums(every)
+    for line, sides, of_group in labelled:
+        if sides in (of_group, overall):
+            yield sheet.mistake(line, "", "this is a line of totals, not a problem", "Remove it")
+
+
+def _sums(rows: Sequence[Sequence[int]]) -> list[int]:
+    return list(map(sum, zip(*rows, strict=True)))
