@@ -11,6 +11,7 @@ from gemmary.errors import ManifestError
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.manifest.document import Document
+from gemmary.manifest.limits import MOST_REMEDIES
 
 
 class Catalog:
@@ -35,16 +36,22 @@ class Catalog:
                 try:
                     self._add(document, name)
                     for target in targets:
-                        self.expansion(name, target)
+                        self.expansion(name, target, MOST_REMEDIES - len(mistakes))
                 except ManifestError as error:
                     mistakes += error.mistakes
         if mistakes:
             raise ManifestError(*sorted(mistakes, key=lambda each: (each.file, each.line or 0)))
 
-    def expansion(self, operation: str, target: str) -> Expansion:
+    def expansion(
+        self, operation: str, target: str, most_searches: int = MOST_REMEDIES
+    ) -> Expansion:
         if (operation, target) not in self._expansions:
             self._expansions[operation, target] = Expansion(
-                self.homes[operation], operation, self.epilogues[operation], ARCHITECTURES[target]
+                self.homes[operation],
+                operation,
+                self.epilogues[operation],
+                ARCHITECTURES[target],
+                most_searches,
             )
         return self._expansions[operation, target]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -22,8 +23,11 @@ from gemmary.manifest.models import KernelEntry
 
 _MOST_PRESETS = 16
 
+_Written = tuple[int | None, str, object]
+"""A value in the manifest: its kernel entry's place, or None for the operation; and its field."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Skip:
     """A combination that cannot exist."""
 
@@ -41,14 +45,20 @@ class Skip:
 
 class Expansion:
     def __init__(
-        self, document: Document, operation: str, epilogue: Epilogue, target: Architecture
+        self,
+        document: Document,
+        operation: str,
+        epilogue: Epilogue,
+        target: Architecture,
+        most_searches: int,
     ) -> None:
+        """A search for a remedy is slow, so only the first `most_searches` mistakes get one."""
         self._document, self._operation, self._target = document, operation, target
         self._epilogue = epilogue
         self._entry = document.operations[operation]
         self.designs: dict[str, tuple[Variant, Design]] = {}
         self.skips: list[Skip] = []
-        self._fruitful: set[tuple[int | None, str, object]] = set()
+        self._fruitful: set[_Written] = set()
         if self._entry.kind == "gemm_complex":
             self._require_complex_elements()
         for variant in variants_of(self._entry, epilogue):
@@ -58,12 +68,14 @@ class Expansion:
                 self.skips.append(Skip(operation, variant, {}, rejection, None))
             else:
                 self._expand(variant)
-        if mistakes := list(self._barren_values()):
-            raise ManifestError(*mistakes)
-        if not self.designs:
+        if barren := self._barren_values():
+            barren.sort(key=lambda skip: self._mistake(skip, False).line or 0)
             raise ManifestError(
-                self._mistake(self.skips[0], f"no kernel is left for {target.name}")
+                *(self._mistake(s, i < most_searches) for i, s in enumerate(barren))
             )
+        if not self.designs:
+            outcome = f"no kernel is left for {target.name}"
+            raise ManifestError(self._mistake(self.skips[0], most_searches > 0, outcome))
 
     def _require_complex_elements(self) -> None:
         if real := [name for name in self._entry.element if not ELEMENTS[name].part]:
@@ -79,6 +91,8 @@ class Expansion:
                 try:
                     design = resolve(*self._request(variant, choices), self._target)
                 except Rejection as rejection:
+                    # Its traceback would keep every design that was tried alive.
+                    rejection.__traceback__ = None
                     self.skips.append(Skip(self._operation, variant, choices, rejection, written))
                     continue
                 name = kernel_name(self._operation, variant, design.tactic)
@@ -94,35 +108,33 @@ class Expansion:
             implied["split_k"] = "parallel"
         return as_computed(variant, self._epilogue), implied | dict(choices)
 
-    def _barren_values(self) -> Iterator[Mistake]:
-        """One mistake for each cause that leaves a written value with no kernel."""
-        written: list[tuple[int | None, str, object]] = [
+    def _barren_values(self) -> list[Skip]:
+        """One skip for each cause that leaves a written value with no kernel."""
+        written: list[_Written] = [
             (None, field, value)
             for field in VARIANT_FIELDS
             for value in getattr(self._entry, field)
         ]
         for index, entry in enumerate(self._entry.kernels):
             written += [(index, f, value) for f in TACTIC_FIELDS for value in getattr(entry, f)]
-        reported: list[Skip] = []
-        for position, field, value in written:
-            if (position, field, value) in self._fruitful:
-                continue
-            skips = [
-                skip
-                for skip in self.skips
-                if (position is None and getattr(skip.variant, field) == value)
-                or (
-                    position is not None
-                    and (skip.entry, skip.choices.get(field)) == (position, value)
-                )
-            ]
+        if not (barren := [each for each in written if each not in self._fruitful]):
+            return []
+        skips_of: dict[_Written, list[Skip]] = defaultdict(list)
+        for skip in self.skips:
+            for item in vars(skip.variant).items():
+                skips_of[None, *item].append(skip)
+            for item in skip.choices.items():
+                if skip.entry is not None:
+                    skips_of[skip.entry, *item].append(skip)
+        reported: dict[Skip, None] = {}
+        for position, field, value in dict.fromkeys(barren):
             # An entry gets no skips of its own when every variant was turned down before it.
-            if not skips or any(skip.rejection.too_new or skip in reported for skip in skips):
-                continue
-            reported.append(next((s for s in skips if s.rejection.field == field), skips[0]))
-            yield self._mistake(reported[-1])
+            skips = skips_of[position, field, value]
+            if skips and not any(skip.rejection.too_new or skip in reported for skip in skips):
+                reported[next((s for s in skips if s.rejection.field == field), skips[0])] = None
+        return list(reported)
 
-    def _mistake(self, skip: Skip, outcome: str = "") -> Mistake:
+    def _mistake(self, skip: Skip, searches: bool, outcome: str = "") -> Mistake:
         rejection, field = skip.rejection, skip.rejection.field
         place: Place = ("operations", self._operation)
         value = vars(skip.variant).get(field) or skip.choices.get(field)
@@ -133,9 +145,9 @@ class Expansion:
         elif field in TACTIC_FIELDS:
             field, value = "element", skip.variant.element
         outcome = outcome or f"{value or 'this'} yields no {skip.variant.element} kernel"
-        remedy = rejection.remedy or find_remedy(
-            *self._request(skip.variant, skip.choices), field, self._target
-        )
+        remedy = rejection.remedy or "Change it, or remove it"
+        if searches and not rejection.remedy:
+            remedy = find_remedy(*self._request(skip.variant, skip.choices), field, self._target)
         return self._document.mistake((*place, field), f"{outcome}: {rejection.rule}", remedy)
 
 
