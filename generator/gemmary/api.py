@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gemmary.bundle.tuning import read_tuning
 from gemmary.integrations.dispatch import dispatch, is_compiling, trace
 from gemmary.library import Library
-from gemmary.loading import MATMUL, Location, device_opener, matmul_caller, open_source
+from gemmary.loading import MATMUL, Location, device_name, device_opener, matmul_caller, open_source
 
 if TYPE_CHECKING:
     from gemmary.manifest.models import Manifest
@@ -14,14 +14,15 @@ if TYPE_CHECKING:
 
 def load(
     *locations: "Location | Manifest",
-    device: str = "cuda",
+    device: Any = "cuda",
     tuning: str | PathLike[str] | None = None,
 ) -> Library:
     """Opens one bundle (a `.zip`), or some manifests; with neither, the stock manifests.
 
     A bundle needs only the driver. A manifest, which is a file or a `gemmary.Manifest`, compiles
-    each kernel at first use and caches it. `device` is `"cuda"`, or `"emulator"` with any
-    settings: `"emulator:sm_80,seed=7"`. `tuning` is a file from `gemmary tune`.
+    each kernel at first use and caches it. `device` is `"cuda"` or None; one GPU, as `"cuda:1"` or
+    a `torch.device`; or `"emulator"` with any settings: `"emulator:sm_80,seed=7"`. `tuning` is a
+    file from `gemmary tune`.
     """
     open_device = device_opener(device)
     source = open_source(locations, open_device)
@@ -29,9 +30,9 @@ def load(
     return Library(source, open_device)
 
 
-def matmul(a: Any, b: Any, *, device: str = "cuda", **keywords: Any) -> Any:
+def matmul(a: Any, b: Any, *, device: Any = "cuda", **keywords: Any) -> Any:
     """`alpha * a @ b + beta * c` on the stock kernels. It takes an operation's keywords."""
     given = {"a": a, "b": b, **keywords}
     if is_compiling():
-        return trace(MATMUL + device, given)
+        return trace(MATMUL + device_name(device), given)
     return dispatch(matmul_caller(device), given)

@@ -12,7 +12,7 @@ __all__ = ["Linear", "swap_linear_layers"]
 class Linear(torch.nn.Linear):  # type: ignore[misc]
     """`torch.nn.Linear`, with the same parameters. `runs_on` is a `device` of `gemmary.load`."""
 
-    def __init__(self, *arguments: Any, runs_on: str = "cuda", **keywords: Any) -> None:
+    def __init__(self, *arguments: Any, runs_on: Any = "cuda", **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.runs_on = runs_on
 
@@ -27,7 +27,7 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
         return d if x.dim() == 2 else d.view(*x.shape[:-1], self.out_features)
 
 
-def swap_linear_layers(model: torch.nn.Module, runs_on: str = "cuda") -> int:
+def swap_linear_layers(model: torch.nn.Module, runs_on: Any = "cuda") -> int:
     """Turns each `torch.nn.Linear` in `model` into ours, in place, and returns how many.
 
     Parameters, hooks and state dicts stay as they were. Subclasses are left alone.

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.records import VARIANT_FIELDS, Kernel, Signature
 from gemmary.errors import OperandError, Status
+from gemmary.hardware.keywords import variant_value
 from gemmary.runtime.arguments import OPTIONS, check_inputs, read_option
 from gemmary.runtime.packed import Packed
 from gemmary.runtime.planner import Planner
@@ -41,6 +42,16 @@ class Flat(NamedTuple):
         return given
 
 
+def with_variant_values(
+    given: Mapping[str, Any], spell: Callable[[str, Any], str] = variant_value
+) -> dict[str, Any]:
+    """A legend holds only gemmary's own words, and no dtypes."""
+    return {
+        name: spell(name, value) if name in VARIANT_FIELDS and value is not None else value
+        for name, value in given.items()
+    }
+
+
 def flatten(given: Mapping[str, Any], is_array: Callable[[Any], bool], framework: str) -> Flat:
     arrays, numbers, words = [], [], []
     sides: list[int] = []
@@ -51,7 +62,8 @@ def flatten(given: Mapping[str, Any], is_array: Callable[[Any], bool], framework
             message = f"{framework} places this call and its memory, so it takes no {name}="
             raise OperandError(Status.NOT_SUPPORTED, f"{message}. Leave it out.")
         if name in OPTIONS:
-            words.append(f"{name}={value.name if isinstance(value, Kernel) else value}")
+            word = f"{name}={value.name if isinstance(value, Kernel) else value}"
+            words.append(word.replace(" ", "_"))
         elif isinstance(value, Packed):
             words.append(f"{name}:{value.element}:{value.layout}")
             arrays.append(value.array)

@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.integrations.flat import Flat, flatten, outline
+from gemmary.integrations.flat import Flat, flatten, outline, with_variant_values
 from gemmary.runtime.caller import Caller
 from gemmary.runtime.framework import element_of
 from gemmary.runtime.packed import Packed
@@ -20,7 +20,7 @@ from gemmary.runtime.views import Form, Packing, dense_form
 
 
 def call_in_jax(caller: Caller, given: Mapping[str, Any]) -> Any:
-    given = flatten(given, _is_array, "JAX").given()
+    given = flatten(with_variant_values(given), _is_array, "JAX").given()
     # A traced Python number has no element of its own yet.
     numbers = {n: v for n, v in given.items() if getattr(v, "weak_type", False) and not v.shape}
     shapes = given | dict.fromkeys(numbers, 1)

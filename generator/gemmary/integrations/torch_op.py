@@ -7,7 +7,8 @@ import torch
 
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
-from gemmary.integrations.flat import Flat, Outline, flatten, outline
+from gemmary.hardware.keywords import variant_value
+from gemmary.integrations.flat import Flat, Outline, flatten, outline, with_variant_values
 from gemmary.integrations.torch_gradients import check_differentiable, gradients
 from gemmary.loading import find_caller
 from gemmary.runtime.framework import element_of
@@ -19,7 +20,7 @@ _SCHEMA = "(str key, Tensor[] arrays, Scalar[] numbers, SymInt[] sides, str lege
 
 
 def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
-    given = dict(given)
+    given = with_variant_values(given, _variant_value)
     out, buffers = given.pop("out", None), given.pop("outputs", None) or {}
     if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
         given["output"] = _ELEMENTS[out.dtype]
@@ -52,6 +53,11 @@ def _results_of(key: str, layout_d: str | None) -> tuple[tuple[tuple[str, bool],
     shapes = {"out": "matrix", **planner.signature.outputs}
     names = tuple((name, shape == "matrix") for name, shape in shapes.items())
     return names, layout_d or planner.runnable_kernels()[0].layout_d
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _variant_value(field: str, value: Any) -> str:
+    return variant_value(field, value)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

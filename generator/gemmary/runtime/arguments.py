@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel, Signature
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import COMPLEX_ELEMENTS
+from gemmary.hardware.keywords import variant_value
 from gemmary.runtime.frameworks import view_of
 from gemmary.runtime.packed import operand_view
 from gemmary.runtime.views import HOST, IMAG, View
@@ -69,7 +70,9 @@ def _add_operand(arguments: Arguments, name: str, operand: Any) -> None:
 
 
 def read_option(name: str, value: Any) -> str | int:
-    if name != "split_k_slices":
+    if name in VARIANT_FIELDS:
+        return variant_value(name, value)
+    if name == "kernel":
         return value.name if isinstance(value, Kernel) else str(value)
     if not isinstance(value, numbers.Integral) or operator.index(value) < 1:
         raise _invalid(f"split_k_slices is {value!r}. Pass a positive whole number.")

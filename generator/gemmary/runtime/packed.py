@@ -5,6 +5,7 @@ from typing import Any
 
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.keywords import variant_value
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.frameworks import new_like, view_of
 from gemmary.runtime.views import Form, Packing, View
@@ -48,10 +49,11 @@ class Packed:
         return _along_lines(lines, self.layout)[..., : self.shape[-2], : self.shape[-1]]
 
 
-def pack(values: Any, element: str | None = None, layout: str = "row") -> Packed:
+def pack(values: Any, element: Any = None, layout: str = "row") -> Packed:
     """Stores a NumPy, torch or CuPy array of matrices as `element`, in `layout`."""
     held = view_of("values", values).form.element
-    packing = _checked(Packing(element or held, layout, tuple(values.shape)))
+    element, layout = variant_value("element", element or held), variant_value("layout", layout)
+    packing = _checked(Packing(element, layout, tuple(values.shape)))
     kind = ELEMENTS[packing.element]
     _check_values(values, held, kind.name)
 

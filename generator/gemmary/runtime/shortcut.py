@@ -25,7 +25,11 @@ class _Glances(dict[type, Glance]):
             glance = framework.glance
         elif kind in (float, complex):
             glance = _glance_at_number
-        elif kind in (int, str, type(None)):
+        elif (
+            kind in (int, str, type(None))
+            or issubclass(kind, type)
+            or "dtype" in kind.__name__.lower()
+        ):
             glance = _glance_at_option
         else:
             is_stream = hasattr(kind, "__cuda_stream__") or hasattr(kind, "cuda_stream")
