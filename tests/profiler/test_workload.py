@@ -43,6 +43,7 @@ def test_as_people_save_it(saved, write):
         ('m,n,k,notes\n1,2,3,"a\nb"\n0,2,3,"c\nd"', ":4: m: `0`"),
         ("m,n,k,beta\n1,2,3,some", ":2: beta: `some` is not a number"),
         ('m,n,k,alpha\n1,2,3,"1,024"', ":2: alpha: `1,024` is not a number"),
+        ("m,n,k,beta\n1,2,3,NaN", ":2: beta: `NaN` is not a number"),
         ("m,n,k,split_k_slices\n1,2,3,0", ":2: split_k_slices: `0`"),
         ("m,n,k,batch size,batches\n1,2,3,4,5", ":1: batch: this column appears twice"),
         (b"PK\x03\x04\x14\x00\xff", "a workbook .*Save it as CSV"),

@@ -60,13 +60,13 @@ def parse_tuning(data: bytes, origin: object) -> Tuning:
         raise BundleError(f"{origin} is a bundle or another zip file, and not a tuning file.")
     try:
         contents = json.loads(data)
-        if contents["format"] > FORMAT:
+        if float(contents["format"]) > FORMAT:
             raise BundleError(
                 f"{origin} has format {contents['format']}, but this gemmary reads tuning formats "
                 f"up to {FORMAT}. Upgrade gemmary."
             )
         return Tuning(_choice(number, each) for number, each in enumerate(contents["choices"], 1))
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else shortened(str(error), 200)
         raise BundleError(f"{origin} is damaged or is not a tuning file ({cause}).") from None
 

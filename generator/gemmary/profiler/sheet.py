@@ -1,5 +1,6 @@
 """A CSV file of problems, as a spreadsheet saves it: its header, its records and their numbers."""
 
+import cmath
 import csv
 import io
 import re
@@ -81,7 +82,7 @@ class Sheet:
         return None
 
     def number(self, cell: str) -> complex | None:
-        """A real or complex number, with a decimal point or comma."""
+        """A finite real or complex number, with a decimal point or comma."""
         cell = re.sub(r"\s", "", cell).replace("\u2212", "-")
         # Only a file of semicolons is sure to mean a fraction by 1,024.
         if self.delimiter != ";" and re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", cell):
@@ -89,6 +90,9 @@ class Sheet:
         try:
             value = complex(re.sub(r"i(?=\)?$)", "j", cell.replace(",", ".")))
         except ValueError:
+            return None
+        # NaN is how some programs write a cell that is empty.
+        if not cmath.isfinite(value):
             return None
         return value if value.imag else value.real
 
