@@ -3,9 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
+import gemmary
 from families import FAMILIES, kernel_for
 from gemmary import DeviceError
 from gemmary.building import OnDemand
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.workload import Row
 from support import (
     exact_product,
@@ -136,3 +138,24 @@ def test_batches_broadcast_and_k_may_be_empty(mainloop, device):
     for k, (left, right) in itertools.product((0, 24), [((2, 1, 2), (3, 1)), ((), (5,))]):
         a, b = whole_numbers(*left, 9, k), whole_numbers(*right, 7, k).swapaxes(-1, -2)
         np.testing.assert_array_equal(operation(a, b), exact_product(a, b))
+
+
+@pytest.mark.parametrize("layout_d", ["row", "col"])
+@pytest.mark.parametrize(
+    ("a", "b", "op_class"),
+    [
+        (("s8", -1), ("u8", 200), "tensorop"),
+        (("u8", 200), ("s8", -1), "simt"),
+        (("s4", -1), ("u4", 12), "tensorop"),
+        (("e4m3", -1.125), ("e5m2", 1024), "tensorop"),
+    ],
+)
+def test_mixed_operands_keep_their_own_formats(a, b, op_class, layout_d, device):
+    def filled(element, value, layout):
+        held = np.int8 if element in ("s4", "u4") else ELEMENTS[element].dtype
+        return gemmary.pack(np.full((4, 4), value, held), element, layout)
+
+    fields = f"element: {a[0]}, element_b: {b[0]}, layout_b: col, layout_d: {layout_d}"
+    entry = f"{{mainloop: multistage, op_class: {op_class}}}"
+    operation = operation_of(f"{{{fields}, kernels: [{entry}]}}", device)
+    assert (operation(filled(*a, "row"), filled(*b, "col")) == 4 * a[1] * b[1]).all()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog.variants import multiplied_elements
+from gemmary.catalog.design import operands_of
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import FORMAT_ELEMENTS
 
@@ -20,7 +20,7 @@ class WarpMath(NamedTuple):
 
 
 def warp_math(variant: Variant, instruction_rows: int = 1) -> WarpMath:
-    a, b = (ELEMENTS[name].real for name in multiplied_elements(variant.element, variant.element_b))
+    a, b = (operand.shared_element.real for operand in operands_of(variant))
     wrappers, sums = ["Native"], 1
     if variant.math in FORMAT_ELEMENTS:
         a = b = variant.math
