@@ -50,7 +50,8 @@ struct Tf32 : Inner {
   }
 };
 
-// `math: split` by mma.sync: a value is the sum of two tf32s, which have f32's range.
+// `math: split` by mma.sync: a value is the sum of two tf32s, which have f32's range. The sums are
+// kept at half their size, because a high part that was rounded up could make them overflow.
 template <class Inner>
 struct SplitTf32 : Inner {
   struct Sums {
@@ -65,20 +66,24 @@ struct SplitTf32 : Inner {
     const auto low = [&](u32 bits) {
       return arch::round_to_tf32(bit_cast<u32>(bit_cast<f32>(bits) - bit_cast<f32>(high(bits))));
     };
-    const DerivedA<Inner> high_a(a, high);
+    const DerivedA<Inner> half_a(a, [](u32 bits) { return bit_cast<f32>(bits) * 0.5f; });
+    const DerivedA<Inner> high_a(half_a.registers, high);
     const DerivedB<Inner> high_b(b, high);
     // Tensor cores truncate, so the large terms are added up outside them.
     typename Inner::Sums terms = {};
-    Inner::add(sums.small, DerivedA<Inner>(a, low), high_b);
+    Inner::add(sums.small, DerivedA<Inner>(half_a.registers, low), high_b);
     Inner::add(terms, high_a, high_b);
     Inner::add(sums.small, high_a, DerivedB<Inner>(b, low));
 #pragma unroll
     for (int i = 0; i < sizeof(terms) / sizeof(f32); ++i) sums.large[i] += terms[i];
   }
 
-  // An infinite operand makes the small terms NaN.
   static GEMMARY_DEVICE f32 at(const Sums& sums, int i, Conjugation = {}) {
-    return sums.large[i] * 0 == 0 ? sums.large[i] + sums.small[i] : sums.large[i];
+    // An infinite operand makes the small terms NaN.
+    const f32 half = sums.large[i] * 0 == 0 ? sums.large[i] + sums.small[i] : sums.large[i];
+    // The pairs' own error can carry a product of f32's largest values just past the largest.
+    const bool is_barely_over = arch::abs(half) >= 0x1p127f && arch::abs(half) <= 0x1.00000cp127f;
+    return is_barely_over ? (half < 0 ? -0x1.fffffep127f : 0x1.fffffep127f) : 2 * half;
   }
 
  private:

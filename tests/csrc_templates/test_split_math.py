@@ -96,3 +96,17 @@ def test_any_strides_and_broadcasts(k, device):
     a = random.integers(-9, 9, (2, 1, 5, 2 * k)).astype(np.float32)[..., ::-1, ::2]
     b = random.integers(-9, 9, (3, 1, k)).astype(np.float32).swapaxes(-1, -2)
     np.testing.assert_array_equal(split("f32", "wgmma", device)(a, b), a @ b)
+
+
+LARGEST = np.finfo(np.float32).max
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [(LARGEST, 1), (-1, LARGEST), (LARGEST / 2, 2), (LARGEST / 2**64, 2**64), (LARGEST, 2)],
+)
+def test_only_a_product_that_overflows_f32_is_infinite(x, y, entry, device):
+    a, b = np.full((1, 1), x, np.float32), np.full((1, 1), y, np.float32)
+    with np.errstate(over="ignore"):
+        assert split("f32", entry, device)(a, b) == a * b

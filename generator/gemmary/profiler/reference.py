@@ -14,7 +14,7 @@ from gemmary.hardware.elements import ELEMENTS
 # What one product may lose before it is summed.
 _OPERAND_ROUNDING = {"tf32": 2 * 2.0**-11, "split": 3 * 2.0**-22}
 # Below this, the low one of a pair of tf32s is subnormal.
-_LEAST_SPLIT_IN_FULL = 2.0**-112
+_LEAST_SPLIT_IN_FULL = 2.0**-111
 
 
 def product(kernel: Kernel, a: Any, b: Any, is_exact: bool = False) -> Estimate:
