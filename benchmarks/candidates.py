@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from gemmary.building import OnDemand, open_catalog
+from gemmary.epilogue.scaling import plain_when
 from gemmary.profiler.peers import peers_for
 from gemmary.profiler.session import Session
 from gemmary.profiler.tuner import Contest
@@ -31,7 +32,7 @@ def main(workload: str, output: str, *manifests: str) -> None:
                 session.source.catalog.epilogues[row.operation],
             )
             candidates = contest.leading()
-            is_plain = epilogue.plain_when is not None
+            is_plain = plain_when(epilogue) is not None
             peers = peers_for(candidates[0].kernel, epilogue, session.case(row)) if is_plain else {}
             times = contest.quick_times(candidates, *peers.values())
             regrets.append(times[0] / min(times[: len(candidates)]))

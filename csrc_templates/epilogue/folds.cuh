@@ -7,8 +7,8 @@ namespace gemmary {
 
 template <class T>
 GEMMARY_DEVICE T beyond_all() {
-  if constexpr (kSame<T, s32>) {
-    return 0x7fffffff;
+  if constexpr (kSame<T, s64>) {
+    return 0x7fffffffffffffff;
   } else {
     return bit_cast<f32>(0x7f800000);
   }

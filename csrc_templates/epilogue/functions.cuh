@@ -16,8 +16,8 @@ using arch::tanh;
 
 constexpr f64 kLog2E = 1.4426950408889634;
 
-GEMMARY_DEVICE s32 abs(s32 x) { return x < 0 ? -x : x; }
-GEMMARY_DEVICE s32 round(s32 x) { return x; }
+GEMMARY_DEVICE s64 abs(s64 x) { return x < 0 ? -x : x; }
+GEMMARY_DEVICE s64 round(s64 x) { return x; }
 
 template <class T>
 GEMMARY_DEVICE T max(T a, T b) {

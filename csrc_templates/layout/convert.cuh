@@ -12,7 +12,7 @@ constexpr bool kHalf = kSame<T, f16> || kSame<T, bf16>;
 template <class T>
 constexpr bool kQuarter = kSame<T, e4m3> || kSame<T, e5m2>;
 template <class T>
-constexpr bool kInteger = kSame<T, s8> || kSame<T, u8> || kSame<T, s32>;
+constexpr bool kInteger = kSame<T, s8> || kSame<T, u8> || kSame<T, s32> || kSame<T, s64>;
 
 // Rounding to odd keeps a second rounding, to a narrower float, from landing on a false tie.
 GEMMARY_DEVICE f32 round_to_odd(f64 value) {
@@ -38,6 +38,8 @@ GEMMARY_DEVICE To convert(From value) {
     return arch::narrow<To>(f32(value));
   } else if constexpr (kInteger<To> && !kInteger<From>) {
     return convert<To>(arch::round_to_s32(value));
+  } else if constexpr (kInteger<To> && kSame<From, s64>) {
+    return convert<To>(s32(greatest(-0x80000000ll, least(value, 0x7fffffffll))));
   } else if constexpr (kSame<To, s8>) {
     return To(greatest(-128, least(s32(value), 127)));
   } else if constexpr (kSame<To, u8>) {

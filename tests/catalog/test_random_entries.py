@@ -7,7 +7,7 @@ import re
 import pytest
 
 from gemmary import ManifestError
-from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.elements import ELEMENTS, OPERAND_ELEMENTS
 from gemmary.manifest.models import BUILT_IN_EPILOGUES
 from support import kernel_error, source_of
 
@@ -45,7 +45,7 @@ def draw(generator):
     for name, chance in (("tile", 0.8), ("warp_tile", 0.2)):
         if generator.random() < chance:
             entry[name] = "x".join(map(str, generator.choices(SIDES, k=3)))
-    element = generator.choice(["f16"] * 4 + [name for name in ELEMENTS if name != "s32"])
+    element = generator.choice(["f16"] * 4 + [*OPERAND_ELEMENTS])
     fields = {"element": element, "layout_b": generator.choice(LAYOUTS), **some(OPERATION_FIELDS)}
     if ELEMENTS[element].part:
         fields.pop("epilogue", None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gemmary.bundle.records import VARIANT_FIELDS
-from gemmary.epilogue.parser import ExpressionError, is_condition, parse, parse_output
+from gemmary.epilogue.parser import ExpressionError, is_condition, on_one_line, parse, parse_output
 from gemmary.epilogue.tree import HALVES, INDICES, LIMITS, PREDECLARED_INPUTS, Epilogue, Name, walk
 from gemmary.errors import ManifestError, Mistake
 from gemmary.manifest.document import Document, Place
@@ -75,9 +75,7 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
     elements |= {name: each.element for name, each in declaration.outputs.items() if each.element}
     lines = [*declaration.let.items(), ("d", declaration.d)]
     lines += [(name, each.value) for name, each in declaration.outputs.items()]
-    formula = "; ".join(
-        f"{name} = {' '.join(text.partition('#')[0].split())}" for name, text in lines
-    )
+    formula = "; ".join(f"{name} = {on_one_line(text)}" for name, text in lines)
     transforms = {"a": entry.transform_a, "b": entry.transform_b}
     conjugates = tuple(name for name, each in transforms.items() if each == "conjugate")
     return Epilogue(inputs, elements, let, d, outputs, formula, conjugates)

@@ -12,9 +12,15 @@ def sum_element(variant: Variant) -> str:
 
 
 def arithmetic_element(variant: Variant) -> str:
-    if variant.accumulator == "s32" and variant.output != "s32":
-        return "f32"
+    """The type in which the epilogue computes. Integers get room to saturate instead of wrap."""
+    if variant.accumulator == "s32":
+        return "s64" if variant.output == "s32" else "f32"
     return sum_element(variant)
+
+
+def passed_as(arithmetic: str) -> str:
+    """The type in which the arithmetic's values enter and leave the epilogue."""
+    return "s32" if arithmetic == "s64" else arithmetic
 
 
 def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
@@ -23,7 +29,7 @@ def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     def default(name: str, shape: str) -> str:
         if name == "c" or (shape != "scalar" and not quantised):
             return variant.output
-        return arithmetic_element(variant)
+        return passed_as(arithmetic_element(variant))
 
     return {
         name: epilogue.declared_elements.get(name) or default(name, shape)
@@ -37,7 +43,8 @@ def output_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     def default(name: str) -> str:
         output = epilogue.outputs[name]
         if output.rule or typing.is_complex(output.value):
-            return d.name if d.part and not output.rule else typing.element_of(output.value)
+            element = passed_as(typing.element_of(output.value))
+            return d.name if d.part and not output.rule else element
         return d.real
 
     return {
@@ -87,7 +94,7 @@ def check_types(variant: Variant, epilogue: Epilogue) -> None:
     if culprits:
         rule = f"`{culprits[0]}` is complex, and the operands are not"
         raise Rejection("epilogue", rule, "Make it real, or use a complex element")
-    if arithmetic_element(variant) == "s32":
+    if arithmetic_element(variant) == "s64":
         _check_integer_arithmetic(epilogue, input_elements(variant, epilogue))
 
 

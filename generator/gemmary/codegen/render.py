@@ -15,10 +15,11 @@ from gemmary.catalog.blueprints import (
     ProductBlueprint,
     ReduceBlueprint,
 )
-from gemmary.catalog.types import Typing, arithmetic_element, sum_element
+from gemmary.catalog.types import Typing, arithmetic_element, passed_as, sum_element
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
 from gemmary.epilogue.printers import cuda_name, to_cuda
+from gemmary.epilogue.scaling import guarded, plain_when, skips_c
 from gemmary.epilogue.tree import HALVES, INDICES, Epilogue, Number, Output
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction
@@ -73,23 +74,25 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         },
         **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
     }
+    trees, value = guarded(epilogue, skips_c(epilogue)), typing.element_of(epilogue.d)
     return {
         "held_inputs": {},
-        "plain_when": epilogue.plain_when,
+        "plain_when": plain_when(epilogue),
+        "skips_c": skips_c(epilogue),
         "output": variant.output,
         "sum": sum_element(variant),
         "real": ELEMENTS[arithmetic_element(variant)].real,
-        "value": typing.element_of(epilogue.d),
+        "value": passed_as(value),
         "input_classes": {name: f"{class_of(s)}Input" for name, s in epilogue.inputs.items()},
         "outputs": {
             name: {"type": output_type(output), "value": to_cuda(output.value)}
-            for name, output in epilogue.outputs.items()
+            for name, output in trees.outputs.items()
         },
         "definitions": {
             **{name: text for name, text in built_ins.items() if name in epilogue.built_ins},
-            **{name: to_cuda(expression) for name, expression in epilogue.let.items()},
+            **{name: to_cuda(expression) for name, expression in trees.let.items()},
         },
-        "result": to_cuda(epilogue.d),
+        "result": to_cuda(trees.d),
     }
 
 

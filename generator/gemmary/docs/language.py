@@ -15,7 +15,7 @@ from gemmary.epilogue.functions import COMPLEX_ULPS, FUNCTIONS, OPERATORS, REDUC
 from gemmary.epilogue.printers import to_mathml
 from gemmary.epilogue.tree import Call, Name
 from gemmary.hardware.architectures import ARCHITECTURES
-from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.elements import OPERAND_ELEMENTS
 from gemmary.manifest import models
 from gemmary.manifest.document import parse
 
@@ -92,7 +92,7 @@ def functions() -> dict[str, Any]:
 
 def support() -> dict[str, Any]:
     """What the catalog itself makes of each element and math, on each architecture."""
-    elements = ", ".join(name for name in ELEMENTS if name != "s32")
+    elements = ", ".join(OPERAND_ELEMENTS)
     entry = f"{{element: [{elements}], math: [{', '.join(models.MATHS)}], layout_b: col}}"
     document = parse(Path("support"), f"operations: {{op: {entry}}}")
     epilogue = read_epilogue(document, "op")

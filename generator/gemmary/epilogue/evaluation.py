@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmary.epilogue.functions import COMPLEX_ULPS, REDUCED_AXES, Function
+from gemmary.epilogue.scaling import guarded
 from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name, Number, Output
 from gemmary.hardware.elements import ELEMENTS, Element
 
@@ -29,7 +30,7 @@ def evaluate(
     epilogue: Epilogue, values: Mapping[str, Estimate], output: str, arithmetic: str
 ) -> dict[str, Estimate]:
     """D, as `out`, and the other outputs, before they are converted to their elements."""
-    real = ELEMENTS[ELEMENTS[arithmetic].real]
+    epilogue, real = guarded(epilogue), ELEMENTS[ELEMENTS[arithmetic].real]
     known = {name: Estimate(limit) for name, limit in epilogue.limits(output).items()}
     known.update(values)
     with np.errstate(all="ignore"):
@@ -95,7 +96,7 @@ def _estimate(expression: Expression, known: Mapping[str, Estimate], real: Eleme
 
 def _apply(function: Function, operands: Sequence[Estimate], real: Element) -> Estimate:
     centre = [operand.value for operand in operands]
-    result, error = function.numpy(*centre), 0.0
+    result, error = function.numpy(*centre), np.zeros(())
     undecided = functools.reduce(np.logical_or, (np.isinf(each.error) for each in operands))
     if function.is_condition:
         slack = operands[0].error + operands[1].error

@@ -76,8 +76,13 @@ def is_condition(expression: Expression, conditions: Collection[str]) -> bool:
     return isinstance(expression, Call) and expression.function.is_condition
 
 
+def on_one_line(text: str) -> str:
+    """An expression without its comments, each of which ends with its own line."""
+    return " ".join(word for line in text.splitlines() for word in line.partition("#")[0].split())
+
+
 def _syntax(text: str) -> tuple[str, ast.expr]:
-    text = " ".join(text.split())
+    text = on_one_line(text)
     if len(text) > MOST_CHARACTERS:
         raise ExpressionError(f"it is over {MOST_CHARACTERS} characters", "Name parts in let")
     try:

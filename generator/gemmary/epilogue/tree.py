@@ -30,7 +30,6 @@ PREDECLARED_INPUTS = {"alpha": "scalar", "beta": "scalar", "c": "matrix"}
 LIMITS = ("d_min", "d_max")
 INDICES = ("row", "column")
 HALVES = ("acc_left", "acc_right")
-_PLAIN_FORMULAS = {"d = alpha * acc + beta * c": {"alpha": 1, "beta": 0}, "d = acc": {}}
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -60,8 +59,12 @@ class Epilogue:
     conjugates: tuple[str, ...]
     """Which of `a` and `b` enter `acc` as their conjugates."""
 
+    @property
+    def trees(self) -> tuple[Expression, ...]:
+        return (*self.let.values(), self.d, *(each.value for each in self.outputs.values()))
+
     def terms(self) -> Iterator[Expression]:
-        for expression in (*self.let.values(), self.d, *(o.value for o in self.outputs.values())):
+        for expression in self.trees:
             yield from walk(expression)
 
     @cached_property
@@ -86,11 +89,6 @@ class Epilogue:
         """How many matrices of the user's own it reads or writes."""
         shapes = [shape for name, shape in self.inputs.items() if name != "c"]
         return [*shapes, *(each.shape for each in self.outputs.values())].count("matrix")
-
-    @property
-    def plain_when(self) -> Mapping[str, int] | None:
-        """The scalars that make D just `acc`, if this is a built-in epilogue that has any."""
-        return _PLAIN_FORMULAS.get(self.formula)
 
     def limits(self, output: str) -> dict[str, float]:
         """The finite range of D's element, under the names that the user has left free."""

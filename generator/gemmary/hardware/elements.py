@@ -85,6 +85,7 @@ ELEMENTS = {
         Element("s8", 8, "int8", 127, -128),
         Element("u8", 8, "uint8", 255, 0),
         Element("s32", 32, "int32", 2**31 - 1, -(2**31)),
+        Element("s64", 64, "int64", 2**63 - 1, -(2**63)),
         Element("s4", 4, "uint8", 7, -8),
         Element("u4", 4, "uint8", 15, 0),
         Element("b1", 1, "uint8", 1, 0),
@@ -99,5 +100,10 @@ ELEMENTS |= {
 }
 COMPLEX_ELEMENTS = {e.part: e.name for e in ELEMENTS.values() if e.part}
 
-# The elements that an array can hold by itself, by the name of its type.
-ARRAY_ELEMENTS = {e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1}
+OPERAND_ELEMENTS = tuple(name for name in ELEMENTS if name not in ("s32", "s64"))
+
+# The elements that a call's array can hold by itself, by the name of its type. s64 is only for an
+# epilogue's arithmetic.
+ARRAY_ELEMENTS = {
+    e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1 and e.name != "s64"
+}

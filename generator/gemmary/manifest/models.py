@@ -16,7 +16,7 @@ from pydantic import (
 
 from gemmary.errors import suggest
 from gemmary.hardware.architectures import ARCHITECTURES
-from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
+from gemmary.hardware.elements import ARRAY_ELEMENTS, OPERAND_ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.hardware.spellings import recognise, squeeze
 from gemmary.manifest.limits import MOST_NAMES
@@ -43,7 +43,7 @@ BUILT_IN_EPILOGUES = {
 _SHAPES = OneOf(["scalar", "per_row", "per_column", "matrix"])
 _ANCHOR_HOLDERS = ("x-", ".")
 
-OperandElement = Annotated[str, OneOf(name for name in ELEMENTS if name != "s32")]
+OperandElement = Annotated[str, OneOf(OPERAND_ELEMENTS)]
 ArrayElement = Annotated[str, OneOf(ARRAY_ELEMENTS.values())]
 Transform = Annotated[str, OneOf(["none", "conjugate"])]
 LayoutName = Annotated[str, OneOf(LAYOUTS)]

@@ -1,5 +1,6 @@
 """YAML as plain values that remember their lines. Every scalar is text, or else None."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,7 @@ class Items(list[Any]):
 
 def read_yaml(file: str, text: str) -> tuple[Any, list[Mistake]]:
     """The tree, and the mistakes that did not keep it from being read."""
-    reader = _Reader(file, yaml.parse(text, yaml.CSafeLoader))
+    reader = _Reader(file, text)
     try:
         return reader.document(), reader.mistakes
     except yaml.YAMLError as error:
@@ -34,8 +35,9 @@ def read_yaml(file: str, text: str) -> tuple[Any, list[Mistake]]:
 
 
 class _Reader:
-    def __init__(self, file: str, events: Iterator[Any]) -> None:
-        self._file, self._events = file, events
+    def __init__(self, file: str, text: str) -> None:
+        self._file, self._text = file, text
+        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = self._deepest = 0
         self.mistakes: list[Mistake] = []
@@ -63,7 +65,7 @@ class _Reader:
         if event.tag and event.tag not in ("!", "tag:yaml.org,2002:str"):
             self._note(event, f"the tag {event.tag} means nothing here", "Remove it")
         if isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in _NULLS else event.value
+            value = None if not event.style and event.value in _NULLS else self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._items(depth + 1)
         else:
@@ -72,6 +74,15 @@ class _Reader:
             self._anchors[event.anchor] = value, self._values - before, self._deepest - depth
         self._deepest = max(self._deepest, outer_deepest)
         return value
+
+    def _scalar(self, event: Any) -> str:
+        """YAML folds a text's lines into one, where a comment would swallow the lines after it."""
+        if event.style in (">", "'", '"') and "#" in event.value:
+            written = self._text[event.start_mark.index : event.end_mark.index]
+            # A blank line is a break that folding keeps.
+            events = yaml.parse(re.sub(r"#.*\n", r"\g<0>\n", written), yaml.CSafeLoader)
+            event = next(each for each in events if isinstance(each, yaml.ScalarEvent))
+        return str(event.value)
 
     def _items(self, depth: int) -> Items:
         items = Items()

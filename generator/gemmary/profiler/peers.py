@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from gemmary.bundle.records import Variant
+from gemmary.epilogue.scaling import plain_when
 from gemmary.epilogue.tree import Call, Epilogue, Name
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import import_torch
@@ -18,15 +19,16 @@ Peer = Callable[[Case], object]
 def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, Peer]:
     """By name. Those that torch cannot run on these operands are left out."""
     torch = import_torch()
-    scalars = {name: sample.operands[name] for name in epilogue.plain_when or ()}
+    plain_scalars = plain_when(epilogue)
+    scalars = {name: sample.operands[name] for name in plain_scalars or ()}
 
     def product(case: Case) -> None:
         a, b, out = (case.operands[name] for name in ("a", "b", "out"))
-        if scalars == epilogue.plain_when:
+        if scalars == plain_scalars:
             multiply(torch, a, b, out, variant.math == "fast_accum")
         else:
             add = torch.addmm if a.dim() == 2 else torch.baddbmm
-            add(case.operands.get("c", out), a, b, out=out, **scalars)
+            add(case.operands.get("c", out), a, b, out=out, **{"beta": 0, **scalars})
 
     def eager(tensors: Mapping[str, Any]) -> Any:
         # Numbers are constants to the tracer.
@@ -46,11 +48,11 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
         fused = torch.compile(graph, mode="max-autotune-no-cudagraphs", dynamic=False)
         return lambda case: fused(*tensors_of(case).values())
 
-    is_plain = epilogue.plain_when is not None and not epilogue.conjugates
+    is_plain = plain_scalars is not None and not epilogue.conjugates
     makers: dict[str, Callable[[], Peer]] = {"cublas": lambda: product}
     if variant.element == "c32":
         makers = {"cublas_4m": lambda: partial(_four_real_products, torch)}
-        makers = makers if is_plain and scalars == epilogue.plain_when else {}
+        makers = makers if is_plain and scalars == plain_scalars else {}
     elif not is_plain:
         makers = {"eager": lambda: lambda case: eager(tensors_of(case)), "compile": compiled}
         if fused_by_library := _cublaslt(torch, variant, epilogue):

@@ -42,7 +42,7 @@ def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
     """
     elements = case.row.batch * case.row.m * case.row.n // case.epilogue.halves
     exact_trials = math.ceil(_LEAST_EXACT_ELEMENTS / max(1, elements))
-    shares = []
+    shares: list[float] = []
     for seed in range(1 + exact_trials):
         trial = _Trial(case, kernel, np.random.default_rng(seed), is_exact=seed > 0)
         run()

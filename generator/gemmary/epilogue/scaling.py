@@ -1,0 +1,104 @@
+"""What `alpha` and `beta` mean beyond their values, as in BLAS.
+
+A zero one makes any product that it is a factor of zero, whatever the other factors hold.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
+from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
+
+_PLAIN_SCALES = {"alpha": 1, "beta": 0}
+_ZERO, _C = Number(0), Name("c")
+
+
+def guarded(epilogue: Epilogue, reads_c_as_zero: bool = False) -> Epilogue:
+    """The epilogue with that rule written into its trees, as a `where` round each other factor."""
+    scales = _Scales(epilogue)
+
+    def guard(factor: Expression, by: frozenset[str]) -> Expression:
+        if isinstance(factor, Number) or (isinstance(factor, Name) and factor.name in by):
+            return factor
+        tree = rewrite(factor)
+        for name in sorted(by - {"beta"} if reads_c_as_zero and factor == _C else by):
+            is_zero = Call(OPERATORS["=="], (Name(name), _ZERO))
+            tree = Call(FUNCTIONS["where"], (is_zero, _ZERO, tree))
+        return tree
+
+    def rewrite(tree: Expression) -> Expression:
+        if not isinstance(tree, Call):
+            return tree
+        return Call(tree.function, tuple(map(guard, tree.arguments, scales.multiplying(tree))))
+
+    return replace(
+        epilogue,
+        let={name: rewrite(tree) for name, tree in epilogue.let.items()},
+        d=rewrite(epilogue.d),
+        outputs={name: replace(o, value=rewrite(o.value)) for name, o in epilogue.outputs.items()},
+    )
+
+
+def skips_c(epilogue: Epilogue) -> bool:
+    """Whether `beta` scales every use of `c`, so that a zero `beta` leaves `c` unread."""
+    scales = _Scales(epilogue)
+
+    def needs_c(tree: Expression) -> bool:
+        if not isinstance(tree, Call):
+            return tree == _C
+        pairs = zip(tree.arguments, scales.multiplying(tree), strict=True)
+        return any(needs_c(argument) for argument, by in pairs if "beta" not in by)
+
+    return "beta" in epilogue.inputs and not any(map(needs_c, epilogue.trees))
+
+
+def plain_when(epilogue: Epilogue) -> Mapping[str, int] | None:
+    """The values of its scalars that make D just `acc`, if there are any."""
+    if epilogue.outputs or epilogue.inputs.keys() - {*_PLAIN_SCALES, "c"}:
+        return None
+    known: dict[str, Expression] = {name: Number(value) for name, value in _PLAIN_SCALES.items()}
+    scales = _Scales(epilogue)
+
+    def simplified(tree: Expression) -> Expression | None:
+        """None unless it comes to one name or number."""
+        if not isinstance(tree, Call):
+            return known.get(tree.name, tree) if isinstance(tree, Name) else tree
+        if "beta" in scales.of(tree):
+            return _ZERO
+        match tree.function.name, *map(simplified, tree.arguments):
+            case ("*", Number(1), kept) | ("*", kept, Number(1)):
+                return kept
+            case ("+", Number(0), kept) | ("+" | "-", kept, Number(0)):
+                return kept
+        return None
+
+    for name, tree in epilogue.let.items():
+        known[name] = simplified(tree) or Name(name)
+    if simplified(epilogue.d) != Name("acc"):
+        return None
+    return {name: value for name, value in _PLAIN_SCALES.items() if name in epilogue.inputs}
+
+
+class _Scales:
+    """Which of `alpha` and `beta` are factors of each of an epilogue's expressions."""
+
+    def __init__(self, epilogue: Epilogue) -> None:
+        self._named = {name: frozenset([name]) for name in _PLAIN_SCALES}
+        for name, tree in epilogue.let.items():
+            self._named[name] = self.of(tree)
+
+    def of(self, tree: Expression) -> frozenset[str]:
+        match tree:
+            case Name(name):
+                return self._named.get(name, frozenset())
+            case Call(function, (left, right)) if function.name == "*":
+                return self.of(left) | self.of(right)
+            case Call(function, (first, *_)) if function.name in ("negate", "/"):
+                return self.of(first)
+        return frozenset()
+
+    def multiplying(self, call: Call) -> list[frozenset[str]]:
+        """For each argument, those that it is multiplied by."""
+        if call.function.name == "*":
+            return [self.of(other) for other in reversed(call.arguments)]
+        return [frozenset()] * len(call.arguments)
