@@ -96,3 +96,12 @@ def test_a_compile_holds_up_no_other_unit_and_no_forked_child(empty_cache, tmp_p
         finally:
             finish.set()
     assert (first.result(), child.exitcode, other.log.read_text()) == ([b"x"], 0, "y\nx\n")
+
+
+def test_the_flags_in_cxx_reach_the_emulators_compiler_and_its_key(empty_cache, monkeypatch):
+    def binary_with(word):
+        monkeypatch.setenv("CXX", f"g++ -DWORD={word}")
+        source = 'extern "C" __attribute__((visibility("default"))) void WORD() {}'
+        return compile_for_host("x", source, {"emulator/machine.cpp": ""})
+
+    assert b"first_word" in binary_with("first_word") and b"other_word" in binary_with("other_word")

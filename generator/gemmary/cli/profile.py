@@ -19,8 +19,8 @@ from gemmary.cli.options import Manifests, TuningFile, nothing_matches, say, tra
 from gemmary.cli.problems import Names, Numbers, Sizes, Suite
 from gemmary.errors import shortened
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.keywords import MATHS
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.manifest.models import MATHS
 
 if TYPE_CHECKING:
     from gemmary.profiler.session import Session

@@ -8,9 +8,9 @@ from typing import Any
 
 from gemmary.errors import ManifestError, Mistake, suggest
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.keywords import MATHS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.hardware.spellings import recognise, squeeze
-from gemmary.manifest.models import MATHS
 from gemmary.profiler.sheet import SIDES, Record, Sheet
 
 COLUMNS = ("suite", "operation", "element", "math", *SIDES, "batch", "layout_a", "layout_b")

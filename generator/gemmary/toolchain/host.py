@@ -1,12 +1,10 @@
 """Compiles a generated .cu file for the emulator, with the host's C++ compiler."""
 
-import os
 import platform
-import shutil
 from collections.abc import Mapping
 
-from gemmary.errors import BuildError
 from gemmary.toolchain import cache
+from gemmary.toolchain.cxx import host_compiler
 from gemmary.toolchain.unit import MAIN, Unit, version_of
 
 _TWINS = "emulator/arch/"
@@ -30,18 +28,17 @@ def compile_for_host(name: str, source: str, headers: Mapping[str, str]) -> byte
 
 
 def _compile(unit: Unit, flags: tuple[str, ...], linked: Unit | None = None) -> bytes:
-    compiler = shutil.which(wanted := os.environ.get("CXX") or "g++")
-    if compiler is None:
-        raise BuildError(f"The emulator needs {wanted}, which is not on PATH: `apt install g++`.")
+    compiler = host_compiler("The emulator")
     files = [each.digests for each in (unit, linked) if each]
-    key = cache.content_key(version_of(compiler), platform.machine(), _FLAGS, flags, files)
+    every_flag = (*compiler[1:], *_FLAGS)
+    key = cache.content_key(version_of(*compiler), platform.machine(), every_flag, flags, files)
     if binary := cache.fetch(key):
         return binary
     with cache.turn_to_make(key):
         if binary := cache.fetch(key):
             return binary
         with unit.unpacked() as folder:
-            command = [compiler, *_FLAGS, *flags, "-o", "output", "-xc++", MAIN]
+            command = [*compiler, *_FLAGS, *flags, "-o", "output", "-xc++", MAIN]
             if linked:
                 (folder / "linked.o").write_bytes(_compile(linked, ("-O2", "-c")))
                 command += ["-xnone", "linked.o"]
