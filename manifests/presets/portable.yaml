@@ -1,6 +1,7 @@
 # A variant takes the first preset, by file name and then from the top, that fits it.
+# sm_103 takes sm_100's, and sm_121 takes sm_120's.
 presets:
-  - targets: &all [sm_70, sm_75, sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120]
+  - targets: &all [sm_70, sm_75, sm_80, sm_86, sm_87, sm_89, sm_90a, sm_100, sm_110, sm_120]
     when: {converts: "yes"}
     kernels:
       - {mainloop: pipelined, tile: [128x128x32, 32x64x64]}
@@ -10,7 +11,7 @@ presets:
     when: {element: f16}
     kernels:
       - {mainloop: pipelined, tile: [128x256x32, 128x128x32, 64x64x32]}
-  - targets: [sm_80, sm_100]
+  - targets: [sm_80, sm_87, sm_100, sm_110]
     when: {element: [f16, bf16]}
     kernels:
       - {tile: 128x256x64, stages: 3}

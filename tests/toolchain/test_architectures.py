@@ -2,14 +2,19 @@
 
 import pytest
 
+import gemmary
 from families import FAMILIES, kernel_for
 from gemmary.building import OnDemand, open_catalog
 from gemmary.bundle.records import product_of
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
 from gemmary.toolchain.cu12 import installed_versions
-from support import TINY, covering, kernel_error
+from support import TINY, covering, exact_product, kernel_error, manifest_of, whole_numbers
 
-TARGETS = [name for name in ARCHITECTURES if name != "sm_70" or installed_versions()]
+TARGETS = [
+    name for name in ARCHITECTURES if name != ("sm_110" if installed_versions() else "sm_70")
+]
+# These have the same instructions as a neighbour.
+OFFSHOOTS = ("sm_87", "sm_103", "sm_110", "sm_121")
 OPERATIONS = FAMILIES | {
     "wgmma-64x64x16-f16": TINY.replace("{tile", "{mainloop: warp_specialized, tile")
 }
@@ -23,6 +28,8 @@ def parameters():
         name, target = pair
         op_class, shape, element = name.split("-")[:3]
         kin = {"u8": "s8", "u4": "s4", "e5m2": "e4m3", "and_popc": "xor_popc"}.get(element, element)
+        if target in OFFSHOOTS:
+            return [(op_class, target)]
         return [(op_class, kin, shape == "8x8x4", target), name]
 
     few = covering(pairs, features)
@@ -38,7 +45,9 @@ def test_compiles(family, target):
 STOCK = OnDemand(open_catalog([]))
 
 
-@pytest.mark.parametrize("target", [name for name in ARCHITECTURES if name != "sm_90a"])
+@pytest.mark.parametrize(
+    "target", [name for name, arch in ARCHITECTURES.items() if name != "sm_90a" and not arch.twin]
+)
 def test_the_presets_fit_and_run_on_that_emulator(target):
     kernels = [kernel for name in STOCK.signatures for kernel in STOCK.kernels(name, [target])]
     room = ARCHITECTURES[target].shared_bytes
@@ -49,5 +58,27 @@ def test_the_presets_fit_and_run_on_that_emulator(target):
 
 def test_a_card_takes_the_best_cubin_that_it_can_run():
     assert targets_for(89) == ["sm_89", "sm_86", "sm_80"]
-    assert targets_for(87) == ["sm_86", "sm_80"]
-    assert (targets_for(90), targets_for(103), targets_for(61)) == (["sm_90a"], ["sm_100"], [])
+    assert (targets_for(103), targets_for(121)) == (["sm_103", "sm_100"], ["sm_121", "sm_120"])
+    assert (targets_for(90), targets_for(61)) == (["sm_90a"], [])
+
+
+def test_jetsons_share_cubins_with_no_other_card():
+    assert (targets_for(87), targets_for(110), targets_for(101)) == (["sm_87"], ["sm_110"], [])
+    assert targets_for(88) == ["sm_86", "sm_80"]
+
+
+@pytest.mark.parametrize(("target", "twin"), [("sm_103", "sm_100"), ("sm_121", "sm_120")])
+def test_a_target_keeps_its_twins_kernel_names(target, twin):
+    """Programs and tuning files name them."""
+    for operation in ("gemm", "bias_gelu"):
+        assert STOCK.kernels(operation, [target]) == STOCK.kernels(operation, [twin])
+
+
+def test_a_bundle_serves_a_target_and_its_twin(cli, write, tmp_path):
+    arguments = "--arch", "sm_87,sm_100,sm_103", "--out", tmp_path / "out"
+    assert cli("build", write(manifest_of(TINY)), *arguments)[0] == 0
+    a, b = whole_numbers(40, 64), whole_numbers(24, 64).T
+    for target in ("sm_87", "sm_100", "sm_103"):
+        operation = gemmary.load(tmp_path / "out/kernels.zip", device=f"emulator:{target}")["op"]
+        assert len(operation.kernels) == 1
+        assert (operation(a, b) == exact_product(a, b)).all()

@@ -4,6 +4,7 @@ from functools import cache
 
 from gemmary.bundle.records import Variant
 from gemmary.catalog.variants import multiplied_elements
+from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.manifest.document import MANIFESTS_FOLDER, read_text
@@ -38,6 +39,7 @@ def preset_entries(variant: Variant, target: str) -> tuple[KernelEntry, ...]:
         "interleaved": "yes" if any(LAYOUTS[name].interleave > 1 for name in layouts) else "no",
         "output_bits": str(ELEMENTS[variant.output].bits),
     }
+    target = ARCHITECTURES[target].designed_as.name
     for preset in _presets():
         if target in preset.targets and all(facts[k] in v for k, v in preset.when.items()):
             return preset.kernels

@@ -14,7 +14,7 @@ _ROOMIEST = ARCHITECTURES["sm_90a"]
 
 def resolve(variant: Variant, choices: Choices, target: Architecture) -> Design:
     """The best design that honours `choices`."""
-    arch = ARCHITECTURES[choices["arch"]] if "arch" in choices else target
+    arch = ARCHITECTURES[choices["arch"]] if "arch" in choices else target.designed_as
     if not target.includes(arch.name):
         raise Rejection("arch", f"{arch.name} is newer than {target.name}", too_new=True)
     outcome = _best(variant, choices, arch)
