@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import gemmary
+from gemmary.codegen.headers import read_headers
 from gemmary.manifest.document import MANIFESTS_FOLDER
 
 
@@ -36,6 +37,19 @@ def test_doctor_says_what_is_missing(cli, monkeypatch):
     assert status == 1 and "missing  compiler: nvcc needs g++" in said
 
 
+def test_doctor_compiles_a_real_kernel(cli, monkeypatch):
+    broken = {**read_headers(), "arch/thread.cuh": "#error beyond this compiler"}
+    monkeypatch.setattr("gemmary.building.read_headers", lambda: broken)
+    status, said = cli("doctor")
+    assert status == 1 and "missing  compiler" in said and "beyond this compiler" in said
+
+
+def test_doctor_looks_at_cxx(cli, monkeypatch):
+    monkeypatch.setenv("CXX", "g+++")
+    said = cli("doctor")[1]
+    assert "compiler: nvcc needs g+++" in said and "emulator: It needs g+++" in said
+
+
 def test_version(cli):
     status, said = cli("--version")
-    assert status == 0 and said.startswith("gemmary ")
+    assert status == 0 and said == f"gemmary {gemmary.__version__}\n"

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import shutil
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -10,15 +9,18 @@ from typing import Annotated
 
 import typer
 
-from gemmary.building import choose_compiler
+from gemmary import __version__
+from gemmary.building import OnDemand, open_catalog
 from gemmary.cli.options import count, say
-from gemmary.errors import BuildError, GemmaryError
+from gemmary.errors import DeviceError, GemmaryError
 from gemmary.loading import default_target, device_opener
 from gemmary.manifest.document import MANIFESTS_FOLDER
 from gemmary.manifest.models import Manifest
 from gemmary.runtime.views import HOST
 from gemmary.toolchain import cache as store
-from gemmary.toolchain.unit import MAIN, Unit, version_of
+from gemmary.toolchain.cubins import check_pipelined
+from gemmary.toolchain.cxx import host_compiler
+from gemmary.toolchain.unit import version_of
 
 _OPTIONAL = {
     "torch": "gemmary.torch, profile and tune",
@@ -64,9 +66,10 @@ def doctor() -> None:
         return True
 
     say(f"gemmary {version()}, on Python {platform.python_version()}")
-    can_compile = report("compiler", _try_compiler)
+    cubins: list[bytes] = []
+    can_compile = report("compiler", lambda: _try_compiler(cubins))
     report("emulator", _host_compiler)
-    report("GPU", _gpu)
+    report("GPU", lambda: _gpu(cubins))
     report("cache", _cache_summary)
     for package, use in _OPTIONAL.items():
         found = next(iter(metadata.distributions(name=package)), None)
@@ -76,9 +79,7 @@ def doctor() -> None:
 
 
 def version() -> str:
-    return next(
-        (each.version for each in metadata.distributions(name="gemmary")), "(not installed)"
-    )
+    return __version__
 
 
 def _cache_summary() -> str:
@@ -87,20 +88,27 @@ def _cache_summary() -> str:
     return f"{store.cache_folder()} has {count(len(held), 'file')}, {used:.1f} MB of {limit:g}"
 
 
-def _try_compiler() -> str:
-    compiler, target = choose_compiler(None), default_target(device_opener("cuda"))
-    identity = compiler.identity(target)
-    compiler.compile(Unit("a trial", {MAIN: 'extern "C" __global__ void trial() {}'}), target)
+def _try_compiler(cubins: list[bytes]) -> str:
+    """Compiles a stock kernel, past the cache, and adds it to `cubins`."""
+    source, target = OnDemand(open_catalog([])), default_target(device_opener("cuda"))
+    identity = source.compiler.identity(target)
+    name = source.kernels("bias_gelu", [target])[0].name
+    image, report = source.compiler.compile(source.unit(name), target)
+    check_pipelined(name, report)
+    cubins.append(image)
     return identity
 
 
 def _host_compiler() -> str:
-    if (path := shutil.which("g++")) is None:
-        raise BuildError("It needs g++: `apt install g++`.")
-    return version_of(path).splitlines()[0]
+    return version_of(*host_compiler("It")).partition("\n")[0]
 
 
-def _gpu() -> str:
-    device = device_opener("cuda")(HOST)
-    targets = ", ".join(device.card.targets) or "no target of gemmary's"
-    return f"{device.card.name}, with a driver for {device.driver}. It runs {targets}"
+def _gpu(cubins: list[bytes]) -> str:
+    from gemmary.runtime.cuda import open_gpu
+
+    gpu = open_gpu(HOST)
+    if not gpu.card.targets:
+        raise DeviceError(f"{gpu.card.name} runs no target of gemmary's.")
+    for image in cubins:
+        gpu.module(image)
+    return f"{gpu.card.name}, with a driver for {gpu.driver}. It runs {', '.join(gpu.card.targets)}"

@@ -1,9 +1,10 @@
 """A GPU, through the driver API."""
 
 import ctypes
+import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -35,6 +36,25 @@ def _start_driver() -> None:
         raise DeviceError("No NVIDIA driver is installed, so there is no GPU to run on.") from None
     if status:
         raise DeviceError(f"The NVIDIA driver found no GPU that it can use ({status.name}).")
+
+
+def _driver_release() -> tuple[int, int]:
+    return divmod(int(_checked(driver.cuDriverGetVersion())) // 10, 100)
+
+
+def _check_driver_knows(image: bytes) -> None:
+    """Raises if a cubin comes from a newer CUDA than the driver's."""
+    # CUDA 12 leaves this note out of most cubins.
+    note = re.search(rb"Cuda compilation tools, release (\d+)", image)
+    needed, (major, minor) = int(note[1]) if note else 12, _driver_release()
+    if major < needed:
+        remedy = "Update the driver"
+        if major == 12:
+            remedy += ", or `pip install '.[cu12]'` and build any bundle again"
+        raise DeviceError(
+            f"The driver is for CUDA {major}.{minor}, and cannot load kernels that were compiled "
+            f"with CUDA {needed}. {remedy}."
+        )
 
 
 def open_gpu(ordinal: int) -> "Gpu":
@@ -119,13 +139,13 @@ class Gpu:
             shared_bytes=self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             targets=tuple(targets_for(capability)),
         )
+        self._has_pools = bool(self._attribute("MEMORY_POOLS_SUPPORTED"))
         self._context: Any = None
         self._context_handle = -1
 
     @property
     def driver(self) -> str:
-        major, minor = divmod(_checked(driver.cuDriverGetVersion()) // 10, 100)
-        return f"CUDA {major}.{minor}"
+        return "CUDA {}.{}".format(*_driver_release())
 
     def admit(self, multiply_adds: int) -> None:
         pass
@@ -133,15 +153,21 @@ class Gpu:
     def load(self, source: KernelSource, program: Program) -> _Function:
         functions = self._functions.setdefault(source, {})
         if program.name not in functions:
-            image = source.cubin(program.name, self.card.targets)
+            module = self.module(source.cubin(program.name, self.card.targets))
             with self._current():
-                # A captured graph may outlive its library, so modules are never unloaded.
-                if image not in self._modules:
-                    self._modules[image] = _checked(driver.cuModuleLoadData(image))
-                module = self._modules[image]
                 handle = _checked(driver.cuModuleGetFunction(module, program.name.encode()))
                 functions[program.name] = _Function(handle, program, self.card)
         return functions[program.name]
+
+    def module(self, image: bytes) -> Any:
+        """A loaded cubin. A captured graph may outlive its library, so none is ever unloaded."""
+        if image not in self._modules:
+            with self._current():
+                result = driver.cuModuleLoadData(image)
+            if result[0]:
+                _check_driver_knows(image)
+            self._modules[image] = _checked(result)
+        return self._modules[image]
 
     def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
         clusters = self.card.multiprocessors // cluster_blocks
@@ -152,8 +178,24 @@ class Gpu:
             clusters = min(clusters, fitting)
         return max(1, clusters) * cluster_blocks
 
+    def scratch(self, size: int, stream: int) -> AbstractContextManager[int]:
+        return (self._pooled_scratch if self._has_pools else self._plain_scratch)(size, stream)
+
     @contextmanager
-    def scratch(self, size: int, stream: int) -> Iterator[int]:
+    def _plain_scratch(self, size: int, stream: int) -> Iterator[int]:
+        if self.is_capturing(stream):
+            message = f"{self.card.name} has no memory pools, so a graph cannot allocate"
+            raise OperandError(Status.NOT_SUPPORTED, f"{message}. Pass workspace.")
+        address = self.allocate(size)
+        with self._current():
+            try:
+                yield address
+                _checked(driver.cuStreamSynchronize(stream))
+            finally:
+                self.free(address)
+
+    @contextmanager
+    def _pooled_scratch(self, size: int, stream: int) -> Iterator[int]:
         with self._current():
             address = _checked(driver.cuMemAllocAsync(max(1, size), stream))
             try:

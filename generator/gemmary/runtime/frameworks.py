@@ -48,11 +48,15 @@ class CuPy(Framework):
     def empty(self, form: Form, ordinal: int, stream: int | None) -> Any:
         cuda = self._cupy.cuda
         is_current = stream is None or stream == self.current_stream(ordinal)
-        with (
-            cuda.Device(ordinal),
-            nullcontext() if is_current else cuda.Stream.from_external(_Stream(stream or 0)),
-        ):
+        with cuda.Device(ordinal), nullcontext() if is_current else self._borrow(stream or 0):
             return self.shaped(self._cupy.empty, form)
+
+    def _borrow(self, stream: int) -> Any:
+        cuda = self._cupy.cuda
+        # CuPy 14 brought from_external, and warns of ExternalStream.
+        if hasattr(cuda.Stream, "from_external"):
+            return cuda.Stream.from_external(_Stream(stream))
+        return cuda.ExternalStream(stream)
 
     def current_stream(self, ordinal: int) -> int:
         return int(self._cupy.cuda.get_current_stream(ordinal).ptr)
