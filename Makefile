@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE_CODE = $(shell find csrc_templates generator tests -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-all test-cu12 lint format site
+.PHONY: demo test test-all test-cu12 test-lowest lint format site
 
 demo: $(VENV)/.installed
 	$(BIN)/gemmary demo
@@ -13,10 +13,15 @@ test: $(VENV)/.installed-dev
 test-all: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto
 
-# The cu12 extra needs an older cuda-python, and so an environment of its own.
+# Once installed, the cu12 extra is the default, so it has an environment of its own.
 test-cu12: $(VENV)-cu12/.installed
 	$(VENV)-cu12/bin/gemmary build --toolchain cu12 --arch sm_70 --kernels '*_rcr_*' --out build/cu12
 	$(VENV)-cu12/bin/pytest -n auto -m "not exhaustive" tests/toolchain/test_architectures.py -k compiles
+	$(VENV)-cu12/bin/pytest tests/toolchain/test_cu12.py tests/runtime/test_drivers.py -k cu12
+
+# The oldest release of everything that pyproject.toml names.
+test-lowest: $(VENV)-lowest/.installed
+	.ci/lowest.sh $(VENV)-lowest
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -45,4 +50,13 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 $(VENV)-cu12/.installed: pyproject.toml
 	python3 -m venv $(VENV)-cu12
 	$(VENV)-cu12/bin/pip install --quiet --editable '.[cu12]' pytest pytest-xdist
+	touch $@
+
+$(VENV)-lowest/.installed: pyproject.toml
+	python3 -m venv --clear $(VENV)-lowest
+	python3 .ci/lowest.py > $(VENV)-lowest/constraints.txt
+	$(VENV)-lowest/bin/pip install --quiet --constraint $(VENV)-lowest/constraints.txt \
+		--editable '.[cluster]' pytest
+	$(VENV)-lowest/bin/pip install --quiet --constraint $(VENV)-lowest/constraints.txt \
+		--target $(VENV)-lowest/cu12 nvidia-cuda-nvcc-cu12 nvidia-cuda-nvrtc-cu12
 	touch $@

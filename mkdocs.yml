@@ -16,6 +16,7 @@ validation:
   omitted_files: warn
 nav:
   - Tutorial: index.md
+  - installing.md
   - Recipes:
       - epilogues.md
       - split-k.md

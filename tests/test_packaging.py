@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 import pytest
 
+import gemmary
 from support import ROOT
 
 pytestmark = pytest.mark.skipif(
@@ -32,6 +33,8 @@ def check_demo(requirement, folder):
         [folder / "env/bin/gemmary", "demo"], cwd=folder, env=environment, text=True
     )
     assert "Right: " in printed
+    assert list(packages.glob(f"gemmary-{gemmary.__version__}.dist-info"))
+    assert (packages / "gemmary/toolchain/cuda_runtime.h").is_file()
     assert ("will run on the emulator" in printed) == ("sm_90a emulator" in printed)
     assert (folder / "build/demo/site/index.html").exists()
     assert (packages / "gemmary/csrc_templates/kernel.cu.j2").is_file()

@@ -62,7 +62,9 @@ def test_our_built_ins_give_the_toolkits_instructions(element, d):
         if re.search("unsupported GNU version|exception specification", done.stderr):
             pytest.skip("the toolkit's header does not compile on this host")
         assert done.returncode == 0, done.stderr
-        return Counter(re.findall(r"^\s+([a-z][\w.]+)", (folder / "kernel.ptx").read_text(), re.M))
+        found = re.findall(r"^\s+([a-z][\w.]+)", (folder / "kernel.ptx").read_text(), re.M)
+        # Toolkits differ among themselves in how they halve an f64 for a shuffle.
+        return Counter(each for each in found if not re.match(r"mov|bfi|shr.u64|cvt.u..\.u", each))
 
     with unit_of(f"{{element: {element}, epilogue: {epilogue}, {SMALL}}}").unpacked() as folder:
         theirs = opcodes()
