@@ -65,10 +65,10 @@ def plain_when(epilogue: Epilogue) -> Mapping[str, int] | None:
             return known.get(tree.name, tree) if isinstance(tree, Name) else tree
         if "beta" in scales.of(tree):
             return _ZERO
-        match tree.function.name, *map(simplified, tree.arguments):
-            case ("*", Number(1), kept) | ("*", kept, Number(1)):
+        match tree.function.name, [simplified(each) for each in tree.arguments]:
+            case ("*", [Number(1), kept] | [kept, Number(1)]) | ("+", [Number(0), kept]):
                 return kept
-            case ("+", Number(0), kept) | ("+" | "-", kept, Number(0)):
+            case "+" | "-", [kept, Number(0)]:
                 return kept
         return None
 
