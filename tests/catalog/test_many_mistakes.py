@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from gemmary import ManifestError
+from gemmary.catalog import portable
 from support import catalog_of, manifest_of
 
 
@@ -53,3 +54,10 @@ def test_all_are_kept_but_only_the_first_are_printed_or_searched(monkeypatch):
 @pytest.mark.parametrize("entry", ["{element: %s}", "{element: f16, ? %s : 1}"])
 def test_a_long_value_is_quoted_in_part(entry):
     assert len(str(refusal_of(manifest_of(entry % ("x" * 100_000))))) < 600
+
+
+def test_a_tile_that_nothing_mends_is_tried_only_a_few_times(monkeypatch):
+    tried, design = [], portable.design
+    monkeypatch.setattr(portable, "design", lambda *given: tried.append(1) or design(*given))
+    monkeypatch.setattr("gemmary.catalog.expansion.find_remedy", lambda *_: "X")
+    assert len(refusal_of(with_bad_tiles(50)).mistakes) == 50 and len(tried) < 3 * 50

@@ -1,6 +1,8 @@
 """One cache among threads and processes, and a cache that cannot be written."""
 
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -105,3 +107,25 @@ def test_the_flags_in_cxx_reach_the_emulators_compiler_and_its_key(empty_cache, 
         return compile_for_host("x", source, {"emulator/machine.cpp": ""})
 
     assert b"first_word" in binary_with("first_word") and b"other_word" in binary_with("other_word")
+
+
+def test_a_forked_child_leaves_its_parents_compile_alone():
+    script = """
+import os, sys, threading
+from gemmary.toolchain.unit import Unit
+
+def compile():
+    with Unit("x", {"x": "source"}).unpacked() as folder:
+        unpacked.set()
+        child_has_gone.wait()
+        print((folder / "x").read_text())
+
+unpacked, child_has_gone = threading.Event(), threading.Event()
+threading.Thread(target=compile).start()
+unpacked.wait()
+if not os.fork():
+    sys.exit()
+os.wait()
+child_has_gone.set()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"source\n"

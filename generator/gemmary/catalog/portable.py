@@ -24,9 +24,11 @@ def completions(variant: Variant, choices: Choices, arch: Architecture) -> Itera
     if choices.get("cluster", MatrixCoord(1, 1)).product() > 1:
         raise Unsuited("cluster", "only warp_specialized shares loads within a cluster")
     mainloops = [choices["mainloop"]] if "mainloop" in choices else ["multistage", "pipelined"]
-    for instruction, mainloop in itertools.product(
-        _instructions(variant, choices, arch), mainloops
-    ):
+    instructions = _instructions(variant, choices, arch)
+    if any(side.bit_count() != 1 for side in choices.get("tile", ())):
+        # No instruction or warp tile mends such a tile, and there are over a hundred to try.
+        instructions, choices = instructions[:1], {"warp_tile": choices["tile"], **choices}
+    for instruction, mainloop in itertools.product(instructions, mainloops):
         weight = warp_math(variant, instruction.shape.m).sums
         for tile in _tiles(variant, choices):
             completed = {"mainloop": mainloop, "instruction": instruction, "tile": tile}

@@ -16,6 +16,7 @@ from gemmary.epilogue.printers import to_mathml
 from gemmary.epilogue.tree import Call, Name
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import OPERAND_ELEMENTS
+from gemmary.hardware.keywords import MATHS
 from gemmary.manifest import models
 from gemmary.manifest.document import parse
 
@@ -93,7 +94,7 @@ def functions() -> dict[str, Any]:
 def support() -> dict[str, Any]:
     """What the catalog itself makes of each element and math, on each architecture."""
     elements = ", ".join(OPERAND_ELEMENTS)
-    entry = f"{{element: [{elements}], math: [{', '.join(models.MATHS)}], layout_b: col}}"
+    entry = f"{{element: [{elements}], math: [{', '.join(MATHS)}], layout_b: col}}"
     document = parse(Path("support"), f"operations: {{op: {entry}}}")
     epilogue = read_epilogue(document, "op")
     rows = {}

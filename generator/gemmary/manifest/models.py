@@ -17,6 +17,7 @@ from pydantic import (
 from gemmary.errors import suggest
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import ARRAY_ELEMENTS, OPERAND_ELEMENTS
+from gemmary.hardware.keywords import MATHS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.hardware.spellings import recognise, squeeze
 from gemmary.manifest.limits import MOST_NAMES
@@ -33,7 +34,6 @@ from gemmary.manifest.values import (
 )
 
 FORMAT = 1
-MATHS = ("native", "tf32", "split", "3m", "fast_accum", "xor_popc", "and_popc")
 BUILT_IN_EPILOGUES = {
     "linear_combination": "alpha * acc + beta * c",
     "linear_combination_relu": "relu(alpha * acc + beta * c)",

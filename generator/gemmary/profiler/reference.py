@@ -45,7 +45,7 @@ def _relative_error(kernel: Kernel, k: int) -> float:
 
 def _sizes(values: Any, kernel: Kernel, element: str) -> Any:
     """Magnitudes. Tensor cores align a subnormal number as if it were the least normal one."""
-    sizes = np.abs(values)
+    sizes = np.minimum(np.abs(values), ELEMENTS["f64"].highest)
     if kernel.op_class == "simt":
         return sizes
     is_tf32_pair = kernel.math == "split" and kernel.mainloop != "warp_specialized"

@@ -60,12 +60,16 @@ class Unit:
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
         try:
-            with tempfile.TemporaryDirectory(prefix="gemmary-") as folder:
+            # A forked child would remove a TemporaryDirectory as it exits.
+            folder = tempfile.mkdtemp(prefix="gemmary-")
+            try:
                 for name, text in self.files.items():
                     path = Path(folder, name)
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_text(text, encoding="utf-8")
                 yield Path(folder)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
         except OSError as error:
             raise _unwritable(str(error.strerror)) from None
 
