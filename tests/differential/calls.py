@@ -1,0 +1,132 @@
+"""Draws a call of an operation, makes it, and compares its results with NumPy's."""
+
+import json
+
+import numpy as np
+from hypothesis import note
+from hypothesis import strategies as st
+
+from differential.operands import Memory, binades, rounded, scaled, wide_factors
+from gemmary.building import OnDemand
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.profiler.factors import exact_factors
+from gemmary.profiler.reference import expected, product, share_of_bound
+from gemmary.runtime.problem import output_shape
+from gemmary.runtime.selection import operand_elements
+from support import catalog_of, library_of, manifest_of
+
+# Every range is under 100. Into a wider one Hypothesis mixes numbers from whichever modules have
+# been imported, and a seed would then depend on the tests that ran before.
+SEEDS = st.lists(st.integers(0, 63), min_size=4, max_size=4)
+RAGGED = st.tuples(st.integers(0, 9), st.integers(1, 16)).map(lambda x: 16 * x[0] + x[1])
+SIDES = RAGGED | st.sampled_from([1, 8, 16, 64, 72, 128, 136, 264])
+DEPTHS = RAGGED | RAGGED.map(lambda k: 3 * k) | st.sampled_from([0, 16, 64, 128, 192, 320, 1024])
+BATCHES = st.sampled_from([(), (), (), (1,), (3,), (2, 2), (2, 1, 2)])
+SCALARS = [1, 1, 0, 2, -1, 100, 3000, 0.5, -0.3, 2 - 1j]
+
+
+def check_operation(draw, drawn, device):
+    """Returns the share of D's elements for which the reference decided a value."""
+    source = OnDemand(catalog_of(manifest_of(json.dumps(drawn.fields)), drawn.target))
+    epilogue = source.catalog.epilogues["op"]
+    parsed = {**epilogue.let, "d": epilogue.d, **epilogue.outputs}
+    assert {name: parsed[name] for name in drawn.trees} == drawn.trees
+
+    operation = library_of(source, device, drawn.target)["op"]
+    call = Call(draw, operation, epilogue, device)
+    exact = exact_factors(call.generator, call.kernel, *call.shapes)
+    wide = wide_factors(draw, call.generator, call.kernel, *call.shapes)
+    return min(call.check(*exact, is_exact=True), call.check(*wide, is_exact=False))
+
+
+class Call:
+    """The sizes and options of a call, which can then be made on several sets of values."""
+
+    def __init__(self, draw, operation, epilogue, device):
+        self._draw, self._operation, self._epilogue = draw, operation, epilogue
+        self._device, self.generator = device, np.random.default_rng(draw(SEEDS))
+        self.kernel = kernel = draw(st.sampled_from(operation.kernels))
+        self._elements = operand_elements(kernel)
+        m, n, k, batch = draw(SIDES), draw(SIDES), draw(DEPTHS), draw(BATCHES)
+        self._d = (*batch, m, n)
+        of_a, of_b = draw(st.permutations([batch, self._broadcast(batch)]))
+        self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.halves)
+        self._options = {"kernel": kernel} if draw(st.booleans()) else {}
+        if kernel.split_k != "none":
+            self._options["split_k_slices"] = draw(st.sampled_from([None, 1, 2, 3, 7]))
+        note(f"A {self.shapes[0]} by B {self.shapes[1]}")
+
+    def check(self, a, b, is_exact):
+        kernel, epilogue, memory = self.kernel, self._epilogue, Memory(self._draw, self._device)
+        arguments = {
+            "a": memory.operand(a, kernel.element, kernel.layout_a),
+            "b": memory.operand(b, kernel.element_b, kernel.layout_b),
+            **self._buffers(memory),
+        }
+        values = {"row": np.arange(self._d[-2])[:, None], "column": np.arange(self._d[-1])}
+        for name, shape in epilogue.inputs.items():
+            values[name], arguments[name] = self._input(name, shape, memory, is_exact)
+        plan = self._operation.plan(**arguments, **self._options)
+        note(plan.explain())
+        d, outputs = plan.run() if epilogue.outputs else (plan.run(), {})
+        memory.check_the_gaps()
+
+        a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
+        acc = product(plan.kernel, a, b, is_exact)
+        references = expected(plan.kernel, epilogue, acc, values)
+        for name, result in {"out": d, **outputs}.items():
+            actual, reference = memory.values(result), references[name]
+            assert actual.shape == np.shape(reference.value)
+            share = share_of_bound(actual, self._elements[name], reference)
+            assert share <= 1, f"{name} is wrong, on {'exact' if is_exact else 'wide'} operands"
+        return np.isfinite(references["out"].error).mean()
+
+    def _broadcast(self, shape):
+        """A shape that broadcasts to that one."""
+        kept = (
+            shape[self._draw(st.integers(0, len(shape))) :] if self._draw(st.booleans()) else shape
+        )
+        return tuple(self._draw(st.sampled_from([n, n, n, 1])) for n in kept)
+
+    def _buffers(self, memory):
+        """For some of the results. The call makes the others."""
+        shapes = {"out": "matrix"} | {n: each.shape for n, each in self._epilogue.outputs.items()}
+        buffers = {
+            name: memory.operand(
+                scaled(self.generator, output_shape(shape, self._d), self._elements[name]),
+                self._elements[name],
+                self.kernel.layout_d if shape == "matrix" else "row",
+                is_whole_matrix=shape == "matrix",
+            )
+            for name, shape in shapes.items()
+            if self._draw(st.booleans())
+        }
+        return {"out": buffers.pop("out", None), "outputs": buffers}
+
+    def _input(self, name, shape, memory, is_tame):
+        """Its values, shaped to broadcast with D, and the argument that holds them."""
+        draw, element = self._draw, self._elements[name]
+        if shape == "scalar":
+            value = np.array(draw(st.sampled_from([x for x in SCALARS if _holds(element, x)])))
+            value = rounded(value + (0j if ELEMENTS[element].part else 0.0), element)
+            is_number = ELEMENTS[element].part or draw(st.booleans())
+            return value, value.item() if is_number else memory.operand(np.array(value), element)
+
+        layout = self.kernel.layout_d if shape == "matrix" else "row"
+        sides = output_shape(shape, self._d)
+        if LAYOUTS[layout].interleave == 1 and draw(st.integers(0, 3)) == 3:
+            sides = self._broadcast(sides[:-1]) + sides[-1:]
+        is_wide = not is_tame and draw(st.booleans())
+        exponents = self.generator.integers(*binades(element), sides, endpoint=True) * is_wide
+        values = scaled(self.generator, sides, element, exponents)
+        aligned = {"per_row": values[..., None], "per_column": values[..., None, :]}
+        is_whole_matrix = shape == "matrix" and sides[-2:] == self._d[-2:]
+        return aligned.get(shape, values), memory.operand(values, element, layout, is_whole_matrix)
+
+
+def _holds(element, number):
+    kind = ELEMENTS[element]
+    if isinstance(number, complex):
+        return bool(kind.part)
+    return kind.lowest <= number <= kind.highest and (kind.is_float or isinstance(number, int))

@@ -1,0 +1,160 @@
+"""Draws a valid operation from the manifest's models.
+
+An operation grows a field at a time, in a drawn order, and keeps each value that the catalog
+accepts. The fields and their values come from the models' JSON Schema, so a new one is drawn
+unasked. One of a new type raises an error here.
+"""
+
+import json
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+import gemmary
+from differential.expressions import names_in, texts, trees
+from gemmary.catalog.types import arithmetic_element
+from gemmary.epilogue.functions import REDUCTIONS
+from gemmary.epilogue.tree import HALVES, INDICES, LIMITS, PREDECLARED_INPUTS, Output
+from gemmary.hardware.elements import ELEMENTS
+from support import catalog_of, manifest_of
+
+MODELS = gemmary.Manifest.model_json_schema()["$defs"]
+# These would be crowded out by rarer kin, such as the ten interleaved layouts.
+WEIGHTS = {"row": 20, "col": 20, "sm_90a": 8, "warp_specialized": 2, "f16": 2}
+SIDES = {
+    3: [64, 64, 64, 32, 32, 128, 128, 16, 256, 8, 96, 192, 48, 4, 1, 512],
+    2: [1, 1, 2, 2, 3, 4],
+}
+COUNTS = [1, 2, 3, 4, 5, 8, 16, 32]
+TEXTS = ["", "*/ #error \\", "{{ 1 }}\n<é>"]
+TRIES = 12
+
+
+class Drawn(NamedTuple):
+    target: str
+    fields: dict
+    trees: dict
+    """What each text of the epilogue must parse to: `d`, each `let` and each output."""
+
+    def __repr__(self):
+        return f"--arch {self.target} {manifest_of(json.dumps(self.fields))}"
+
+
+def weighted(words):
+    return st.sampled_from([word for word in words for _ in range(WEIGHTS.get(word, 1))])
+
+
+def words_of(schema):
+    return schema.get("enum") or [w for each in schema.get("anyOf", ()) for w in words_of(each)]
+
+
+def values_of(schema):
+    """A strategy for a field that is no choice of words."""
+    if "anyOf" in schema:
+        return values_of(schema["anyOf"][0])
+    if "examples" in schema:
+        count = schema["examples"][0].count("x") + 1
+        sides = st.tuples(*[st.sampled_from(SIDES[count])] * count)
+        return sides.map(lambda each: "x".join(map(str, each)))
+    simple = {"integer": COUNTS, "boolean": [False, True], "string": TEXTS}
+    if schema.get("type") not in simple:
+        raise NotImplementedError(f"Teach {__name__} to draw {schema}")
+    return st.sampled_from(simple[schema["type"]])
+
+
+class Grower:
+    def __init__(self, draw, target, models):
+        self.draw, self.target, self.models = draw, target, models
+        self.fields, self.trees = {}, {}
+
+    def catalog(self):
+        """None if the operation is not valid as it stands."""
+        try:
+            return catalog_of(manifest_of(json.dumps(self.fields)), self.target)
+        except gemmary.ManifestError:
+            return None
+
+    def operation(self):
+        schemas = self.models["OperationEntry"]["properties"]
+        self.set(self.fields, "element", schemas["element"])
+        self.grow(self.fields, "OperationEntry", left_out=1 / 4, skip={"kernels"})
+        # Last, so that a kernel's limits do not narrow what is computed. With none, presets apply.
+        if self.chance(7 / 8):
+            self.fields["kernels"] = [entry := {}]
+            self.grow(entry, "KernelEntry", left_out=1 / 2)
+        return Drawn(self.target, self.fields, self.trees)
+
+    def chance(self, share):
+        """In eighths. It shrinks to False."""
+        return self.draw(st.sampled_from(range(8))) >= 8 * (1 - share)
+
+    def grow(self, fields, model, left_out, skip=()):
+        schemas = self.models[model]["properties"]
+        for name in self.draw(st.permutations([n for n in schemas if n not in {*fields, *skip}])):
+            if not self.chance(1 - left_out):
+                continue
+            if name == "epilogue" and self.chance(3 / 4):
+                self.declare_epilogue()
+            else:
+                self.set(fields, name, schemas[name])
+
+    def set(self, fields, name, schema):
+        """To the first drawn value that is valid, if any is."""
+        words = words_of(schema)
+        for _ in range(len(words) or TRIES):
+            fields[name] = self.draw(weighted(words) if words else values_of(schema))
+            if self.catalog():
+                return
+            refused = fields.pop(name)
+            words = [word for word in words if word != refused]
+
+    def declare_epilogue(self):
+        assert self.models["EpilogueDeclaration"]["properties"].keys() == {
+            *("inputs", "let", "d", "outputs")
+        }, "Draw the new field below"
+        draw, kernel = self.draw, self.catalog().kernels("op", [self.target])[0]
+        kind = ELEMENTS[arithmetic_element(kernel)]
+        arithmetic = "complex" if kind.part else "real" if kind.is_float else "integer"
+        shapes = words_of(self.models["InputDeclaration"]["properties"]["shape"])
+        inputs = {
+            f"x{i}": {"shape": draw(weighted(shapes))} for i in range(draw(st.integers(0, 3)))
+        }
+        sums = [*HALVES] if self.chance(1 / 4) else ["acc"]
+        names = [*sums, *sums, *inputs, *PREDECLARED_INPUTS, *INDICES, *LIMITS]
+
+        let = {}
+        for name in ["y", "z"][: draw(st.integers(0, 2))]:
+            let[name] = draw(trees(names, arithmetic, sums[:1], depth=2))
+            names = [*names, name]
+        used = {name for tree in let.values() for name in names_in(tree)}
+        d = draw(trees(names, arithmetic, [*sums, *(n for n in [*inputs, *let] if n not in used)]))
+        outputs = {}
+        for name in ["first", "second"][: draw(st.integers(0, 2))]:
+            reduction = draw(st.sampled_from(["", "", "", *REDUCTIONS]))
+            outputs[name] = reduction, draw(trees(names, arithmetic, sums[-1:], depth=2))
+
+        epilogue = {
+            "inputs": inputs,
+            "let": {name: draw(texts(tree)) for name, tree in let.items()},
+            "d": draw(texts(d)),
+            "outputs": {},
+        }
+        self.fields["epilogue"] = epilogue
+        if not self.catalog():
+            del self.fields["epilogue"]
+            return
+        self.trees = {**let, "d": d}
+        for name, (reduction, tree) in outputs.items():
+            epilogue["outputs"][name] = {"value": f"{reduction}({draw(texts(tree))})"}
+            if self.catalog():
+                self.trees[name] = Output(tree, *REDUCTIONS.get(reduction, ()))
+            else:
+                del epilogue["outputs"][name]
+        for section, model in (("inputs", "InputDeclaration"), ("outputs", "OutputDeclaration")):
+            for declaration in epilogue[section].values():
+                self.grow(declaration, model, left_out=1 / 2)
+
+
+@st.composite
+def operations(draw, targets, models=MODELS):
+    return Grower(draw, draw(weighted(targets)), models).operation()
