@@ -90,7 +90,7 @@ def test_every_bit_of_a_tuning_file():
         ("transposed", '"false"'),
         ("slices", "1e999"),
         ("slices", "2.5"),
-        ("slices", "0"),
+        ("slices", "-1"),
         ("microseconds", "NaN"),
         ("microseconds", "9" * 400),
         ("kernel", "null"),

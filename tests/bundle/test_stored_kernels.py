@@ -185,3 +185,18 @@ def test_the_commands_read_the_bundle_and_carry_the_tuning_over(cli, tmp_path):
     with zipfile.ZipFile(tmp_path / "kernels.zip") as bundle:
         (kept,) = json.loads(bundle.read("tuning.json"))["choices"]
     assert kept in json.loads((FOLDER / "tuning.json").read_text())["choices"]
+
+
+def test_a_choice_of_balanced_stream_k_is_followed(tmp_path):
+    """`gemmary tune` writes 0 for its slices."""
+    tuning = json.loads((FOLDER / "tuning.json").read_text())
+    choice = next(each for each in tuning["choices"] if "1x64x64x8192" in each["problem"])
+    kernel = choice["kernel"].replace("parallel", "stream")
+    choice |= {"card": "the sm_90a emulator", "kernel": kernel, "slices": 0}
+    (file := tmp_path / "tuning.json").write_text(json.dumps(tuning))
+    a = np.ones((64, 8192), BF16)
+    plan = gemmary.load(FOLDER / "kernels.zip", device="emulator", tuning=file)["hopper"].plan(
+        a, a.T
+    )
+    assert f"Tuning chose {kernel}," in plan.explain() and "even shares" in plan.explain()
+    assert (plan.run() == 8192).all()

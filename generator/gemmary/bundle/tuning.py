@@ -26,7 +26,8 @@ class Choice(NamedTuple):
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(("card", "problem", "kernel"), (lambda value: isinstance(value, str), "text")),
     "transposed": (lambda value: value in (False, True), "true or false, without quotes"),
-    "slices": (lambda value: _number(value) >= 1 and _number(value).is_integer(), "a count"),
+    # With stream-K, 0 slices stands for as many shares as the card has room for.
+    "slices": (lambda value: _number(value) >= 0 and _number(value).is_integer(), "a count"),
     "microseconds": (lambda value: 0 <= _number(value) < math.inf, "a time"),
 }
 
