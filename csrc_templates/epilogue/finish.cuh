@@ -42,6 +42,15 @@ class Finisher {
     if constexpr (kMayBePlain) {
       if (is_plain(params)) return store_as_they_are(params, work, result);
     }
+    // Multiplying by a zero alpha would let a NaN through.
+    if (epilogue_.ignores_sums()) {
+#pragma unroll
+      for (Sum& sum : result.sums) {
+        sum = {};
+        // Keeps this a branch, where a select for each sum would slow every call.
+        arch::pin(sum);
+      }
+    }
     arrivals_.await();
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.
 #pragma unroll 1

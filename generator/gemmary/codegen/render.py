@@ -19,7 +19,7 @@ from gemmary.catalog.types import Typing, arithmetic_element, passed_as, sum_ele
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
 from gemmary.epilogue.printers import cuda_name, to_cuda
-from gemmary.epilogue.scaling import guarded, plain_when, skips_c
+from gemmary.epilogue.scaling import guarded, plain_when, skippable
 from gemmary.epilogue.tree import HALVES, INDICES, Epilogue, Number, Output
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction
@@ -74,11 +74,11 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         },
         **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
     }
-    trees, value = guarded(epilogue, skips_c(epilogue)), typing.element_of(epilogue.d)
+    trees, value = guarded(epilogue, skippable(epilogue)), typing.element_of(epilogue.d)
     return {
         "held_inputs": {},
         "plain_when": plain_when(epilogue),
-        "skips_c": skips_c(epilogue),
+        "skippable": skippable(epilogue),
         "output": variant.output,
         "sum": sum_element(variant),
         "real": ELEMENTS[arithmetic_element(variant)].real,

@@ -3,25 +3,28 @@
 A zero one makes any product that it is a factor of zero, whatever the other factors hold.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
 
 _PLAIN_SCALES = {"alpha": 1, "beta": 0}
-_ZERO, _C = Number(0), Name("c")
+_SCALE_OF = {"acc": "alpha", "c": "beta"}
+_ZERO = Number(0)
 
 
-def guarded(epilogue: Epilogue, reads_c_as_zero: bool = False) -> Epilogue:
+def guarded(epilogue: Epilogue, skipped: Collection[str] = ()) -> Epilogue:
     """The epilogue with that rule written into its trees, as a `where` round each other factor."""
     scales = _Scales(epilogue)
 
     def guard(factor: Expression, by: frozenset[str]) -> Expression:
         if isinstance(factor, Number) or (isinstance(factor, Name) and factor.name in by):
             return factor
+        if isinstance(factor, Name) and factor.name in skipped:
+            by -= {_SCALE_OF[factor.name]}
         tree = rewrite(factor)
-        for name in sorted(by - {"beta"} if reads_c_as_zero and factor == _C else by):
+        for name in sorted(by):
             is_zero = Call(OPERATORS["=="], (Name(name), _ZERO))
             tree = Call(FUNCTIONS["where"], (is_zero, _ZERO, tree))
         return tree
@@ -39,17 +42,26 @@ def guarded(epilogue: Epilogue, reads_c_as_zero: bool = False) -> Epilogue:
     )
 
 
-def skips_c(epilogue: Epilogue) -> bool:
-    """Whether `beta` scales every use of `c`, so that a zero `beta` leaves `c` unread."""
+def skippable(epilogue: Epilogue) -> frozenset[str]:
+    """`acc` if `alpha` scales every use of it, and likewise `c` with `beta`.
+
+    A kernel takes these for zero when their scale is, which costs less than a `where`.
+    """
     scales = _Scales(epilogue)
 
-    def needs_c(tree: Expression) -> bool:
+    def needs(name: str, tree: Expression) -> bool:
         if not isinstance(tree, Call):
-            return tree == _C
+            return tree == Name(name)
         pairs = zip(tree.arguments, scales.multiplying(tree), strict=True)
-        return any(needs_c(argument) for argument, by in pairs if "beta" not in by)
+        return any(needs(name, argument) for argument, by in pairs if _SCALE_OF[name] not in by)
 
-    return "beta" in epilogue.inputs and not any(map(needs_c, epilogue.trees))
+    return frozenset(
+        name
+        for name, scale in _SCALE_OF.items()
+        if scale in epilogue.inputs
+        and name in {*epilogue.inputs, *epilogue.built_ins}
+        and not any(needs(name, tree) for tree in epilogue.trees)
+    )
 
 
 def plain_when(epilogue: Epilogue) -> Mapping[str, int] | None:
