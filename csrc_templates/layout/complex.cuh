@@ -54,13 +54,14 @@ template <class T>
 GEMMARY_DEVICE Complex<T> operator/(Complex<T> x, T y) {
   return {x.real / y, x.imag / y};
 }
-// Scaled, since the square of the divisor may be out of range.
+// Both are scaled first, since the square of the divisor may be out of range, and so may the
+// dividend's terms.
 template <class T, class Other>
 GEMMARY_DEVICE Complex<T> operator/(Other x, Complex<T> y) {
   const T size = greatest(greatest(y.real, -y.real), greatest(y.imag, -y.imag));
   const Complex<T> unit = y / size;
   const T norm = unit.real * unit.real + unit.imag * unit.imag;
-  return x * (Complex<T>{unit.real, -unit.imag} / norm) / size;
+  return x / size * (Complex<T>{unit.real, -unit.imag} / norm);
 }
 
 template <class T>

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from differential.operands import Memory, binades, rounded, scaled, wide_factors
 from gemmary.building import OnDemand
+from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.factors import exact_factors
-from gemmary.profiler.reference import expected, product, share_of_bound
+from gemmary.profiler.reference import expected, product, shares_of_bound
 from gemmary.runtime.problem import output_shape
 from gemmary.runtime.selection import operand_elements
 from support import catalog_of, library_of, manifest_of
@@ -49,6 +50,9 @@ class Call:
         self.kernel = kernel = draw(st.sampled_from(operation.kernels))
         self._elements = operand_elements(kernel)
         m, n, k, batch = draw(SIDES), draw(SIDES), draw(DEPTHS), draw(BATCHES)
+        # The manual's limit: the right half must start aligned, and cannot be repacked.
+        if epilogue.halves == 2 and kernel.layout_b.startswith("col_interleaved"):
+            n = round_up(n, kernel.alignment)
         self._d = (*batch, m, n)
         of_a, of_b = draw(st.permutations([batch, self._broadcast(batch)]))
         self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.halves)
@@ -78,8 +82,13 @@ class Call:
         for name, result in {"out": d, **outputs}.items():
             actual, reference = memory.values(result), references[name]
             assert actual.shape == np.shape(reference.value)
-            share = share_of_bound(actual, self._elements[name], reference)
-            assert share <= 1, f"{name} is wrong, on {'exact' if is_exact else 'wide'} operands"
+            shares = shares_of_bound(actual, self._elements[name], reference)
+            at = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
+            assert shares[at] <= 1, (
+                f"{name} is wrong in {(shares > 1).sum()} of {shares.size} places, on "
+                f"{'exact' if is_exact else 'wide'} operands. At {at} it is {actual[at]}, and "
+                f"should be within {reference.error[at]} of {reference.value[at]}."
+            )
         return np.isfinite(references["out"].error).mean()
 
     def _broadcast(self, shape):

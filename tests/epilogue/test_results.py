@@ -102,6 +102,21 @@ def test_a_zero_alpha_or_beta_zeroes_its_own_product_alone(epilogue, a, keywords
     np.testing.assert_array_equal(d, np.full((4, 4), expected))
 
 
+@pytest.mark.parametrize("size", [2.0**-149, 2.0**127 * 1.75])
+def test_a_complex_quotient_is_right_at_the_ends_of_the_range(size, device):
+    operation = operation_of(with_epilogue({"d": "c / acc"}, "element: c64", "stages: 3"), device)
+    one, divisor = np.ones((1, 1), np.complex64), (1 + 0.5j) * (2.0**-100 if size < 1 else 4)
+    d = operation(one, divisor * one, c=np.full_like(one, size * (1 + 1j)))
+    np.testing.assert_allclose(d, size * (1 + 1j) / divisor, rtol=1e-6)
+
+
+def test_halves_that_an_interleaved_b_cannot_align_are_refused_by_name():
+    declaration = "{element: f16, layout_b: col_interleaved32, epilogue: {d: acc_left * acc_right}}"
+    b = gemmary.pack(np.ones((4, 6), np.float16), layout="col_interleaved32")
+    with pytest.raises(gemmary.OperandError, match="Each half of b must be a multiple of 8"):
+        operation_of(declaration, "emulator")(ONES, b)
+
+
 @pytest.mark.parametrize(
     ("epilogue", "scalars"),
     [

@@ -72,8 +72,9 @@ def _converted(result: Estimate, element: str, arithmetic: str) -> Estimate:
     value = _in_range(value, element)
     if not output.is_float:
         return Estimate(np.nan_to_num(value), error + 0.5 * ELEMENTS[arithmetic].is_float)
-    rounding = output.rounding * (np.nan_to_num(np.abs(value)) + error)
-    return Estimate(value, error + rounding + output.tiniest)
+    with np.errstate(over="ignore"):
+        rounding = output.rounding * (np.nan_to_num(np.abs(value)) + error)
+        return Estimate(value, error + rounding + output.tiniest)
 
 
 def _in_range(values: Any, element: str) -> Any:
@@ -83,9 +84,9 @@ def _in_range(values: Any, element: str) -> Any:
     return np.clip(values, ELEMENTS[element].lowest, ELEMENTS[element].highest)
 
 
-def share_of_bound(actual: Any, element: str, reference: Estimate) -> float:
-    """The worst error over its bound. A right result gives at most 1."""
+def shares_of_bound(actual: Any, element: str, reference: Estimate) -> Any:
+    """Each element's error over its bound. A right result gives at most 1."""
     apart = distance(_in_range(actual, element), reference.value)
     with np.errstate(all="ignore"):
         shares = np.where((apart == 0) | np.isinf(reference.error), 0.0, apart / reference.error)
-    return float(np.nan_to_num(shares, nan=np.inf, posinf=np.inf).max(initial=0.0))
+    return np.nan_to_num(shares, nan=np.inf, posinf=np.inf)

@@ -16,7 +16,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.factors import exact_factors, random_factors, random_values
-from gemmary.profiler.reference import expected, product, share_of_bound
+from gemmary.profiler.reference import expected, product, shares_of_bound
 from gemmary.runtime.packed import Packed, pack
 from gemmary.runtime.selection import operand_elements
 
@@ -46,7 +46,7 @@ def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
     for seed in range(1 + exact_trials):
         trial = _Trial(case, kernel, np.random.default_rng(seed), is_exact=seed > 0)
         run()
-        shares += trial.shares_of_bound()
+        shares += trial.worst_shares()
     return max(shares)
 
 
@@ -82,8 +82,8 @@ class _Trial:
             else:
                 self._fill(name, values.ravel(), rows if shape == "per_row" else columns)
 
-    def shares_of_bound(self) -> Iterator[float]:
-        """For each result, and for each strip of its rows if they do not repeat."""
+    def worst_shares(self) -> Iterator[float]:
+        """Of the bound, for each result, and for each strip of its rows if they do not repeat."""
         case = self._case
         for name, shape in self._shapes.items():
             # A reduction needs all that it reduces, and an index does not repeat.
@@ -104,7 +104,7 @@ class _Trial:
                 reference = self._expected(rows, np.arange(spans["column"]))[name]
                 for actual in extremes:
                     strip = actual[:, rows] if has_rows else actual
-                    yield share_of_bound(strip, self._elements[name], reference)
+                    yield float(shares_of_bound(strip, self._elements[name], reference).max())
 
     def _expected(self, rows: Any, columns: Any) -> dict[str, Estimate]:
         def at(values: Any, rows: Any, columns: Any) -> Any:

@@ -35,11 +35,13 @@ def candidates_for(
     readable = list(_orientations(kernels, problem, symmetric))
     if not readable:
         layouts = dict.fromkeys(f"{k.layout_a} by {k.layout_b} into {k.layout_d}" for k in kernels)
-        raise OperandError(
-            Status.INVALID_LAYOUT,
+        message = (
             f"{kernels[0].operation} takes {', or '.join(layouts)}. Interleaved operands are not "
-            "repacked: make them, and any matrix input of an interleaved D, with gemmary.pack.",
+            "repacked: make them, and any matrix input of an interleaved D, with gemmary.pack."
         )
+        if problem.right_half and problem.matrices["b"].column_run > 1:
+            message += f" Each half of b must be a multiple of {kernels[0].alignment} columns."
+        raise OperandError(Status.INVALID_LAYOUT, message)
     found = [
         Candidate(kernel, seen, transposed, repacked, count)
         for kernel, seen, transposed, repacked in readable
