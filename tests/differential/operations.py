@@ -20,7 +20,7 @@ from support import catalog_of, manifest_of
 
 MODELS = gemmary.Manifest.model_json_schema()["$defs"]
 # These would be crowded out by rarer kin, such as the ten interleaved layouts.
-WEIGHTS = {"row": 20, "col": 20, "sm_90a": 8, "warp_specialized": 2, "f16": 2}
+WEIGHTS = {"row": 20, "col": 20, "sm_90a": 8, "warp_specialized": 8, "f16": 2}
 SIDES = {
     3: [64, 64, 64, 32, 32, 128, 128, 16, 256, 8, 96, 192, 48, 4, 1, 512],
     2: [1, 1, 2, 2, 3, 4],
@@ -81,6 +81,9 @@ class Grower:
         # Last, so that a kernel's limits do not narrow what is computed. With none, presets apply.
         if self.chance(7 / 8):
             self.fields["kernels"] = [entry := {}]
+            # Most values of the other fields rule out warp_specialized, so it gets a head start.
+            if self.chance(5 / 8):
+                self.set(entry, "mainloop", self.models["KernelEntry"]["properties"]["mainloop"])
             self.grow(entry, "KernelEntry", left_out=1 / 2)
         return Drawn(self.target, self.fields, self.trees)
 

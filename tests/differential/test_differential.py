@@ -6,7 +6,7 @@ import json
 import statistics
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 
 from differential.calls import check_operation
@@ -22,22 +22,23 @@ def for_seed(number, strategy, check, shrinks=False):
     """Returns what `check` does for that seed's operation.
 
     Hypothesis starts with its simplest example, and goes on mostly by small changes to its last.
-    So each seed is asked for just one more, and the operations owe nothing to one another.
+    So each seed passes over that one and takes the next, which owes nothing to any other.
     """
     results = []
 
     @seed(number)
     @settings(
-        max_examples=2,
+        max_examples=1,
         database=None,
         deadline=None,
         phases=[Phase.generate, Phase.shrink] if shrinks else [Phase.generate],
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
     )
-    @given(strategy, st.data())
-    def run(drawn, data):
-        results.append(check(data.draw, drawn))
+    @given(st.data())
+    def run(data):
+        assume(data.draw(st.booleans()))
+        results.append(check(data.draw, data.draw(strategy)))
 
     run()
     return results[-1]
