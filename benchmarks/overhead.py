@@ -23,14 +23,14 @@ CALLS_IN_A_BATCH, BATCHES = 200, 51
 STARTS = 3
 MANY_CALLS, NEW_SHAPE_EVERY = 100_000, 25
 
-TIME_IMPORT = "import time; t = time.time(); import gemmary; print(time.time() - t)"
+TIME_IMPORT = "import time; t = time.time(); from gemmary import load; print(time.time() - t)"
 TIME_FIRST_CALL = """
 import sys, time, torch
 a = torch.ones(64, 64, dtype=torch.float16, device="cuda")
 torch.cuda.synchronize()
-import gemmary
+from gemmary import load
 t = time.time()
-d = gemmary.load(sys.argv[1])["op0"](a, a)
+d = load(sys.argv[1])["op0"](a, a)
 torch.cuda.synchronize()
 print(time.time() - t)
 """
@@ -109,7 +109,7 @@ def main(bundle: str = "build/thousand/kernels.zip") -> None:
 
     report_calls(torch)
     report_memory(torch)
-    print(f"import gemmary: {seconds_to(TIME_IMPORT):.3f} s")
+    print(f"from gemmary import load: {seconds_to(TIME_IMPORT):.3f} s")
     print(f"load 1,000 kernels and call one: {seconds_to(TIME_FIRST_CALL, bundle):.3f} s")
 
 

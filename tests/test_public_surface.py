@@ -2,8 +2,12 @@
 
 import pytest
 
-import surface
 from support import ROOT
+
+pytest.importorskip("mkdocs")
+pytest.importorskip("torch")
+
+import surface
 
 RELEASES = sorted((ROOT / "tests/fixtures/surfaces").glob("*.txt"))
 
