@@ -17,8 +17,16 @@ import gemmary
 from gemmary.building import OnDemand, open_catalog
 
 
+def stock_source() -> OnDemand:
+    """With the blueprint of every program, which a catalog draws only when asked."""
+    source = OnDemand(open_catalog([]))
+    for operation in source.signatures:
+        source.kernels(operation, ["sm_90a"])
+    return source
+
+
 def compile_one(name: str) -> tuple[float, float]:
-    source = OnDemand(open_catalog([], ["sm_90a"]))
+    source = stock_source()
     unit = source.unit(name)
     started = time.perf_counter()
     source.compiler.compile(unit, "sm_90a")
@@ -28,7 +36,7 @@ def compile_one(name: str) -> tuple[float, float]:
 
 
 def time_nvcc(every_nth: int) -> None:
-    names = list(open_catalog([], ["sm_90a"]).blueprints)[::every_nth]
+    names = list(stock_source().catalog.blueprints)[::every_nth]
     # A process for each, since the peak memory of a process's children never falls.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         seconds, megabytes = zip(*pool.map(compile_one, names), strict=True)
