@@ -101,6 +101,11 @@ class Call:
     def _buffers(self, memory):
         """For some of the results. The call makes the others."""
         shapes = {"out": "matrix"} | {n: each.shape for n, each in self._epilogue.outputs.items()}
+
+        def is_needed(name, shape):
+            is_vector = len(output_shape(shape, self._d)) < 2
+            return is_vector and self._elements[name] == "c32" and self._device != "cuda"
+
         buffers = {
             name: memory.operand(
                 scaled(self.generator, output_shape(shape, self._d), self._elements[name]),
@@ -109,7 +114,7 @@ class Call:
                 is_whole_matrix=shape == "matrix",
             )
             for name, shape in shapes.items()
-            if self._draw(st.booleans())
+            if self._draw(st.booleans()) or is_needed(name, shape)
         }
         return {"out": buffers.pop("out", None), "outputs": buffers}
 

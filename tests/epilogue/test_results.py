@@ -110,6 +110,16 @@ def test_a_complex_quotient_is_right_at_the_ends_of_the_range(size, device):
     np.testing.assert_allclose(d, size * (1 + 1j) / divisor, rtol=1e-6)
 
 
+def test_a_c32_reduction_needs_a_pair_where_arrays_have_no_c32():
+    epilogue = {"d": "acc", "outputs": {"sums": {"value": "row_sum(acc)", "element": "c32"}}}
+    operation = operation_of(with_epilogue(epilogue, "element: c64", "stages: 3"), "emulator")
+    a, pair = np.full((4, 4), 1 + 1j, np.complex64), tuple(np.zeros((2, 4), np.float16))
+    with pytest.raises(gemmary.OperandError, match=r"sums is c32 of shape \(4,\).*outputs="):
+        operation.plan(a, a)
+    operation(a, a, outputs={"sums": pair})
+    np.testing.assert_array_equal(pair, [[0] * 4, [32] * 4])
+
+
 def test_halves_that_an_interleaved_b_cannot_align_are_refused_by_name():
     declaration = "{element: f16, layout_b: col_interleaved32, epilogue: {d: acc_left * acc_right}}"
     b = gemmary.pack(np.ones((4, 6), np.float16), layout="col_interleaved32")

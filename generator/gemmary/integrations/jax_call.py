@@ -12,7 +12,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.flat import Flat, flatten, outline, with_variant_values
 from gemmary.runtime.caller import Caller
 from gemmary.runtime.framework import element_of
-from gemmary.runtime.packed import Packed
+from gemmary.runtime.packed import Packed, check_packable
 from gemmary.runtime.planner import Planner
 from gemmary.runtime.selection import operand_elements
 from gemmary.runtime.steps import pack_scalar
@@ -36,7 +36,7 @@ def call_in_jax(caller: Caller, given: Mapping[str, Any]) -> Any:
                 given[name] = jax.numpy.asarray(given[name], ELEMENTS[element].dtype)
 
     flat = flatten(given, _is_array, "JAX")
-    results = {name: _as_xla_holds(form) for name, form in call.results.items()}
+    results = {name: _as_xla_holds(name, form) for name, form in call.results.items()}
     run = _compiled(call.planner, *map(tuple, flat[1:3]), flat.legend, tuple(results.items()))
     wrapped = _wrapped(results, run(*flat.arrays))
     d = wrapped.pop("out")
@@ -51,8 +51,9 @@ def _form_of(name: str, array: Any) -> Form:
     return dense_form(element_of(name, array.dtype), tuple(array.shape))
 
 
-def _as_xla_holds(form: Form) -> Form:
+def _as_xla_holds(name: str, form: Form) -> Form:
     """Row-major, and with c32 as pairs."""
+    check_packable(name, form)
     packing = Packing("c32", "row", form.shape) if form.element == "c32" else form.packing
     if packing is None:
         return dense_form(form.element, form.shape)

@@ -5,7 +5,7 @@ from typing import Any
 
 from gemmary.runtime.device import Device, Launch, Region, Zero
 from gemmary.runtime.framework import Framework
-from gemmary.runtime.packed import Packed
+from gemmary.runtime.packed import Packed, check_packable
 from gemmary.runtime.recipe import Recipe
 from gemmary.runtime.views import IMAG, REAL, Form, Packing, View, byte_view, dense_form
 
@@ -25,6 +25,9 @@ class Launcher:
         ]
         self.missing = {name: form for name, form in recipe.results.items() if name not in views}
         """The results that each run must allocate."""
+        if not framework.has_c32:
+            for name, form in self.missing.items():
+                check_packable(name, form)
         self.needs_workspace = recipe.workspace_size > 0 and "workspace" not in views
         self.scratch = byte_view(0, recipe.workspace_size).form
         self._forms = {"workspace": self.scratch, **self.missing}

@@ -77,6 +77,14 @@ def pack(values: Any, element: Any = None, layout: str = "row") -> Packed:
     return Packed(array, packing.shape, kind.name, layout)
 
 
+def check_packable(name: str, form: Form) -> None:
+    """A library without c32 gets such a result as a `Packed`, which holds only matrices."""
+    if form.element == "c32" and len(form.shape) < 2:
+        message = f"{name} is c32 of shape {form.shape}, which only torch's arrays can hold"
+        remedy = "Pass a (real, imaginary) pair for it in outputs=, or declare it c64"
+        raise OperandError(Status.NOT_SUPPORTED, f"{message}. {remedy}.")
+
+
 def unwrapped(operand: Any) -> Any:
     return operand.array if isinstance(operand, Packed) else operand
 
