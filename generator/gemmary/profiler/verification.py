@@ -108,7 +108,7 @@ class _Trial:
 
     def _expected(self, rows: Any, columns: Any) -> dict[str, Estimate]:
         def at(values: Any, rows: Any, columns: Any) -> Any:
-            return values.take(rows, 1, mode="wrap").take(columns, 2, mode="wrap")
+            return values.take(rows % values.shape[1], 1).take(columns % values.shape[2], 2)
 
         of_b = self._in_b(columns % self._periods["column"])
         acc = Estimate(*(at(each, rows, of_b) for each in self._acc))
