@@ -65,7 +65,7 @@ def doctor() -> None:
             return False
         return True
 
-    say(f"gemmary {version()}, on Python {platform.python_version()}")
+    say(f"gemmary {__version__}, on Python {platform.python_version()}")
     cubins: list[bytes] = []
     can_compile = report("compiler", lambda: _try_compiler(cubins))
     report("emulator", _host_compiler)
@@ -76,10 +76,6 @@ def doctor() -> None:
         say(f"ok       {package}: {found.version}" if found else f"optional {package}: for {use}")
     if not can_compile:
         raise typer.Exit(1)
-
-
-def version() -> str:
-    return __version__
 
 
 def _cache_summary() -> str:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gemmary import __version__
 from gemmary.cli import demo, housekeeping, inspect, make, profile, tune
 from gemmary.cli.options import errors
 from gemmary.errors import BundleError, GemmaryError, ManifestError, OperandError
@@ -51,7 +52,7 @@ _add(demo.demo)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"gemmary {housekeeping.version()}")
+        print(f"gemmary {__version__}")
         raise typer.Exit
 
 

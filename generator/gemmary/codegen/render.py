@@ -74,15 +74,16 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         },
         **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
     }
-    trees, value = guarded(epilogue, skippable(epilogue)), typing.element_of(epilogue.d)
+    skipped = skippable(epilogue)
+    trees = guarded(epilogue, skipped)
     return {
         "held_inputs": {},
         "plain_when": plain_when(epilogue),
-        "skippable": skippable(epilogue),
+        "skippable": skipped,
         "output": variant.output,
         "sum": sum_element(variant),
         "real": ELEMENTS[arithmetic_element(variant)].real,
-        "value": passed_as(value),
+        "value": passed_as(typing.element_of(epilogue.d)),
         "input_classes": {name: f"{class_of(s)}Input" for name, s in epilogue.inputs.items()},
         "outputs": {
             name: {"type": output_type(output), "value": to_cuda(output.value)}
