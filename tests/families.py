@@ -3,6 +3,7 @@
 import itertools
 
 from gemmary import ManifestError
+from gemmary.hardware.architectures import Feature, oldest_with
 from gemmary.hardware.instructions import FORMAT_ELEMENTS, WARP_INSTRUCTIONS
 from support import source_of
 
@@ -15,7 +16,8 @@ def family_of(instruction, layouts, mainloop):
     math = instruction.a if instruction.a in FORMAT_ELEMENTS else "native"
     layout_a, layout_b = ("row", "col") if a in ("s4", "u4", "b1") else layouts
     # The oldest instructions must also compile where there is no cp.async.
-    mainloop = "pipelined" if instruction.arch in ("sm_70", "sm_75") and a != "f32" else mainloop
+    if not oldest_with(instruction.needs).has(Feature.CP_ASYNC) and a != "f32":
+        mainloop = "pipelined"
     depth = max(16, 2 * instruction.shape.k)
     return (
         f"{{element: {a}, element_b: {b}, accumulator: {instruction.accumulator}, math: {math}, "

@@ -8,19 +8,19 @@
 
 namespace gemmary {
 
-// With two halves, the right half of a warp's columns holds acc_right for the left half's places.
 template <class Config, class Result>
 class Finisher {
   using Params = typename Config::Params;
   using Sum = typename Result::Sum;
   using Part = Piece<Result, Config::kPieceWidth>;
   using Epilogue = typename Config::template Epilogue<Part>;
-  static constexpr int kHalves = Config::kHalves;
-  static constexpr int kPiecesPerBand = Result::Columns::kExtent / kHalves / Part::kWidth;
+  using Pairing = typename Config::Pairing;
+  static constexpr int kSums = Pairing::kSums;
+  static constexpr int kPiecesPerBand = Result::Columns::kExtent / kSums / Part::kWidth;
   static constexpr int kPieces = Result::kBands * kPiecesPerBand;
   using Store = typename Config::template Store<Part>;
   static constexpr bool kMayBePlain = Epilogue::kMayBePlain && Store::kTakesBoxes;
-  using Sums = Sum[Part::kRows][Part::kColumns][kHalves];
+  using Sums = Sum[Part::kRows][Part::kColumns][kSums];
 
  public:
   GEMMARY_DEVICE Finisher(const Params& params, int warp)
@@ -121,12 +121,13 @@ class Finisher {
   static GEMMARY_DEVICE void select(Result& result, int index, Sums& sums) {
     if constexpr (Count == 1) {
 #pragma unroll
-      for (int i = 0; i < Part::kRows * Part::kColumns * kHalves; ++i) {
-        const int half = i % kHalves, column = i / kHalves % Part::kColumns,
-                  row = i / kHalves / Part::kColumns;
-        const int first = (half * kPiecesPerBand + First % kPiecesPerBand) * Part::kColumns;
-        sums[row][column][half] = result.at(First / kPiecesPerBand, row, first + column);
-        arch::pin(sums[row][column][half]);
+      for (int i = 0; i < Part::kRows * Part::kColumns * kSums; ++i) {
+        const int which = i % kSums, column = i / kSums % Part::kColumns,
+                  row = i / kSums / Part::kColumns;
+        const int accumulator = Pairing::template accumulator_of<Result::Columns::kCount>(
+            First % kPiecesPerBand * Part::kColumns + column, which);
+        sums[row][column][which] = result.at(First / kPiecesPerBand, row, accumulator);
+        arch::pin(sums[row][column][which]);
       }
     } else if (index < First + Count / 2) {
       select<First, Count / 2>(result, index, sums);

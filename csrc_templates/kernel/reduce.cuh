@@ -11,6 +11,7 @@ template <class Config>
 class Reduce {
   using Params = typename Config::Params;
   using Sum = typename Config::Sum;
+  using Pairing = typename Config::Pairing;
   static constexpr int kWidth = Config::kPieceWidth, kRun = kWidth / 32;
   using Run = Vector<Sum, kRun>;
   static constexpr int kLoadsInFlight = 16;
@@ -38,9 +39,9 @@ class Reduce {
  private:
   template <int Rows>
   static GEMMARY_DEVICE void finish_strip(const Params& params, Work work) {
-    using Result = Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>,
-                                Axis<kRun * Config::kHalves, kRun, kWidth>, 31>;
-    constexpr int kRuns = Rows * Config::kHalves;
+    using Result =
+        Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<kRun * Pairing::kSums, kRun, kWidth>, 31>;
+    constexpr int kRuns = Rows * Pairing::kSums;
     constexpr int kDepth = kLoadsInFlight / kRuns;
     work.origin = work.origin * MatrixCoord{Rows, kWidth};
     Result result{{}, {0, 0}, {0, kRun * (arch::thread_index() % 32)}};
@@ -55,16 +56,22 @@ class Reduce {
       for (int i = 0; i < kDepth; ++i, slice += params.problem.m * pitch) {
 #pragma unroll
         for (int run = 0; run < kRuns; ++run) {
-          const int row = run / Config::kHalves, half = run % Config::kHalves;
+          const int row = run / Pairing::kSums, which = run % Pairing::kSums;
           const bool exists = i < left && MatrixCoord{row, 0} < room;
-          runs[i][run] =
-              exists ? arch::load_global<Run>(slice + row * pitch + half * (pitch / 2)) : Run{};
+          runs[i][run] = exists ? arch::load_global<Run>(slice + row * pitch +
+                                                         Pairing::partials_offset(which, pitch))
+                                : Run{};
         }
       }
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
 #pragma unroll
-        for (int j = 0; j < kRun * kRuns; ++j) result.sums[j] += runs[i][j / kRun][j % kRun];
+        for (int j = 0; j < kRun * kRuns; ++j) {
+          const int run = j / kRun, row = run / Pairing::kSums, which = run % Pairing::kSums;
+          const int column =
+              Pairing::template accumulator_of<Result::Columns::kCount>(j % kRun, which);
+          result.at(0, row, column) += runs[i][run][j % kRun];
+        }
       }
     }
     Finisher<Config, Result> finisher(params, 0);

@@ -35,7 +35,7 @@ class UniformProduct {
     // From here on the stages' memory is reused.
     arch::sync_block();
     Result result;
-    result.warp_origin = {place.origin().m, place.origin().n / Config::kHalves};
+    result.warp_origin = {place.origin().m, place.origin().n / Config::Pairing::kSums};
     warp.collect(place, result);
     add_partitions(place, result);
     if (place.partition() > 0) {

@@ -3,13 +3,14 @@
 
 #include "arch/tma.cuh"
 #include "arch/wgmma.cuh"
+#include "pairing/whole.cuh"
 
 namespace gemmary {
 
 // The tile is Extent by Depth. Sharers blocks need the same tile: each loads some rows for all.
 // A K-major operand has Operand::kLines rows for each position along M or N.
-// With two Halves, the second half of Extent comes from further along the operand.
-template <class Operand, int Extent, int Depth, int Sharers, int Halves = 1>
+// The Pairing says which ranges of the operand make up Extent.
+template <class Operand, int Extent, int Depth, int Sharers, class Pairing = Whole>
 struct BoxOperand {
   static constexpr bool kKMajor = Operand::kKMajor;
   static constexpr int kSpan = Operand::kSwizzleBytes;
@@ -19,8 +20,8 @@ struct BoxOperand {
   static constexpr int kBoxes = (kKMajor ? Depth : Extent) / kBoxColumns;
   static constexpr int kBoxBytes = kRows * kSpan;
   static constexpr int kTileBytes = kBoxes * kBoxBytes;
-  static constexpr int kRowParts = kKMajor ? Halves : 1, kCopies = kBoxes * kRowParts;
-  static_assert(kRows % (8 * Sharers * kRowParts) == 0, "a share must be whole swizzle patterns");
+  static constexpr int kRowRanges = kKMajor ? Pairing::kRanges : 1, kCopies = kBoxes * kRowRanges;
+  static_assert(kRows % (8 * Sharers * kRowRanges) == 0, "a share must be whole swizzle patterns");
 
   struct Source {
     const TensorMap& map;
@@ -29,7 +30,7 @@ struct BoxOperand {
     int share;
     u16 sharers;  // their ranks, as bits
     bool read_once;
-    int right_half = 0;
+    int range_pitch = 0;
   };
 
   // TMA is slow to fill rows with zeros, so a skinny operand's boxes are cut down to its height.
@@ -67,13 +68,14 @@ struct BoxOperand {
 
  private:
   static GEMMARY_DEVICE MatrixCoord start_of(const Source& source, int copy) {
-    return {(copy / kBoxes * Sharers + source.share) * (kRows / kRowParts / Sharers),
+    return {(copy / kBoxes * Sharers + source.share) * (kRows / kRowRanges / Sharers),
             copy % kBoxes * kBoxColumns};
   }
 
   static GEMMARY_DEVICE Box box_at(const Source& source, int k, int copy) {
-    const bool is_right = Halves > 1 && (kKMajor ? copy >= kBoxes : copy >= kBoxes / 2);
-    const int origin = source.origin + (is_right ? source.right_half - Extent / 2 : 0);
+    // Each range has an equal share of the copies. They adjoin in the tile, but not in the operand.
+    const int range = copy / (kCopies / Pairing::kRanges);
+    const int origin = source.origin + range * (source.range_pitch - Extent / Pairing::kRanges);
     const MatrixCoord tile = kKMajor ? MatrixCoord{origin, k} : MatrixCoord{k, origin};
     return {source.map, source.batch, tile + start_of(source, copy), source.read_once};
   }

@@ -1,4 +1,4 @@
-// One stage of Hopper's ring: A's tile, B's tile, and their scales if they were decomposed.
+// One stage of Hopper's ring: A's tile, B's tile, and any scales that their encodings have.
 #pragma once
 
 #include "mainloop/box_operand.cuh"
@@ -11,18 +11,22 @@ struct BoxStage {
   using Tile = typename Config::Tile;
   using Place = ClusterPlace<Config>;
   using A = BoxOperand<typename Config::A, Tile::kM, Tile::kK, Place::kColumns>;
-  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows, Config::kHalves>;
-  static constexpr int kOffsetOfB = A::kTileBytes, kScalesOfA = Config::kStageBytes - 2048,
-                       kScalesOfB = kScalesOfA + 1024;
-  static_assert(A::kTileBytes + B::kTileBytes <= Config::kStageBytes &&
-                Config::kStageBytes % 1024 == 0);
+  using B =
+      BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows, typename Config::Pairing>;
+  using EncodingOfA = typename Config::A::Encoding;
+  using EncodingOfB = typename Config::B::Encoding;
+  static constexpr int kOffsetOfB = A::kTileBytes;
+  static constexpr int kScalesOfB = Config::kStageBytes - EncodingOfB::kScaleRoom;
+  static constexpr int kScalesOfA = kScalesOfB - EncodingOfA::kScaleRoom;
+  static_assert(A::kTileBytes + B::kTileBytes <= kScalesOfA && Config::kStageBytes % 1024 == 0);
 
   // Where one job's stages come from.
   class Sources {
     // The ranks in the cluster's first column, and in its first row.
     static constexpr int kColumnRanks = (1 << Place::kRows) - 1;
     static constexpr int kRowRanks = ((1 << Place::kSize) - 1) / kColumnRanks;
-    static constexpr int kScaleBytes = Config::kDecomposed ? 4 * (A::kRows + B::kRows) : 0;
+    static constexpr int kScaleBytes =
+        A::kRows * EncodingOfA::kScaleBytesPerRow + B::kRows * EncodingOfB::kScaleBytesPerRow;
 
    public:
     GEMMARY_DEVICE Sources(const typename Config::Params& params, const Work& work)
@@ -36,7 +40,7 @@ struct BoxStage {
              place_.row,
              u16(kColumnRanks << place_.column * Place::kRows),
              params.tiling.reads_b_once != 0,
-             params.tiling.right_half} {}
+             Config::Pairing::range_pitch(params.tiling)} {}
 
     GEMMARY_DEVICE int bytes() const {
       return A::loaded_bytes(params_.problem.m) + B::loaded_bytes(params_.problem.n) + kScaleBytes;
@@ -50,12 +54,8 @@ struct BoxStage {
     GEMMARY_DEVICE void load(Shared stage, int k_tile, Shared barrier) const {
       A::load(stage, a_, k_tile * Tile::kK, barrier);
       B::load(stage + kOffsetOfB, b_, k_tile * Tile::kK, barrier);
-      if constexpr (Config::kDecomposed) {
-        arch::load_box(stage + kScalesOfA, {params_.a_scales, a_.batch, {k_tile, a_.origin}},
-                       barrier);
-        arch::load_box(stage + kScalesOfB, {params_.b_scales, b_.batch, {k_tile, b_.origin}},
-                       barrier);
-      }
+      EncodingOfA::load_scales(params_, stage + kScalesOfA, a_.batch, a_.origin, k_tile, barrier);
+      EncodingOfB::load_scales(params_, stage + kScalesOfB, b_.batch, b_.origin, k_tile, barrier);
     }
 
    private:

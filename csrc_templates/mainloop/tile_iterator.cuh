@@ -4,13 +4,14 @@
 #include "arch/thread.cuh"
 #include "layout/matrix.cuh"
 #include "layout/operand_tile.cuh"
+#include "pairing/whole.cuh"
 #include "scheduler/tiling.cuh"
 
 namespace gemmary {
 
-// Neighbouring threads take neighbouring vectors, and each takes kAccesses of them. With a Half,
-// each run of that many positions is followed in the tile by its partner from B's right half.
-template <class Operand, class Tile, int Threads, int Half = 0>
+// Neighbouring threads take neighbouring vectors, and each takes kAccesses of them. The Pairing
+// says which of the operand's positions make up each Span of the tile.
+template <class Operand, class Tile, int Threads, class Pairing = Whole, int Span = 1>
 class TileIterator {
  public:
   using Element = typename Operand::Element;
@@ -22,10 +23,10 @@ class TileIterator {
 
   // `corner` and `end` are (position, k).
   GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner,
-                              MatrixCoord end, int right_half = 0)
-      : source_(source), right_half_(right_half) {
+                              MatrixCoord end, int range_pitch = 0)
+      : source_(source), range_pitch_(range_pitch) {
     const MatrixCoord mine = vector_at(arch::thread_index() % kVectors);
-    first_ = Tile::oriented(corner) + unpaired(mine, right_half);
+    first_ = Tile::oriented(corner) + unpaired(mine, range_pitch);
     address_ = source.address(batch, kInterleaved ? MatrixCoord{} : first_);
     room_ = Tile::oriented(end - corner) - unpaired(mine, 0);
     shared_offset_ = Tile::offset(Tile::oriented(mine));
@@ -37,7 +38,7 @@ class TileIterator {
   }
 
   GEMMARY_DEVICE const Element* address(int access) const {
-    const MatrixCoord step = unpaired(vector_at(access * Threads), right_half_);
+    const MatrixCoord step = unpaired(vector_at(access * Threads), range_pitch_);
     return address_ +
            (kInterleaved ? source_.offset(first_ + step) : step.dot(source_.row_stride, 1));
   }
@@ -77,11 +78,9 @@ class TileIterator {
   }
 
   // From a row and column in the tile to their distance from its corner in the operand.
-  static GEMMARY_DEVICE constexpr MatrixCoord unpaired(MatrixCoord at, int right_half) {
-    if constexpr (Half > 0) {
-      int& position = Tile::kKMajor ? at.row : at.column;
-      position = position / (2 * Half) * Half + position % Half + position / Half % 2 * right_half;
-    }
+  static GEMMARY_DEVICE constexpr MatrixCoord unpaired(MatrixCoord at, int range_pitch) {
+    int& position = Tile::kKMajor ? at.row : at.column;
+    position = Pairing::template column_in_b<Span>(position, range_pitch);
     return at;
   }
 
@@ -91,7 +90,7 @@ class TileIterator {
   const Source& source_;
   const Element* address_;
   MatrixCoord first_, room_;
-  int right_half_;
+  int range_pitch_;
   u32 shared_offset_;
 };
 
@@ -100,13 +99,13 @@ template <class Config>
 struct TileIterators {
   using A = TileIterator<typename Config::A, typename Stage<Config>::A, Config::kThreads>;
   using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads,
-                         Config::kHalves == 2 ? Config::WarpTile::kN / 2 : 0>;
+                         typename Config::Pairing, Config::WarpTile::kN>;
   static constexpr int kDepth = Config::Tile::kK;
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
       : a(params.a, work.batch, {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
         b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth}, end(params, work).nk(),
-          params.tiling.right_half) {}
+          Config::Pairing::range_pitch(params.tiling)) {}
 
   A a;
   B b;

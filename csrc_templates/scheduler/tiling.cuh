@@ -65,7 +65,7 @@ struct ClusterPlace {
 
   GEMMARY_DEVICE MatrixCoord origin_of(const Tiling& tiling, int tile) const {
     return (tiling.position_of(tile) * Config::Cluster::mn() + position()) *
-           MatrixCoord{Config::Tile::kM, Config::Tile::kN / Config::kHalves};
+           MatrixCoord{Config::Tile::kM, Config::Tile::kN / Config::Pairing::kSums};
   }
 };
 

@@ -14,12 +14,12 @@ struct ParallelSplit : NoSplit<Config> {
                                      Result& result) {
     if (params.tiling.slices.value == 1) return true;
     using Sum = typename Result::Sum;
+    using Pairing = typename Config::Pairing;
     using Rows = typename Result::Rows;
     using Columns = typename Result::Columns;
     // The partials' rows are padded, so a vector that starts inside one fits.
     constexpr int kVector = least(Columns::kRun, 16 / kBytes<Sum>);
-    // Sums for acc_right go in the second half of each row.
-    constexpr int kPerHalf = Columns::kCount / Config::kHalves;
+    constexpr int kColumnsOfD = Columns::kCount / Pairing::kSums;
     const s64 pitch = params.partials.row_stride;
     const MatrixCoord origin = work.origin + result.warp_origin + result.lane_origin;
     const MatrixCoord room = params.problem.mn() - origin;
@@ -29,12 +29,14 @@ struct ParallelSplit : NoSplit<Config> {
     for (int line = 0; line < Result::kBands * Rows::kCount; ++line) {
       const int band = line / Rows::kCount, row = line % Rows::kCount;
 #pragma unroll
-      for (int column = 0; column < Columns::kCount; column += kVector) {
+      for (int i = 0; i < Columns::kCount; i += kVector) {
+        const int column = i % kColumnsOfD, which = i / kColumnsOfD;
         const MatrixCoord at{band * Result::kBandPitch + Rows::offset(row),
-                             Columns::offset(column % kPerHalf)};
+                             Columns::offset(column)};
         if (!(at < room)) continue;
-        arch::store_global(first + at.dot(pitch, 1) + column / kPerHalf * (pitch / 2),
-                           pack<Sum, kVector>(&result.at(band, row, column)));
+        const int accumulator = Pairing::template accumulator_of<Columns::kCount>(column, which);
+        arch::store_global(first + at.dot(pitch, 1) + Pairing::partials_offset(which, pitch),
+                           pack<Sum, kVector>(&result.at(band, row, accumulator)));
       }
     }
     return false;

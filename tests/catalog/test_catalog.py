@@ -1,3 +1,4 @@
+import json
 import re
 from types import SimpleNamespace
 
@@ -5,6 +6,11 @@ import pytest
 
 from gemmary import ManifestError
 from gemmary.building import open_catalog
+from gemmary.bundle.records import TACTIC_FIELDS
+from gemmary.catalog.choices import Choices
+from gemmary.catalog.mainloops import MAINLOOPS
+from gemmary.hardware.architectures import ARCHITECTURES, Feature
+from gemmary.manifest.models import KernelEntry
 from support import catalog_of, manifest_of
 
 
@@ -73,3 +79,27 @@ def test_names_are_stable():
 def test_the_stock_manifests_stay_small():
     catalog = open_catalog([], ["sm_90a"])
     assert 0 < sum(len(catalog.kernels(name, ["sm_90a"])) for name in catalog.signatures) < 400
+
+
+def test_manifests_offer_exactly_the_mainloops_in_the_table():
+    schema = json.dumps(KernelEntry.model_json_schema()["properties"]["mainloop"])
+    offered = json.loads(re.search(r'"enum": (\[.*?\])', schema)[1])
+    assert sorted(offered) == sorted(MAINLOOPS)
+
+
+def test_choices_have_a_tactics_fields():
+    assert tuple(vars(Choices())) == TACTIC_FIELDS
+
+
+def test_only_hopper_has_wgmma_and_it_has_everything_else():
+    assert [name for name, arch in ARCHITECTURES.items() if arch.has(Feature.WGMMA)] == ["sm_90a"]
+    assert ARCHITECTURES["sm_90a"].features == set(Feature)
+
+
+def test_an_entry_for_an_older_architecture_keeps_its_name_unless_it_needs_what_was_dropped():
+    (kernel,) = listing(
+        "{element: f16, layout_b: col, kernels: [{arch: sm_100}]}", "sm_120"
+    ).kernels
+    assert "_sm100_ms_" in kernel.name
+    with pytest.raises(ManifestError, match="warp_specialized runs only on sm_90a"):
+        listing("{element: f16, kernels: [{arch: sm_90a}]}", "sm_100")

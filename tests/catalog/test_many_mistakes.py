@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from gemmary import ManifestError
-from gemmary.catalog import portable
+from gemmary.catalog.portable import design as portable
 from support import catalog_of, manifest_of
 
 
@@ -57,7 +57,7 @@ def test_a_long_value_is_quoted_in_part(entry):
 
 
 def test_a_tile_that_nothing_mends_is_tried_only_a_few_times(monkeypatch):
-    tried, design = [], portable.design
-    monkeypatch.setattr(portable, "design", lambda *given: tried.append(1) or design(*given))
+    tried, design = [], portable._design
+    monkeypatch.setattr(portable, "_design", lambda *given: tried.append(1) or design(*given))
     monkeypatch.setattr("gemmary.catalog.expansion.find_remedy", lambda *_: "X")
-    assert len(refusal_of(with_bad_tiles(50)).mistakes) == 50 and len(tried) < 3 * 50
+    assert len(refusal_of(with_bad_tiles(50)).mistakes) == 50 and 0 < len(tried) < 3 * 50

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from differential.calls import check_operation
 from differential.operations import MODELS, Grower, operations, words_of
-from gemmary.catalog import maths
+from gemmary.catalog.portable import maths
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.loading import default_target, device_opener
 

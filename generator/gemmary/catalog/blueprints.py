@@ -6,6 +6,7 @@ from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Variant
 from gemmary.catalog import contracts
 from gemmary.catalog.design import Design
+from gemmary.catalog.encodings import DECOMPOSED
 from gemmary.catalog.names import reduce_name
 from gemmary.catalog.types import Typing, input_elements, output_elements
 from gemmary.epilogue.tree import Epilogue
@@ -52,7 +53,7 @@ def _operand_copies(design: Design) -> dict[str, Blueprint]:
     copies: dict[str, Blueprint] = {}
     for letter, operand in zip("ab", design.operands, strict=True):
         name, bits = operand.element.name, 8 * operand.element.size
-        if operand.decomposed:
+        if operand.encoding is DECOMPOSED:
             program = Program(f"decompose_{name}", contracts.decompose_contract(name))
         else:
             program = Program(f"repack_{bits}", contracts.repack_contract(bits))

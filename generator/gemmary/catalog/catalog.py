@@ -15,6 +15,8 @@ from gemmary.manifest.limits import MOST_REMEDIES
 
 
 class Catalog:
+    """Checks manifests, and expands each operation for a target when it is first asked for."""
+
     def __init__(self, documents: Sequence[Document], targets: Iterable[str] = ()) -> None:
         """Raises a ManifestError with every mistake, those that show on `targets` included."""
         self.documents = documents
@@ -22,7 +24,7 @@ class Catalog:
         self.signatures: dict[str, Signature] = {}
         self.epilogues: dict[str, Epilogue] = {}
         self.blueprints: dict[str, Blueprint] = {}
-        """Of the programs of the kernels that have been asked for."""
+        """The blueprint of each program of the kernels that have been asked for, by name."""
         self._owners: dict[str, str] = {}
         self._folded_names: dict[str, str] = {}
         self._expansions: dict[tuple[str, str], Expansion] = {}

@@ -7,6 +7,7 @@ from functools import cache
 from gemmary.bundle.contract import FIELD_KINDS, Field, LaunchContract
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Design, Operand
+from gemmary.catalog.encodings import DECOMPOSED
 from gemmary.catalog.types import Typing, input_elements, output_elements, sum_element
 from gemmary.catalog.variants import as_computed, shape_in_kernel
 from gemmary.epilogue.tree import Epilogue
@@ -22,7 +23,7 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
         element, interleave = operand.element, operand.interleave
         alignment = design.tactic.alignment * element.bits // 8
         field = Field(name, "matrix", 0, name, element.storage, transposed, interleave)
-        return replace(field, alignment=alignment, decomposed=operand.decomposed)
+        return replace(field, alignment=alignment, decomposed=operand.encoding is DECOMPOSED)
 
     a, b = design.operands
     matrices = [
@@ -37,15 +38,14 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
             kind="tensor_map",
             box=design.boxes[each.name],
             rounds_to_tf32=each.name in ("a", "b") and design.instruction.a == "tf32",
-            clips_box=bool(design.operand_constants.get(each.name, {}).get("kClipsBox")),
+            clips_box=each.name in design.clipped_boxes,
         )
         for each in matrices
         if each.name in design.boxes
     ]
     maps += [
-        Field(name, "tensor_map", 0, f"@{name}", "f32", box=box)
-        for name, box in design.boxes.items()
-        if name.endswith("_scales")
+        Field(f"{name}_scales", "tensor_map", 0, f"@{name}_scales", "f32", box=box)
+        for name, box in design.scale_boxes.items()
     ]
     split = design.tactic.split_k
     return LaunchContract(
@@ -56,7 +56,7 @@ def product_contract(variant: Variant, design: Design, epilogue: Epilogue) -> La
         grid=design.grid,
         cluster_blocks=design.tactic.cluster.product(),
         workspace=split,
-        starts_early=design.starts_early,
+        starts_early=design.dependent_launch,
         halves=epilogue.halves,
         piece=design.piece,
         sum_registers=design.sum_registers,

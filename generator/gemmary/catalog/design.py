@@ -3,16 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 from gemmary.bundle.records import Tactic, Variant
+from gemmary.catalog.encodings import PLAIN, Encoding
 from gemmary.catalog.variants import is_transposed, multiplied_elements
 from gemmary.hardware.elements import ELEMENTS, Element
 from gemmary.hardware.instructions import Instruction
 from gemmary.hardware.layouts import LAYOUTS, Layout
-
-Choices = Mapping[str, Any]
-"""The fields that one combination of a kernel entry sets, and the operation's `epilogue`."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +21,13 @@ class Operand:
     k_major: bool
     interleave: int
     """In the units that store it."""
-    decomposed: bool = False
+    encoding: Encoding = PLAIN
 
 
 @cache
 def operands_of(variant: Variant) -> tuple[Operand, Operand]:
+    """The kernel's A and B, which are the variant's B and A if it computes D's transpose."""
+
     def operand(name: str, shared: str, layout: Layout, k_along_rows: bool) -> Operand:
         element = ELEMENTS[name]
         interleave = max(1, layout.interleave // element.per_byte)
@@ -42,6 +41,8 @@ def operands_of(variant: Variant) -> tuple[Operand, Operand]:
 
 @dataclass(frozen=True)
 class Design:
+    """Everything that the catalog has decided about one product kernel."""
+
     tactic: Tactic
     instruction: Instruction
     operands: tuple[Operand, Operand]
@@ -49,16 +50,27 @@ class Design:
     threads: int
     shared_bytes: int
     grid: str
-    parts: Mapping[str, str]
+    components: Mapping[str, str]
     """The header of each device component, by its role. Its class is named after the file."""
     constants: Mapping[str, int]
+    """Printed into the kernel's Config, and never read back."""
     operand_constants: Mapping[str, Mapping[str, int]]
+    """The same, for Config's A and B."""
     piece: tuple[int, int]
+    """The rows and columns of D that a warp finishes at one time."""
     math: str = ""
     """The class that its warps multiply with, if they have a choice."""
     boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The TMA box of each matrix that has one, by the name of its parameter."""
+    clipped_boxes: frozenset[str] = frozenset()
+    """Those that have no more rows than their matrix."""
+    scale_boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The TMA box of the scales of `a` and of `b`, where their encodings have any."""
     held_inputs: Mapping[str, int] = field(default_factory=dict)
     """Where in shared memory some of the epilogue's inputs wait for it."""
-    starts_early: bool = False
+    input_barrier_offset: int = 0
+    """Where in shared memory the barriers for those inputs start."""
+    dependent_launch: bool = False
+    """Whether it waits for the kernel before it by itself, and so may be launched early."""
     thread_bound: int = 0
     """More threads than it has, if it should leave registers for another kernel."""

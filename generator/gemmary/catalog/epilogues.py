@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gemmary.bundle.records import VARIANT_FIELDS
+from gemmary.catalog.pairings import SUM_NAMES, pairings_named
 from gemmary.epilogue.parser import ExpressionError, is_condition, on_one_line, parse, parse_output
-from gemmary.epilogue.tree import HALVES, INDICES, LIMITS, PREDECLARED_INPUTS, Epilogue, Name, walk
+from gemmary.epilogue.tree import INDICES, LIMITS, PREDECLARED_INPUTS, Epilogue, Name, walk
 from gemmary.errors import ManifestError, Mistake
 from gemmary.manifest.document import Document, Place
 
@@ -15,12 +16,13 @@ RESERVED_NAMES = frozenset(
     {
         *("a", "b", "d", "out", "outputs", "stream", "workspace", "kernel", "device"),
         *("split_k_slices", "kind", "transform_a", "transform_b", "epilogue", "kernels"),
-        *("acc", "acc_left", "acc_right", *VARIANT_FIELDS, *PREDECLARED_INPUTS),
+        *(*SUM_NAMES, *VARIANT_FIELDS, *PREDECLARED_INPUTS),
     }
 )
 
 
 def read_epilogue(document: Document, operation: str) -> Epilogue:
+    """An operation's parsed epilogue. Raises a ManifestError with every mistake in it."""
     entry = document.operations[operation]
     declaration = entry.epilogue
     mistakes: list[Mistake] = []
@@ -29,7 +31,7 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
         here = ("operations", operation, "epilogue", *place)
         mistakes.append(document.mistake(here, rule, remedy))
 
-    names = ["acc", *HALVES, *INDICES, *PREDECLARED_INPUTS, *LIMITS, *declaration.inputs]
+    names = [*SUM_NAMES, *INDICES, *PREDECLARED_INPUTS, *LIMITS, *declaration.inputs]
     conditions: list[str] = []
 
     def read(place: Place, text: str, reader: Callable[..., T]) -> T:
@@ -51,7 +53,8 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
     for name, text in declaration.let.items():
         let[name] = read(("let", name), text, parse)
         names.append(name)
-        conditions += [name] * is_condition(let[name], conditions)
+        if is_condition(let[name], conditions):
+            conditions.append(name)
     d = read(("d",), declaration.d, parse)
     outputs = {
         name: read(("outputs", name), each.value, parse_output)
@@ -60,7 +63,7 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
 
     trees = (*let.values(), d, *(each.value for each in outputs.values()))
     used = {term.name for tree in trees for term in walk(tree) if isinstance(term, Name)}
-    if "acc" in used and used.intersection(HALVES):
+    if len(pairings_named(used)) > 1:
         rule = "`acc` has all of B's columns, and `acc_left` and `acc_right` have half each"
         complain((), rule, "Use acc alone, or the halves alone")
     if not mistakes:

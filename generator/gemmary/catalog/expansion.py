@@ -4,10 +4,11 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Variant
-from gemmary.catalog.design import Choices, Design
+from gemmary.catalog.choices import Choices, Request
+from gemmary.catalog.design import Design
 from gemmary.catalog.names import kernel_name, variant_name
 from gemmary.catalog.presets import preset_entries
 from gemmary.catalog.rejection import Rejection
@@ -39,11 +40,13 @@ class Skip:
     """Its place among the user's kernel entries."""
 
     def __str__(self) -> str:
-        choices = ", ".join(f"{field}: {value}" for field, value in self.choices.items())
+        choices = ", ".join(f"{field}: {value}" for field, value in self.choices.given().items())
         return f"{variant_name(self.operation, self.variant)} {{{choices}}}: {self.rejection.rule}"
 
 
 class Expansion:
+    """One operation's designs, by kernel name, and the combinations that were skipped."""
+
     def __init__(
         self,
         document: Document,
@@ -65,7 +68,7 @@ class Expansion:
             try:
                 check_variant(variant, epilogue, target)
             except Rejection as rejection:
-                self.skips.append(Skip(operation, variant, {}, rejection, None))
+                self.skips.append(Skip(operation, variant, Choices(), rejection, None))
             else:
                 self._expand(variant)
         if barren := self._barren_values():
@@ -89,7 +92,7 @@ class Expansion:
             written = position if self._entry.kernels else None
             for choices in _combinations(entry):
                 try:
-                    design = resolve(*self._request(variant, choices), self._target)
+                    design = resolve(self._request(variant, choices), self._target)
                 except Rejection as rejection:
                     # Its traceback would keep every design that was tried alive.
                     rejection.__traceback__ = None
@@ -98,15 +101,15 @@ class Expansion:
                 name = kernel_name(self._operation, variant, design.tactic)
                 self.designs.setdefault(name, (variant, design))
                 self._fruitful.update((None, *item) for item in vars(variant).items())
-                self._fruitful.update((position, *item) for item in choices.items())
+                self._fruitful.update((position, *item) for item in choices.given().items())
 
-    def _request(self, variant: Variant, choices: Choices) -> tuple[Variant, Choices]:
+    def _request(self, variant: Variant, choices: Choices) -> Request:
         """What the resolver is asked: the entry, with what the operation implies for it."""
-        implied: dict[str, object] = {"epilogue": self._epilogue}
         # Presets can all be split, which costs nothing until the cost model asks for slices.
-        if self._entry.kind == "gemm_splitk_parallel" or not self._entry.kernels:
-            implied["split_k"] = "parallel"
-        return as_computed(variant, self._epilogue), implied | dict(choices)
+        is_split = self._entry.kind == "gemm_splitk_parallel" or not self._entry.kernels
+        if is_split and not choices.split_k:
+            choices = replace(choices, split_k="parallel")
+        return Request(as_computed(variant, self._epilogue), self._epilogue, choices)
 
     def _barren_values(self) -> list[Skip]:
         """One skip for each cause that leaves a written value with no kernel."""
@@ -123,7 +126,7 @@ class Expansion:
         for skip in self.skips:
             for item in vars(skip.variant).items():
                 skips_of[None, *item].append(skip)
-            for item in skip.choices.items():
+            for item in skip.choices.given().items():
                 if skip.entry is not None:
                     skips_of[skip.entry, *item].append(skip)
         reported: dict[Skip, None] = {}
@@ -137,22 +140,22 @@ class Expansion:
     def _mistake(self, skip: Skip, searches: bool, outcome: str = "") -> Mistake:
         rejection, field = skip.rejection, skip.rejection.field
         place: Place = ("operations", self._operation)
-        value = vars(skip.variant).get(field) or skip.choices.get(field)
+        value = vars(skip.variant).get(field) or skip.choices.given().get(field)
         if field in TACTIC_FIELDS and skip.entry is not None:
             place += ("kernels", skip.entry)
-            if field == "warp_tile" and value is None and "tile" in skip.choices:
-                field, value = "tile", skip.choices["tile"]
+            if field == "warp_tile" and value is None and skip.choices.tile:
+                field, value = "tile", skip.choices.tile
         elif field in TACTIC_FIELDS:
             field, value = "element", skip.variant.element
         outcome = outcome or f"{value or 'this'} yields no {skip.variant.element} kernel"
         remedy = rejection.remedy or "Change it, or remove it"
         if searches and not rejection.remedy:
-            remedy = find_remedy(*self._request(skip.variant, skip.choices), field, self._target)
+            remedy = find_remedy(self._request(skip.variant, skip.choices), field, self._target)
         return self._document.mistake((*place, field), f"{outcome}: {rejection.rule}", remedy)
 
 
 def too_many_combinations(documents: Iterable[Document]) -> Mistake | None:
-    """Counts them without making any."""
+    """The mistake, if the manifests' lists multiply too far. It counts without expanding any."""
 
     def size(entry: object, fields: Iterable[str]) -> int:
         return math.prod(len(getattr(entry, field)) or 1 for field in fields)
@@ -171,4 +174,4 @@ def too_many_combinations(documents: Iterable[Document]) -> Mistake | None:
 def _combinations(entry: KernelEntry) -> Iterator[Choices]:
     lists = {field: values for field in TACTIC_FIELDS if (values := getattr(entry, field))}
     for values in itertools.product(*lists.values()):
-        yield dict(zip(lists, values, strict=True))
+        yield Choices(**dict(zip(lists, values, strict=True)))

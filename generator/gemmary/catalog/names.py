@@ -1,14 +1,14 @@
 """Kernel names. Every field is in the name, so that it is unique and never changes."""
 
 from gemmary.bundle.records import Tactic, Variant
+from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.hardware.layouts import LAYOUTS
 
-_MAINLOOPS = {"warp_specialized": "ws", "multistage": "ms", "pipelined": "pl"}
 _LEFT_OUT = frozenset({"", "native", "tensorop", "c1x1", "grouped", "none", "staged"})
 
 
 def variant_name(operation: str, variant: Variant) -> str:
-    return _joined(_variant_parts(operation, variant))
+    return _joined(_variant_words(operation, variant))
 
 
 def reduce_name(operation: str, variant: Variant) -> str:
@@ -17,19 +17,19 @@ def reduce_name(operation: str, variant: Variant) -> str:
 
 
 def kernel_name(operation: str, variant: Variant, tactic: Tactic) -> str:
-    return _joined(name_parts(operation, variant, tactic))
+    return _joined(name_words(operation, variant, tactic))
 
 
-def name_parts(operation: str, variant: Variant, tactic: Tactic) -> list[tuple[str, str]]:
+def name_words(operation: str, variant: Variant, tactic: Tactic) -> list[tuple[str, str]]:
     """Each word of a kernel's name, and what it says."""
+    mainloop = MAINLOOPS[tactic.mainloop]
     words = {
         "arch": tactic.arch.replace("_", ""),
-        "mainloop": _MAINLOOPS[tactic.mainloop],
+        "mainloop": mainloop.abbreviation,
         "op_class": tactic.op_class,
         "tile": str(tactic.tile),
         "warp_tile": f"w{tactic.warp_tile}",
-        # wgmma's shape follows from the warp tile.
-        "instruction": "" if tactic.mainloop == "warp_specialized" else f"i{tactic.instruction}",
+        "instruction": f"i{tactic.instruction}" if mainloop.names_instruction else "",
         "cluster": f"c{tactic.cluster}",
         "stages": f"s{tactic.stages}",
         "alignment": f"a{tactic.alignment}",
@@ -37,17 +37,17 @@ def name_parts(operation: str, variant: Variant, tactic: Tactic) -> list[tuple[s
         "split_k": tactic.split_k,
         "store": tactic.store,
     }
-    return _variant_parts(operation, variant) + [
+    return _variant_words(operation, variant) + [
         (word, f"{field}: {getattr(tactic, field)}")
         for field, word in words.items()
         if word not in _LEFT_OUT
     ]
 
 
-def _variant_parts(operation: str, variant: Variant) -> list[tuple[str, str]]:
+def _variant_words(operation: str, variant: Variant) -> list[tuple[str, str]]:
     a, b = variant.element, variant.element_b
     layouts = (variant.layout_a, variant.layout_b, variant.layout_d)
-    return [
+    words = [
         (operation, "The operation"),
         (a, f"element: {a}") if a == b else (f"{a}x{b}", f"element: {a}, element_b: {b}"),
         (variant.accumulator, f"accumulator: {variant.accumulator}"),
@@ -56,9 +56,12 @@ def _variant_parts(operation: str, variant: Variant) -> list[tuple[str, str]]:
             "".join(LAYOUTS[each].code for each in layouts),
             "layout_a: {}, layout_b: {}, layout_d: {}".format(*layouts),
         ),
-        *[(variant.math, f"math: {variant.math}")] * (variant.math not in _LEFT_OUT),
     ]
+    if variant.math not in _LEFT_OUT:
+        words.append((variant.math, f"math: {variant.math}"))
+    return words
 
 
-def _joined(parts: list[tuple[str, str]]) -> str:
-    return f"{parts[0][0]}__{'_'.join([word for word, _ in parts[1:]])}"
+def _joined(words: list[tuple[str, str]]) -> str:
+    operation, *others = (word for word, _ in words)
+    return f"{operation}__{'_'.join(others)}"

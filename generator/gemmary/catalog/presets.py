@@ -14,6 +14,8 @@ from gemmary.manifest.values import Listed
 
 
 class Preset(Model):
+    """The kernel entries for some variants on some targets."""
+
     targets: Listed[str]
     when: dict[str, Listed[str]]
     """The values that a variant must have, by field."""

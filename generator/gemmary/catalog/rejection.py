@@ -2,6 +2,8 @@
 
 
 class Rejection(Exception):
+    """A broken rule, and the field to blame for it."""
+
     def __init__(self, field: str, rule: str, remedy: str = "", *, too_new: bool = False) -> None:
         """Without a remedy, the catalog searches for values that work."""
         super().__init__(field, rule)

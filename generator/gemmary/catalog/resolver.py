@@ -1,51 +1,52 @@
 """Completes a kernel entry, or says why it cannot be done and what would work."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, groupby
 
-from gemmary.bundle.records import TACTIC_FIELDS, Variant
-from gemmary.catalog import hopper, portable
-from gemmary.catalog.design import Choices, Design
+from gemmary.catalog.choices import Request
+from gemmary.catalog.design import Design
+from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.catalog.rejection import Rejection, Unsuited
 from gemmary.hardware.architectures import ARCHITECTURES, Architecture
 
-_ROOMIEST = ARCHITECTURES["sm_90a"]
+# It has every feature, and as much shared memory as any.
+_MOST_CAPABLE = ARCHITECTURES["sm_90a"]
 
 
-def resolve(variant: Variant, choices: Choices, target: Architecture) -> Design:
-    """The best design that honours `choices`."""
-    arch = ARCHITECTURES[choices["arch"]] if "arch" in choices else target.designed_as
-    if not target.includes(arch.name):
+def resolve(request: Request, target: Architecture) -> Design:
+    """The best design that honours the request's choices."""
+    named = request.choices.arch
+    arch = ARCHITECTURES[named] if named else target.designed_as
+    # An entry's `arch` is the oldest target that it is for, whatever features it turns out to use.
+    if arch.capability > target.capability:
         raise Rejection("arch", f"{arch.name} is newer than {target.name}", too_new=True)
-    outcome = _best(variant, choices, arch)
+    outcome = _best(request, arch)
     if isinstance(outcome, Design):
         _check_target(outcome, target)
         return outcome
-    # Hopper has every instruction, and as much shared memory as any.
-    if "arch" not in choices and target is not _ROOMIEST:
-        outcome.too_new = isinstance(_best(variant, choices, _ROOMIEST), Design)
+    if not named and target is not _MOST_CAPABLE:
+        outcome.too_new = isinstance(_best(request, _MOST_CAPABLE), Design)
     raise outcome
 
 
-def _best(variant: Variant, choices: Choices, arch: Architecture) -> Design | Rejection:
+def _best(request: Request, arch: Architecture) -> Design | Rejection:
     rejections = []
-    for outcome in _attempts(variant, choices, arch):
+    for outcome in _attempts(request, arch):
         if isinstance(outcome, Design):
             return outcome
         rejections.append(outcome)
     # The most telling objection is a fitting mainloop's, to something that the user wrote.
-    return min(rejections, key=lambda each: (isinstance(each, Unsuited), each.field not in choices))
+    given = request.choices.given()
+    return min(rejections, key=lambda each: (isinstance(each, Unsuited), each.field not in given))
 
 
-def _attempts(
-    variant: Variant, choices: Choices, arch: Architecture
-) -> Iterator[Design | Rejection]:
-    families = {"warp_specialized": [hopper], None: [hopper, portable]}
-    for family in families.get(choices.get("mainloop"), [portable]):
+def _attempts(request: Request, arch: Architecture) -> Iterator[Design | Rejection]:
+    mainloops = [m for m in MAINLOOPS.values() if request.choices.mainloop in (None, m.name)]
+    for completions, sharing in groupby(mainloops, lambda mainloop: mainloop.completions):
         try:
-            for completed in family.completions(variant, choices, arch):
+            for draft in completions(request, arch, list(sharing)):
                 try:
-                    yield family.design(variant, completed, arch)
+                    yield draft.mainloop.design(draft)
                 except Rejection as rejection:
                     yield rejection
         except Unsuited as rejection:
@@ -53,25 +54,27 @@ def _attempts(
 
 
 def _check_target(design: Design, target: Architecture) -> None:
-    if design.tactic.mainloop == "warp_specialized" and target.name != "sm_90a":
-        raise Rejection("mainloop", "warp_specialized runs only on sm_90a", too_new=True)
+    """Checks that a design for an older architecture also runs on the target."""
+    mainloop = MAINLOOPS[design.tactic.mainloop]
+    if not mainloop.needs <= target.features:
+        raise Rejection("mainloop", mainloop.needs_rule, too_new=True)
     if design.shared_bytes > target.shared_bytes:
         rule = f"it needs {design.shared_bytes} bytes of shared memory, more than {target.name} has"
         raise Rejection("tile", rule, too_new=True)
 
 
-def find_remedy(variant: Variant, choices: Choices, blamed: str, target: Architecture) -> str:
+def find_remedy(request: Request, blamed: str, target: Architecture) -> str:
     """Frees the fewest fields that let the entry resolve, and reports the values they took."""
-    fields = sorted(choices.keys() & TACTIC_FIELDS, key=lambda field: (field != blamed, field))
+    given = request.choices.given()
+    fields = sorted(given, key=lambda field: (field != blamed, field))
     for count in (*range(min(3, len(fields))), len(fields)):
         for freed in combinations(fields, count):
-            kept = {field: value for field, value in choices.items() if field not in freed}
             try:
-                tactic = resolve(variant, kept, target).tactic
+                tactic = resolve(request.without(freed), target).tactic
             except Rejection:
                 continue
-            changes = [f"{f}: {v}" for f in freed if (v := getattr(tactic, f)) != choices[f]]
+            changes = [f"{f}: {v}" for f in freed if (v := getattr(tactic, f)) != given[f]]
             return f"Try {', '.join(changes)}"
-    bare = {name: value for name, value in choices.items() if name not in fields}
-    oldest = next(a for a in ARCHITECTURES.values() if isinstance(_best(variant, bare, a), Design))
+    bare = request.without(fields)
+    oldest = next(a for a in ARCHITECTURES.values() if isinstance(_best(bare, a), Design))
     return f"Build with --arch {oldest.name}"

@@ -1,8 +1,9 @@
 """The types of an epilogue's values, which follow from the variant."""
 
 from gemmary.bundle.records import Variant
+from gemmary.catalog.pairings import SUM_NAMES
 from gemmary.catalog.rejection import Rejection, require
-from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name, Number
+from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
 from gemmary.hardware.elements import ELEMENTS
 
 
@@ -24,6 +25,7 @@ def passed_as(arithmetic: str) -> str:
 
 
 def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
+    """The element of each of the epilogue's inputs, declared or by default."""
     quantised = ELEMENTS[variant.element].is_quantised or ELEMENTS[variant.output].is_quantised
 
     def default(name: str, shape: str) -> str:
@@ -38,6 +40,7 @@ def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
 
 
 def output_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
+    """The element of each output besides D, declared or by default."""
     typing, d = Typing(variant, epilogue), ELEMENTS[variant.output]
 
     def default(name: str) -> str:
@@ -60,7 +63,7 @@ class Typing:
         inputs = input_elements(variant, epilogue)
         self._complex = {name for name, element in inputs.items() if ELEMENTS[element].part}
         if self._arithmetic.part:
-            self._complex |= {"acc", *HALVES}
+            self._complex.update(SUM_NAMES)
         for name, expression in epilogue.let.items():
             if self.is_complex(expression):
                 self._complex.add(name)

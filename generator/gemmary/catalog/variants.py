@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gemmary.bundle.records import VARIANT_FIELDS, Variant
+from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Rejection, require
 from gemmary.catalog.types import Typing, check_types, input_elements, output_elements
 from gemmary.epilogue.tree import Epilogue
-from gemmary.hardware.architectures import Architecture
+from gemmary.hardware.architectures import Architecture, oldest_with
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import WARP_INSTRUCTIONS
 from gemmary.hardware.layouts import LAYOUTS
@@ -33,6 +34,7 @@ _ACCUMULATORS = {
 
 
 def variants_of(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
+    """Each combination of the operation's lists, with its defaults filled in."""
     lists = (getattr(entry, name) or _DEFAULTS.get(name, ("",)) for name in VARIANT_FIELDS)
     for values in dict.fromkeys(itertools.product(*lists)):
         given = Variant(*values)
@@ -77,24 +79,26 @@ def _default_output(element: str, element_b: str) -> str:
 
 
 def as_computed(variant: Variant, epilogue: Epilogue) -> Variant:
-    """The halves of B pair up along N, so such a kernel writes any D without transposing."""
-    if epilogue.halves == 1 or not is_transposed(variant):
+    """The variant that the kernel sees. One that may not transpose takes any D as row-major."""
+    if pairing_of(epilogue).may_transpose or not is_transposed(variant):
         return variant
     run = LAYOUTS[variant.layout_d].interleave
     return replace(variant, layout_d="row" if run == 1 else f"col_interleaved{run}")
 
 
 def is_transposed(variant: Variant) -> bool:
-    """A column-major D is computed as its transpose, from B and A transposed."""
+    """Whether D is computed as its transpose, from B and A transposed. A column-major one is."""
     return not LAYOUTS[variant.layout_d].along_rows
 
 
 def shape_in_kernel(shape: str, computed: Variant) -> str:
+    """An input's or output's shape, with rows and columns swapped if the kernel swaps them."""
     swapped = {"per_row": "per_column", "per_column": "per_row"} if is_transposed(computed) else {}
     return swapped.get(shape, shape)
 
 
 def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
+    """Raises a Rejection if no kernel could compute the variant on the target."""
     _check_operands(variant)
     accumulators = _accumulators(variant.element, variant.element_b)
     require(
@@ -117,7 +121,8 @@ def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) ->
     }
     for field, elements in converted.items():
         for name in elements:
-            if not target.includes(oldest := ELEMENTS[name].converts_from):
+            if not target.has(needs := ELEMENTS[name].conversion_needs):
+                oldest = oldest_with(needs).name
                 rule = f"{name} needs {oldest} or newer"
                 raise Rejection(field, rule, f"Build with --arch {oldest}", too_new=True)
 
@@ -130,9 +135,11 @@ def _check_operands(variant: Variant) -> None:
     rule = f"no instruction multiplies {element} by {variant.element_b}"
     mixes = a == b or any((each.a, each.b) == (a, b) for each in WARP_INSTRUCTIONS)
     require(mixes, "element_b", rule, f"Try element_b: {element}")
-    for field in ("layout_a", "layout_b", "layout_d") if ELEMENTS[element].part else ():
-        is_plain = LAYOUTS[getattr(variant, field)].interleave == 1
-        require(is_plain, field, "complex matrices are row- or column-major", f"Try {field}: row")
+    if ELEMENTS[element].part:
+        rule = "complex matrices are row- or column-major"
+        for field in ("layout_a", "layout_b", "layout_d"):
+            is_plain = LAYOUTS[getattr(variant, field)].interleave == 1
+            require(is_plain, field, rule, f"Try {field}: row")
     if (per_byte := ELEMENTS[element].per_byte) > 1:
         for field, plain in (("layout_a", "row"), ("layout_b", "col")):
             layout = LAYOUTS[getattr(variant, field)]

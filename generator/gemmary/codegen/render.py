@@ -15,12 +15,13 @@ from gemmary.catalog.blueprints import (
     ProductBlueprint,
     ReduceBlueprint,
 )
+from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.types import Typing, arithmetic_element, passed_as, sum_element
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
 from gemmary.epilogue.printers import cuda_name, to_cuda
 from gemmary.epilogue.scaling import guarded, plain_when, skippable
-from gemmary.epilogue.tree import HALVES, INDICES, Epilogue, Number, Output
+from gemmary.epilogue.tree import INDICES, Epilogue, Number, Output
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction
 
@@ -28,28 +29,35 @@ _CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
 
 
 def render(blueprint: Blueprint) -> str:
+    """The text of the program's .cu file."""
     context: dict[str, Any]
     match blueprint:
         case CopyBlueprint(program):
-            parts = {"kernel": f"kernel/{program.contract.role}"}
-            template, context = "copy.cu.j2", {"parts": parts}
+            template, context = "copy.cu.j2", {}
+            context["components"] = {"kernel": f"kernel/{program.contract.role}"}
         case FoldBlueprint(_, rule):
-            template, context = "fold.cu.j2", {"parts": {"kernel": "kernel/fold"}, "rule": rule}
+            template, context = "fold.cu.j2", {"rule": rule}
+            context["components"] = {"kernel": "kernel/fold"}
         case ReduceBlueprint(_, variant, epilogue):
             template, context = "reduce.cu.j2", _epilogue_context(variant, epilogue)
-            context["parts"] = {"kernel": "kernel/reduce", "store": "epilogue/direct_store"}
+            context["components"] = {
+                "kernel": "kernel/reduce",
+                "pairing": pairing_of(epilogue).header,
+                "store": "epilogue/direct_store",
+            }
         case ProductBlueprint(_, variant, epilogue, design):
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
             operands = dict(zip("ab", design.operands, strict=True))
             majors = (operand.k_major for operand in design.operands)
             context["instruction"] = render_instruction(design.instruction, *majors)
             context["held_inputs"] = design.held_inputs
-            context |= {"design": design, "parts": design.parts, "operands": operands}
+            context |= {"design": design, "components": design.components, "operands": operands}
     return _environment().get_template(template).render(program=blueprint.program, **context)
 
 
 @cache
 def render_instruction(instruction: Instruction, a_is_k_major: bool, b_is_k_major: bool) -> str:
+    """The C++ struct that wraps the instruction's PTX."""
     template = _environment().get_template(f"arch/{instruction.family}.cu.j2")
     return template.render(instruction=instruction, k_major={"a": a_is_k_major, "b": b_is_k_major})
 
@@ -66,8 +74,9 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         return f"{class_of(output.shape)}Output<{value}, Piece>"
 
     axes = INDICES[::-1] if is_transposed(computed) else INDICES
+    pairing = pairing_of(epilogue)
     built_ins = {
-        **{name: f"promote<Real>(sums[{name == HALVES[1]:d}])" for name in ("acc", *HALVES)},
+        **{name: f"promote<Real>(sums[{index}])" for index, name in enumerate(pairing.names)},
         **{
             n: f"Real(piece.in_d(row, column).{axis})"
             for n, axis in zip(INDICES, axes, strict=True)
@@ -77,6 +86,7 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
     skipped = skippable(epilogue)
     trees = guarded(epilogue, skipped)
     return {
+        "pairing": pairing,
         "held_inputs": {},
         "plain_when": plain_when(epilogue),
         "skippable": skipped,

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gemmary.bundle.records import Kernel
+from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.docs.components import Component
 
 _LONGEST_SIDE, _MOST_LINES = 240, 64
@@ -43,7 +44,7 @@ def tiles(kernel: Kernel) -> list[Grid]:
         return Grid(caption, whole[1] * scale, whole[0] * scale, rows, columns)
 
     tile, warp_tile, instruction = map(tuple, (kernel.tile, kernel.warp_tile, kernel.instruction))
-    worker = "warpgroup" if kernel.mainloop == "warp_specialized" else "warp"
+    worker = "warpgroup" if MAINLOOPS[kernel.mainloop].uses_wgmma else "warp"
     sharing = (kernel.tile // kernel.warp_tile).product()
     grids = [
         grid(
@@ -65,7 +66,7 @@ def tiles(kernel: Kernel) -> list[Grid]:
 
 
 def parts_graph(parts: Mapping[str, str]) -> Graph:
-    called = [header for role, header in parts.items() if role != "kernel"]
+    called = dict.fromkeys(header for role, header in parts.items() if role != "kernel")
     return _fan([], parts["kernel"], [*called, "epilogue/finish"])
 
 

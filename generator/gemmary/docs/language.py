@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.epilogues import read_epilogue
 from gemmary.catalog.rejection import Rejection
 from gemmary.catalog.resolver import resolve
@@ -103,7 +104,9 @@ def support() -> dict[str, Any]:
         for name, arch in ARCHITECTURES.items():
             try:
                 check_variant(variant, epilogue, arch)
-                marks[name] = resolve(variant, {"epilogue": epilogue}, arch).instruction.family
+                marks[name] = resolve(
+                    Request(variant, epilogue, Choices()), arch
+                ).instruction.family
             except Rejection:
                 continue
         if marks:

@@ -16,7 +16,7 @@ from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, helpers_of, product_of
 from gemmary.catalog.blueprints import ProductBlueprint
 from gemmary.catalog.catalog import Catalog
-from gemmary.catalog.names import name_parts
+from gemmary.catalog.names import name_words
 from gemmary.codegen.render import render
 from gemmary.docs import drawings, interfaces, language
 from gemmary.docs.components import components
@@ -97,10 +97,10 @@ class Reference:
         helpers = dict.fromkeys(each.contract.role for each in helpers_of(kernel).values())
         return lambda: {
             "kernel": kernel,
-            "words_of_name": name_parts(kernel.operation, kernel, kernel),
+            "words_of_name": name_words(kernel.operation, kernel, kernel),
             "contract": product_of(kernel).contract,
             "tiles": drawings.tiles(kernel),
-            "graph": drawings.parts_graph(blueprint.design.parts),
+            "graph": drawings.parts_graph(blueprint.design.components),
             "helpers": helpers,
             "source": render(blueprint),
             "resources": self._bundle.resources(kernel.name) if self._bundle else {},

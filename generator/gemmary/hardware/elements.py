@@ -4,9 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from gemmary.hardware.architectures import Feature
+
 
 @dataclass(frozen=True)
 class Element:
+    """A number format, and how arrays store it."""
+
     name: str
     bits: int
     array_name: str
@@ -16,8 +20,8 @@ class Element:
     precision: int | None = None
     """Significant bits of a float; None for an integer."""
     tiniest: float = 0.0
-    converts_from: str = "sm_70"
-    """The oldest architecture that converts it to and from f32."""
+    conversion_needs: Feature | None = None
+    """What an architecture must have to convert it to and from f32."""
     part: str = ""
     """The element of a complex number's two parts, whose range and precision it has."""
 
@@ -68,20 +72,28 @@ class Element:
 
 
 def _float(
-    name: str, bits: int, array_name: str, precision: int, highest: float, tiniest: float, arch: str
+    name: str,
+    bits: int,
+    array_name: str,
+    precision: int,
+    highest: float,
+    tiniest: float,
+    needs: Feature | None = None,
 ) -> Element:
-    return Element(name, bits, array_name, highest, -highest, precision, tiniest, arch)
+    return Element(name, bits, array_name, highest, -highest, precision, tiniest, needs)
 
 
 ELEMENTS = {
     element.name: element
     for element in (
-        _float("f16", 16, "float16", 11, 65504.0, 2.0**-24, "sm_70"),
-        _float("bf16", 16, "bfloat16", 8, (2 - 2.0**-7) * 2.0**127, 2.0**-133, "sm_80"),
-        _float("f32", 32, "float32", 24, (2 - 2.0**-23) * 2.0**127, 2.0**-149, "sm_70"),
-        _float("f64", 64, "float64", 53, (2 - 2.0**-52) * 2.0**1023, 2.0**-1074, "sm_70"),
-        _float("e4m3", 8, "float8_e4m3fn", 4, 448.0, 2.0**-9, "sm_89"),
-        _float("e5m2", 8, "float8_e5m2", 3, 57344.0, 2.0**-16, "sm_89"),
+        _float("f16", 16, "float16", 11, 65504.0, 2.0**-24),
+        _float(
+            "bf16", 16, "bfloat16", 8, (2 - 2.0**-7) * 2.0**127, 2.0**-133, Feature.BF16_CONVERSION
+        ),
+        _float("f32", 32, "float32", 24, (2 - 2.0**-23) * 2.0**127, 2.0**-149),
+        _float("f64", 64, "float64", 53, (2 - 2.0**-52) * 2.0**1023, 2.0**-1074),
+        _float("e4m3", 8, "float8_e4m3fn", 4, 448.0, 2.0**-9, Feature.FP8_CONVERSION),
+        _float("e5m2", 8, "float8_e5m2", 3, 57344.0, 2.0**-16, Feature.FP8_CONVERSION),
         Element("s8", 8, "int8", 127, -128),
         Element("u8", 8, "uint8", 255, 0),
         Element("s32", 32, "int32", 2**31 - 1, -(2**31)),

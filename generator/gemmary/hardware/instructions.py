@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from gemmary.hardware.architectures import Feature
 from gemmary.hardware.coords import GemmCoord
 from gemmary.hardware.elements import ELEMENTS
 
@@ -14,6 +15,8 @@ FORMAT_ELEMENTS = {"tf32": "f32", "xor_popc": "b1", "and_popc": "b1"}
 
 @dataclass(frozen=True)
 class Instruction:
+    """One multiply-add instruction: its shape, its formats and its PTX."""
+
     family: str
     """Names the template of its wrapper, in csrc_templates/arch/."""
     shape: GemmCoord
@@ -21,7 +24,7 @@ class Instruction:
     b: str
     accumulator: str
     opcode: str = ""
-    arch: str = "sm_70"
+    needs: Feature | None = None
     threads: int = 32
     """How many share one product of that shape."""
 
@@ -55,22 +58,21 @@ class Instruction:
         return elements * bits // self.threads // max(32, bits)
 
 
-# Operand formats, which mix freely; accumulators; and the oldest architecture of each m and k,
-# best first. n is always 8.
-_MMA_SYNC: list[tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], str]]] = [
-    (("f16",), ("f32", "f16"), {(16, 16): "sm_80", (16, 8): "sm_75", (8, 4): "sm_70"}),
-    (("bf16",), ("f32",), {(16, 16): "sm_80", (16, 8): "sm_80"}),
-    (("tf32",), ("f32",), {(16, 8): "sm_80", (16, 4): "sm_80"}),
-    (
-        ("f64",),
-        ("f64",),
-        {(16, 8): "sm_90a", (16, 4): "sm_90a", (16, 16): "sm_90a", (8, 4): "sm_80"},
-    ),
-    (("e4m3", "e5m2"), ("f32",), {(16, 32): "sm_89"}),
-    (("s8", "u8"), ("s32",), {(16, 32): "sm_80", (8, 16): "sm_75"}),
-    (("s4", "u4"), ("s32",), {(16, 64): "sm_80", (8, 32): "sm_75"}),
-    (("xor_popc",), ("s32",), {(16, 256): "sm_80", (8, 128): "sm_75"}),
-    (("and_popc",), ("s32",), {(16, 256): "sm_80", (8, 128): "sm_80"}),
+_VOLTA, _TURING, _AMPERE = Feature.MMA_VOLTA, Feature.MMA_TURING, Feature.MMA_AMPERE
+_F64 = Feature.MMA_F64_16_ROWS
+
+# Operand formats, which mix freely; accumulators; and the feature that each m and k needs, best
+# first. n is always 8.
+_MMA_SYNC: list[tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], Feature]]] = [
+    (("f16",), ("f32", "f16"), {(16, 16): _AMPERE, (16, 8): _TURING, (8, 4): _VOLTA}),
+    (("bf16",), ("f32",), {(16, 16): _AMPERE, (16, 8): _AMPERE}),
+    (("tf32",), ("f32",), {(16, 8): _AMPERE, (16, 4): _AMPERE}),
+    (("f64",), ("f64",), {(16, 8): _F64, (16, 4): _F64, (16, 16): _F64, (8, 4): _AMPERE}),
+    (("e4m3", "e5m2"), ("f32",), {(16, 32): Feature.MMA_FP8}),
+    (("s8", "u8"), ("s32",), {(16, 32): _AMPERE, (8, 16): _TURING}),
+    (("s4", "u4"), ("s32",), {(16, 64): _AMPERE, (8, 32): _TURING}),
+    (("xor_popc",), ("s32",), {(16, 256): _AMPERE, (8, 128): _TURING}),
+    (("and_popc",), ("s32",), {(16, 256): _AMPERE, (8, 128): _AMPERE}),
 ]
 
 
@@ -80,10 +82,10 @@ def _warp_instructions() -> Iterator[Instruction]:
             types = f"{total}.{a}.{b}.{total}"
             if a.endswith("popc"):
                 types = f"s32.b1.b1.s32.{a.replace('_', '.')}"
-            for (m, k), arch in shapes.items():
+            for (m, k), needs in shapes.items():
                 opcode = f"mma.sync.aligned.m{m}n8k{k}.row.col.{types}"
-                threads = 8 if arch == "sm_70" else 32
-                yield Instruction("mma", GemmCoord(m, 8, k), a, b, total, opcode, arch, threads)
+                threads = 8 if needs is _VOLTA else 32
+                yield Instruction("mma", GemmCoord(m, 8, k), a, b, total, opcode, needs, threads)
     one = GemmCoord(1, 1, 1)
     for element, total in [("f32", "f32"), ("f64", "f64"), ("f16", "f32"), ("f16", "f16")]:
         yield Instruction("scalar", one, element, element, total, threads=1)
@@ -91,7 +93,7 @@ def _warp_instructions() -> Iterator[Instruction]:
         yield Instruction("scalar", GemmCoord(1, 1, 4), a, b, "s32", threads=1)
     for total in ("f32", "f16"):
         yield Instruction(
-            "wmma", GemmCoord(16, 16, 16), "f16", "f16", total, "wmma.mma.sync.aligned"
+            "wmma", GemmCoord(16, 16, 16), "f16", "f16", total, "wmma.mma.sync.aligned", _VOLTA
         )
 
 
@@ -114,4 +116,4 @@ def wgmma(a: str, b: str, accumulator: str, n: int) -> Instruction | None:
         return None
     k = 32 // ELEMENTS[FORMAT_ELEMENTS.get(a, a)].size
     opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k{k}.{accumulator}.{a}.{b}"
-    return Instruction("wgmma", GemmCoord(64, n, k), a, b, accumulator, opcode, "sm_90a", 128)
+    return Instruction("wgmma", GemmCoord(64, n, k), a, b, accumulator, opcode, Feature.WGMMA, 128)

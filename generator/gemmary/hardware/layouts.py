@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Layout:
+    """One value of `layout_a`, `layout_b` or `layout_d`."""
+
     name: str
     code: str
     """Its spelling in kernel names."""

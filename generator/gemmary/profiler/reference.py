@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gemmary.bundle.records import Kernel
+from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.catalog.types import arithmetic_element, output_elements
 from gemmary.epilogue.evaluation import Estimate, distance, evaluate, summing_error
 from gemmary.epilogue.tree import HALVES, INDICES, Epilogue
@@ -34,7 +35,7 @@ def product(kernel: Kernel, a: Any, b: Any, is_exact: bool = False) -> Estimate:
 def _relative_error(kernel: Kernel, k: int) -> float:
     relative = summing_error(k, ELEMENTS[kernel.accumulator].rounding)
     relative += _OPERAND_ROUNDING.get(kernel.math, 0)
-    if kernel.element in ("e4m3", "e5m2") and kernel.mainloop == "warp_specialized":
+    if kernel.element in ("e4m3", "e5m2") and MAINLOOPS[kernel.mainloop].uses_wgmma:
         # This wgmma truncates each term to 13 bits of the largest. Promoted runs then average out.
         runs = 1 if kernel.math == "fast_accum" else max(1, k / 128)
         relative += 2.0**-10 / runs**0.5
@@ -48,7 +49,7 @@ def _sizes(values: Any, kernel: Kernel, element: str) -> Any:
     sizes = np.minimum(np.abs(values), ELEMENTS["f64"].highest)
     if kernel.op_class == "simt":
         return sizes
-    is_tf32_pair = kernel.math == "split" and kernel.mainloop != "warp_specialized"
+    is_tf32_pair = kernel.math == "split" and not MAINLOOPS[kernel.mainloop].uses_wgmma
     least = _LEAST_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].least_normal
     return np.maximum(sizes, least, where=sizes > 0, out=sizes)
 

@@ -9,10 +9,11 @@ from gemmary.hardware.instructions import FORMAT_ELEMENTS
 
 
 class WarpMath(NamedTuple):
+    """How a warp multiplies: its instruction's formats, and the class that issues it."""
+
     a: str
     b: str
     accumulator: str
-    """The formats of its instruction."""
     device_class: str
     """From csrc_templates/warp/math.cuh."""
     sums: int

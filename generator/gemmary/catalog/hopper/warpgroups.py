@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from gemmary.bundle.contract import DECOMPOSED_RUN
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Operand, operands_of
+from gemmary.catalog.encodings import DECOMPOSED
 from gemmary.catalog.rejection import Unsuited, require
 from gemmary.hardware.coords import GemmCoord
 from gemmary.hardware.elements import ELEMENTS
@@ -14,12 +14,14 @@ from gemmary.hardware.instructions import Instruction, wgmma
 
 @dataclass(frozen=True, eq=False)
 class GroupMath:
+    """How a warpgroup multiplies: its device class, its operands and its instruction's formats."""
+
     header: str
     operands: tuple[Operand, Operand]
     formats: tuple[str, str, str]
     """Of the instruction's A, B and sums."""
     parts: int
-    """The instruction's rows, or columns, for each of D's."""
+    """2 if complex, or else 1: the instruction's rows, or columns, for each of D's."""
     term_sets: int = 0
     """How many instructions' sums it holds on their way to being added up in f32."""
 
@@ -30,6 +32,7 @@ class GroupMath:
 
     @cached_property
     def step(self) -> int:
+        """The K of one instruction."""
         return self.instruction(8).shape.k
 
     def instruction(self, columns: int) -> Instruction:
@@ -45,10 +48,8 @@ class GroupMath:
     def check_tile(self, group_tile: GemmCoord) -> None:
         if self.formats[2] == "s32" and group_tile.n > 32:
             require(group_tile.n % 16 == 0, "tile", "for integers, N beyond 32 is a multiple of 16")
-        if self.operands[0].decomposed:
-            require(group_tile.k == DECOMPOSED_RUN, "tile", f"split takes K in {DECOMPOSED_RUN}s")
-            rule = f"with split, a warpgroup takes {self.band} rows"
-            require(group_tile.m == self.band, "warp_tile", rule)
+        for operand in self.operands:
+            operand.encoding.check_warpgroup_tile(group_tile, self.band)
 
 
 @cache
@@ -56,7 +57,7 @@ def group_math(variant: Variant) -> GroupMath:
     a, b = operands_of(variant)
     parts = 2 if a.element.part else 1
     if variant.math == "split":
-        a = replace(a, shared_element=ELEMENTS["f32"], k_major=True, decomposed=True)
+        a = replace(a, shared_element=ELEMENTS["f32"], k_major=True, encoding=DECOMPOSED)
         b = replace(a, interleave=b.interleave)
         return GroupMath("warp/split_warpgroup", (a, b), ("f16", "f16", "f32"), parts, term_sets=2)
     formats = (a.element.real, b.element.real, ELEMENTS[variant.accumulator].real)

@@ -4,52 +4,55 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog.design import Choices
+from gemmary.catalog.family import Draft
 from gemmary.catalog.rejection import require
 from gemmary.catalog.types import input_elements, sum_element
 from gemmary.catalog.variants import shape_in_kernel
 from gemmary.epilogue.tree import Epilogue
-from gemmary.hardware.architectures import Architecture
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 
 SWIZZLE_SPANS = (128, 64, 32)
-_MOST_STAGES = 12
+_MAX_STAGES = 12
 # The ring's and the turns' barriers, then each consumer warp's for its inputs, then a ticket.
 _BARRIER_BYTES, _INPUT_BARRIERS = 384, 256
 
 
 class Memory(NamedTuple):
+    """The layout of a block's shared memory."""
+
     size: int
+    stages: int
+    input_barrier_offset: int
     constants: dict[str, int]
     boxes: dict[str, tuple[int, int]]
     held_inputs: dict[str, int]
 
 
 def lay_out_memory(
-    variant: Variant,
-    choices: Choices,
-    arch: Architecture,
+    draft: Draft,
+    is_staged: bool,
     stage_bytes: int,
     piece: tuple[int, int],
     warps: int,
     pieces: int,
 ) -> Memory:
-    """Each of the consumers' `warps` finishes that many `pieces` of a tile."""
-    epilogue, is_staged = choices["epilogue"], choices["store"] == "staged"
+    """Lays out a block whose consumer `warps` each finish that many `pieces` of a tile."""
+    variant, epilogue = draft.request.variant, draft.request.epilogue
+    choices = draft.request.choices
     # One staging buffer for each warp.
-    buffer_bytes = warps * piece[0] * piece[1] * ELEMENTS[variant.output].size * is_staged
-    room = arch.shared_bytes - _BARRIER_BYTES
-    fitting = min(_MOST_STAGES, (room - buffer_bytes) // stage_bytes)
+    buffer_bytes = warps * piece[0] * piece[1] * ELEMENTS[variant.output].size if is_staged else 0
+    room = draft.arch.shared_bytes - _BARRIER_BYTES
+    fitting = min(_MAX_STAGES, (room - buffer_bytes) // stage_bytes)
     require(fitting >= 2, "tile", "two stages of this tile do not fit in shared memory")
 
     # Inputs get room only while that leaves enough stages.
-    spare = room - buffer_bytes - choices.get("stages", min(3, fitting)) * stage_bytes
+    spare = room - buffer_bytes - (choices.stages or min(3, fitting)) * stage_bytes
     held_sizes = _held_inputs(variant, epilogue, piece, warps * pieces, spare)
     room -= sum(held_sizes.values())
-    roomy = min(_MOST_STAGES, (room - min(2, pieces) * buffer_bytes) // stage_bytes)
+    roomy = min(_MAX_STAGES, (room - min(2, pieces) * buffer_bytes) // stage_bytes)
     # A fourth stage is worth more than a second staging buffer.
-    stages = choices.get("stages", max(roomy, min(4, (room - buffer_bytes) // stage_bytes)))
+    stages = choices.stages or max(roomy, min(4, (room - buffer_bytes) // stage_bytes))
     require(2 <= stages <= fitting, "stages", f"this tile has room for 2 to {fitting} stages")
 
     staging_offset = stages * stage_bytes
@@ -57,24 +60,27 @@ def lay_out_memory(
     *held_offsets, barrier_offset = accumulate(
         [staging_offset + buffers * buffer_bytes, *held_sizes.values()]
     )
-    if choices.get("split_k") == "cluster":
-        sum_bytes = ELEMENTS[sum_element(variant)].size * choices["tile"].mn.product()
+    if choices.split_k == "cluster":
+        sum_bytes = ELEMENTS[sum_element(variant)].size * draft.tile.mn.product()
         rule = "the stages must be able to hold the tile's sums, which the slices exchange there"
         require(sum_bytes <= staging_offset, "split_k", rule)
     boxed = [f"{name}_input" for name in held_sizes if epilogue.inputs[name] == "matrix"]
+    if is_staged:
+        boxed.append("d")
     return Memory(
-        barrier_offset + _BARRIER_BYTES,
-        {
+        size=barrier_offset + _BARRIER_BYTES,
+        stages=stages,
+        input_barrier_offset=barrier_offset + _INPUT_BARRIERS,
+        constants={
             "kStages": stages,
             "kStageBytes": stage_bytes,
             "kStagingOffset": staging_offset,
             "kStagingBuffers": buffers,
             "kBarrierOffset": barrier_offset,
-            "kInputBarrierOffset": barrier_offset + _INPUT_BARRIERS,
             "kTicketOffset": barrier_offset + _BARRIER_BYTES - 4,
         },
-        dict.fromkeys(["d"] * is_staged + boxed, piece),
-        dict(zip(held_sizes, held_offsets, strict=True)),
+        boxes=dict.fromkeys(boxed, piece),
+        held_inputs=dict(zip(held_sizes, held_offsets, strict=True)),
     )
 
 

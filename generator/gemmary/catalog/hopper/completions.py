@@ -1,0 +1,38 @@
+"""The tiles to try for `mainloop: warp_specialized`, where the manifest leaves them open."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from gemmary.catalog.choices import Choices, Request
+from gemmary.catalog.family import Draft, Mainloop
+from gemmary.catalog.hopper.warpgroups import GroupMath, group_math
+from gemmary.hardware.architectures import Architecture
+from gemmary.hardware.coords import GemmCoord
+
+
+def hopper_completions(
+    request: Request, arch: Architecture, mainloops: Sequence[Mainloop]
+) -> Iterator[Draft]:
+    """Each tile and warp tile worth trying, best first."""
+    math, given = group_math(request.variant), request.choices.warp_tile
+    for mainloop in mainloops:
+        for tile in _tiles(math, request.choices):
+            for warp_tile in [given] if given else _warp_tiles(math, tile):
+                yield Draft(request, arch, mainloop, math.instruction(warp_tile.n), tile, warp_tile)
+
+
+def _tiles(math: GroupMath, choices: Choices) -> list[GemmCoord]:
+    if choices.tile:
+        return [choices.tile]
+    if warp_tile := choices.warp_tile:
+        return [GemmCoord(2 * warp_tile.m, warp_tile.n, warp_tile.k), warp_tile]
+    sides = [(128, 256), (128, 128), (64, 64)]
+    if choices.instruction:
+        sides = [(128, choices.instruction.n)]
+    return [GemmCoord(m // math.parts, n // math.parts, 4 * math.step) for m, n in sides]
+
+
+@cache
+def _warp_tiles(math: GroupMath, tile: GemmCoord) -> list[GemmCoord]:
+    splits = [(m, n) for m, n in ((2, 1), (3, 1), (1, 1), (1, 2)) if tile.m % (math.band * m) == 0]
+    return [tile // GemmCoord(m, n, 1) for m, n in splits] or [tile]

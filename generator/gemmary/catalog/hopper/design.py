@@ -1,0 +1,176 @@
+"""The rules of `mainloop: warp_specialized`."""
+
+from functools import cache
+
+from gemmary.bundle.records import Tactic, Variant
+from gemmary.catalog.choices import Choices
+from gemmary.catalog.design import Design, Operand
+from gemmary.catalog.encodings import PLAIN
+from gemmary.catalog.family import Draft
+from gemmary.catalog.hopper.memory import SWIZZLE_SPANS, lay_out_memory
+from gemmary.catalog.hopper.operands import plan_copy
+from gemmary.catalog.hopper.warpgroups import GroupMath, group_math
+from gemmary.catalog.pairings import Pairing, pairing_of
+from gemmary.catalog.rejection import Unsuited, require
+from gemmary.catalog.splits import checked_split, split_components
+from gemmary.hardware.coords import GemmCoord, MatrixCoord, round_up
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.layouts import LAYOUTS
+
+# By the number of consumers: a producer's registers, a consumer's, and the max for its sums.
+_REGISTER_BUDGETS = {2: (40, 232, 160), 3: (32, 160, 96)}
+# Where most of the sums are only terms on their way, the epilogue has their registers to itself.
+_MAX_SUMS_WITH_TERMS = 192
+
+
+def design_warp_specialized(draft: Draft) -> Design:
+    """Checks a draft against the rules, and lays out its registers and shared memory."""
+    variant, epilogue = draft.request.variant, draft.request.epilogue
+    choices, tile, group_tile = draft.request.choices, draft.tile, draft.warp_tile
+    math, pairing = group_math(variant), pairing_of(epilogue)
+    a, b = math.operands
+    cluster = choices.cluster or MatrixCoord(1, 1)
+    draft.mainloop.check_architecture(draft.arch)
+    if max(a.interleave, b.interleave, LAYOUTS[variant.layout_d].interleave) > 1:
+        raise Unsuited("mainloop", "warp_specialized takes no interleaved layout")
+    pairing.check_warpgroup_operands(b.encoding is PLAIN and not b.element.part)
+    _check_fixed_fields(choices, a, draft.instruction.shape)
+    consumers = _count_consumers(math, tile, group_tile)
+    sums = math.sum_registers(group_tile)
+    producer_registers, consumer_registers = _budget_registers(math, sums, consumers)
+    require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
+    pairing.check_warpgroup_tile(tile, group_tile)
+
+    copies = {
+        "a": plan_copy(a, tile.m, group_tile.m, tile.k, cluster.column),
+        "b": plan_copy(b, tile.n, group_tile.n, tile.k, cluster.row, pairing.ranges),
+    }
+    stage_bytes = round_up((tile.m + tile.n) * tile.k * a.element.size, 1024)
+    stage_bytes += a.encoding.scale_bytes + b.encoding.scale_bytes
+
+    # The reduction can start early only if this leaves it registers.
+    split = checked_split(choices, draft.arch)
+    makes_room = split == "parallel" and not consumer_registers and epilogue.effort < 8
+    is_crowded = consumers == 3 or (makes_room and sums > 32)
+    # Complex pieces are too low for staging to pay.
+    store = choices.store or ("staged" if math.parts == 1 else "direct")
+    # A narrower piece needs fewer registers. Spare ones can hold a wide piece of one more matrix.
+    has_spare_registers = tile == group_tile and consumer_registers > 0 and sums <= 128
+    max_matrices = 1 if has_spare_registers else 0
+    is_narrow = is_crowded or pairing.sums > 1 or epilogue.matrices > max_matrices
+    piece_width = _piece_width(variant, group_tile.n, pairing, store, is_narrow)
+    piece = (math.band // 4, piece_width)
+    pieces = group_tile.m // math.band * group_tile.n // pairing.sums // piece_width
+    memory = lay_out_memory(draft, store == "staged", stage_bytes, piece, 4 * consumers, pieces)
+
+    tactic = Tactic(
+        arch=draft.arch.name,
+        op_class="tensorop",
+        mainloop=draft.mainloop.name,
+        tile=tile,
+        warp_tile=group_tile,
+        instruction=draft.instruction.shape,
+        cluster=cluster,
+        stages=memory.stages,
+        alignment=16 // a.element.size,
+        partitions_k=1,
+        swizzle=choices.swizzle or "grouped",
+        split_k=split,
+        store=store,
+    )
+    return Design(
+        tactic,
+        draft.instruction,
+        math.operands,
+        sums,
+        # Registers move between whole warpgroups; otherwise one producer warp is enough.
+        threads=128 * consumers + (128 if consumer_registers else 32),
+        shared_bytes=memory.size,
+        grid="persistent",
+        components={
+            "kernel": "kernel/specialized_product",
+            "warp": math.header,
+            "mainloop": "mainloop/warp_specialized",
+            **split_components(split),
+            "pairing": pairing.header,
+            "encoding_a": a.encoding.header,
+            "encoding_b": b.encoding.header,
+            "store": "epilogue/box_store" if store == "staged" else "epilogue/direct_store",
+        },
+        constants={
+            **memory.constants,
+            "kConsumers": consumers,
+            "kProducerRegisters": producer_registers,
+            "kConsumerRegisters": consumer_registers,
+            "kPieceWidth": piece_width,
+            "kWarpsPerTile": 4 if tile == group_tile else 4 * consumers,
+        },
+        operand_constants={name: copy.constants() for name, copy in copies.items()},
+        piece=piece,
+        boxes={name: copy.box for name, copy in copies.items()} | memory.boxes,
+        clipped_boxes=frozenset(name for name, copy in copies.items() if copy.is_clipped),
+        scale_boxes={name: copy.scale_box for name, copy in copies.items() if copy.scale_box},
+        held_inputs=memory.held_inputs,
+        input_barrier_offset=memory.input_barrier_offset,
+        dependent_launch=True,
+        thread_bound=512 if makes_room else 0,
+    )
+
+
+def _piece_width(
+    variant: Variant, group_width: int, pairing: Pairing, store: str, is_narrow: bool
+) -> int:
+    """The widest piece that the store takes, and that divides a warpgroup's columns of D."""
+    widths = [32, 16, 8]
+    if store == "staged":
+        size = ELEMENTS[variant.output].size
+        require(size <= 8, "store", f"TMA cannot store {variant.output}")
+        widths = [span // size for span in SWIZZLE_SPANS if 8 <= span // size <= 64]
+    if is_narrow:
+        widths = [each for each in widths if each <= 32]
+    fitting = [each for each in widths if group_width // pairing.sums % each == 0]
+    require(fitting, "tile", f"a warpgroup's N must be a multiple of {widths[-1] * pairing.sums}")
+    return fitting[0]
+
+
+def _check_fixed_fields(choices: Choices, a: Operand, shape: GemmCoord) -> None:
+    if choices.op_class not in (None, "tensorop"):
+        raise Unsuited("op_class", "warp_specialized runs on tensor cores")
+    if choices.alignment not in (None, 16 // a.element.size):
+        raise Unsuited("alignment", "TMA reads rows that are aligned to 16 bytes")
+    if choices.partitions_k not in (None, 1):
+        raise Unsuited("partitions_k", "a warpgroup sums all of its tile's K")
+    if choices.instruction not in (None, shape):
+        raise Unsuited("instruction", f"for this warp tile, wgmma is {shape}")
+
+
+@cache
+def _count_consumers(math: GroupMath, tile: GemmCoord, group_tile: GemmCoord) -> int:
+    unit = GemmCoord(math.band, 8, math.step)
+    for axis, side, multiple in zip("MNK", tile, unit, strict=True):
+        require(side % multiple == 0, "tile", f"for wgmma, {axis} must be a multiple of {multiple}")
+    max_side = 256 // math.parts
+    require(
+        tile.mn <= max_side and tile.k <= 256, "tile", f"M and N are at most {max_side}, and K 256"
+    )
+    require(
+        not any(group_tile % unit) and group_tile.k == tile.k,
+        "warp_tile",
+        f"a warpgroup takes a multiple of {unit.m} rows, a multiple of 8 columns and the tile's K",
+    )
+    require(not any(tile % group_tile), "warp_tile", "the warp tile must divide the tile")
+    math.check_tile(group_tile)
+    groups = (tile // group_tile).product()
+    require(groups <= 3, "warp_tile", "at most three warpgroups can share a tile")
+    # A tile for one warpgroup gets two, which take turns.
+    return max(2, groups)
+
+
+def _budget_registers(math: GroupMath, sums: int, consumers: int) -> tuple[int, int]:
+    """A producer's registers and a consumer's, or zeros if none need move between them."""
+    producer, consumer, max_sums = _REGISTER_BUDGETS[consumers]
+    if math.term_sets and consumers == 2:
+        max_sums = _MAX_SUMS_WITH_TERMS
+    rule = f"each thread would hold {sums} sums, and there are registers for {max_sums}"
+    require(sums <= max_sums, "warp_tile", rule)
+    return (producer, consumer) if sums > 64 or consumers > 2 else (0, 0)

@@ -1,0 +1,54 @@
+"""How TMA copies one operand's tile into a stage."""
+
+from dataclasses import dataclass
+
+from gemmary.catalog.design import Operand
+from gemmary.catalog.hopper.memory import SWIZZLE_SPANS
+from gemmary.catalog.rejection import require
+
+
+@dataclass(frozen=True)
+class OperandCopy:
+    """The boxes that bring in one stage of A or B."""
+
+    box: tuple[int, int]
+    swizzle_bytes: int
+    lines: int
+    """Stored rows for each position along M or N."""
+    is_clipped: bool
+    """Whether the box has no more rows than the matrix."""
+    scale_box: tuple[int, int] | None
+
+    def constants(self) -> dict[str, int]:
+        return {
+            "kSwizzleBytes": self.swizzle_bytes,
+            "kLines": self.lines,
+            "kClipsBox": int(self.is_clipped),
+        }
+
+
+def plan_copy(
+    operand: Operand, extent: int, share: int, depth: int, sharers: int, ranges: int = 1
+) -> OperandCopy:
+    """Takes the widest box that tiles the operand's tile, and each warpgroup's `share` of it.
+
+    The tile is `extent` along M or N, from that many separate `ranges` of the operand, by `depth`
+    along K. Each of the `sharers` blocks that need it loads some of its rows.
+    """
+    encoding, size = operand.encoding, operand.shared_element.size
+    lines = encoding.lines(2 if operand.element.part else 1)
+    if operand.k_major:
+        rows, columns = extent * lines // ranges, depth
+    else:
+        rows, columns = depth, share // ranges
+    span = next((span for span in SWIZZLE_SPANS if columns * size % span == 0), 0)
+    require(span, "tile", f"an operand's contiguous side must be a multiple of {32 // size}")
+    rule = f"the {rows} rows of an operand's tile do not split in eights among {sharers} blocks"
+    require(rows % (8 * sharers) == 0, "cluster", rule)
+    return OperandCopy(
+        box=(rows // sharers, span // size),
+        swizzle_bytes=span,
+        lines=lines,
+        is_clipped=operand.k_major and encoding.may_clip and sharers == 1 and ranges == 1,
+        scale_box=encoding.scale_box(extent * lines),
+    )
