@@ -14,14 +14,14 @@ import gemmary
 from gemmary.building import open_catalog
 from gemmary.codegen.render import render
 from gemmary.epilogue.functions import FUNCTIONS
+from gemmary.profiler.measurements import read_measurements
 from support import LINEAR_GELU, ROOT, TINY, manifest_of
 
 pytest.importorskip("mkdocs")
 
+from gemmary.cli.site import build_site
 from gemmary.docs.components import components
-from gemmary.docs.plugin import read_measurements
 from gemmary.docs.reference import Reference
-from gemmary.docs.site import build_site
 
 MANIFESTS = [[], *([path] for path in sorted((ROOT / "manifests/examples").glob("*.yaml")))]
 

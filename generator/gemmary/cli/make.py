@@ -117,8 +117,8 @@ def docs(
     """Render the reference site."""
     # That notice is for those who chose the theme, which our users did not.
     os.environ.setdefault("NO_MKDOCS_2_WARNING", "1")
-    from gemmary.docs.plugin import read_measurements
-    from gemmary.docs.site import build_site, serve_site
+    from gemmary.cli.site import build_site, serve_site
+    from gemmary.profiler.measurements import read_measurements
 
     targets = read_targets(arch)
     # Mistakes surface here, in our words and not as a plugin's failure.

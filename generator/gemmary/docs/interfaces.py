@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import typer
 
 import gemmary
+from gemmary.cli.main import app
 
 
 class Entry(NamedTuple):
@@ -61,7 +62,5 @@ def _entry(node: ast.FunctionDef | ast.ClassDef, prefix: str = "") -> Entry:
 
 @cache
 def commands() -> dict[str, Any]:
-    from gemmary.cli.main import app
-
     group: Any = typer.main.get_command(app)
     return {"commands": group.commands}

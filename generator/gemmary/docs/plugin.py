@@ -17,25 +17,11 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 from gemmary.building import open_catalog
 from gemmary.bundle.reader import Bundle
 from gemmary.docs.reference import Page, Reference
-from gemmary.errors import GemmaryError, ManifestError
+from gemmary.errors import GemmaryError
 from gemmary.hardware.architectures import ARCHITECTURES, DEFAULT_TARGET
-from gemmary.hardware.spellings import recognise
-from gemmary.profiler.sheet import Sheet
+from gemmary.profiler.measurements import read_measurements
 
 _ASSETS = Path(__file__).parent / "assets"
-_MEASURED = {
-    "kernel",
-    "m",
-    "n",
-    "k",
-    "batch",
-    "layout_a",
-    "layout_b",
-    "microseconds",
-    "tflops",
-    "ratio",
-    "device",
-}
 
 
 class Options(base.Config):  # type: ignore[no-untyped-call]
@@ -100,26 +86,3 @@ class ReferencePlugin(BasePlugin[Options]):  # type: ignore[no-untyped-call]
         for path in filter(None, (*self.config.manifests, self.config.measurements)):
             server.watch(path)
         return server
-
-
-def read_measurements(path: Path) -> list[dict[str, str]]:
-    sheet, remedy = Sheet(path), "Make it with `gemmary profile --output`"
-    places = {recognise(heading, _MEASURED): i for i, heading in enumerate(sheet.header.cells)}
-    if missing := _MEASURED - places.keys():
-        rule = f"it has no column {min(missing)}"
-        raise ManifestError(sheet.mistake(sheet.header.line, "", rule, remedy))
-    measurements, mistakes = [], []
-    for record in sheet:
-        values = {name: record.cell(places[name]) for name in _MEASURED}
-        if any(record.cells[len(sheet.header.cells) :]):
-            mistakes.append(sheet.mistake(record.line, "", "a value lies under no column", remedy))
-        for name in filter(values.get, ("microseconds", "tflops", "ratio")):
-            if isinstance(figure := sheet.number(values[name]), float):
-                values[name] = f"{figure:.5g}"
-            else:
-                rule = f"`{values[name]}` is not a number"
-                mistakes.append(sheet.mistake(record.line, name, rule, remedy))
-        measurements.append(values)
-    if mistakes:
-        raise ManifestError(*mistakes)
-    return measurements

@@ -1,4 +1,4 @@
-"""A whole site that holds nothing but the reference."""
+"""Runs MkDocs with the `gemmary` plugin, for a site that holds nothing but the reference."""
 
 import os
 import tempfile
@@ -12,6 +12,7 @@ from mkdocs.config import load_config
 from gemmary.errors import BuildError, writing
 from gemmary.files import write_whole
 
+_THEME = Path(__file__).parent.parent / "docs" / "theme.yaml"
 _MARKER = ".gemmary-site"
 """A file that lists the others that gemmary wrote."""
 
@@ -58,7 +59,7 @@ def serve_site(options: Mapping[str, object], port: int) -> None:
 
 def _write_settings(options: Mapping[str, object], folder: Path) -> str:
     settings = {
-        "INHERIT": str(Path(__file__).with_name("theme.yaml")),
+        "INHERIT": str(_THEME),
         "site_name": "gemmary reference",
         "plugins": ["search", {"gemmary": {**options, "folder": ""}}],
     }
