@@ -180,6 +180,7 @@ def test_measurements_are_read_as_a_spreadsheet_saves_them(write):
     for slip, message in {
         row.replace("H100", '"H100') + row: ":2: a quote",
         row.replace("368,7", "fast"): ":2: tflops: `fast` is not a number",
+        row.replace("H100", "H100;stray"): ":2: a value lies under no column. Make it with",
         "x" * 140_000: ":2: a cell is over",
     }.items():
         with pytest.raises(gemmary.ManifestError, match=message):

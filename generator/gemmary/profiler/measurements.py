@@ -31,8 +31,7 @@ def read_measurements(path: Path) -> list[dict[str, str]]:
     measurements, mistakes = [], []
     for record in sheet:
         values = {name: record.cell(places[name]) for name in _MEASURED}
-        if any(record.cells[len(sheet.header.cells) :]):
-            mistakes.append(sheet.mistake(record.line, "", "a value lies under no column", remedy))
+        mistakes += sheet.stray_values(record, remedy)
         for name in filter(values.get, ("microseconds", "tflops", "ratio")):
             if isinstance(figure := sheet.number(values[name]), float):
                 values[name] = f"{figure:.5g}"

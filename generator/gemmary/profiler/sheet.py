@@ -66,6 +66,12 @@ class Sheet:
     def mistake(self, line: int, field: str, rule: str, remedy: str) -> Mistake:
         return Mistake(str(self._path), line, field, rule, remedy)
 
+    def stray_values(self, record: Record, remedy: str) -> list[Mistake]:
+        """One mistake if the record has values beyond the header's last column, or else none."""
+        if any(record.cells[len(self.header.cells) :]):
+            return [self.mistake(record.line, "", "a value lies under no column", remedy)]
+        return []
+
     def size(self, cell: str) -> int | None:
         """A whole number, unless it is ambiguous, like 1.000, or has lost digits, like 4.1E+03."""
         if cell.isascii() and cell.isdigit() and len(cell) <= 10:

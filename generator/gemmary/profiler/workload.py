@@ -70,6 +70,7 @@ def read_workload(
     columns, records = _columns(sheet), list(sheet)
     rows, mistakes = [], list(_totals(sheet, columns, records, operations))
     for record in records:
+        mistakes += sheet.stray_values(record, "Remove it, or name its column")
         values, faults = _values(sheet, columns, record)
         mistakes += [sheet.mistake(record.line, *fault) for fault in faults]
         if not mistakes:
@@ -121,8 +122,6 @@ def _values(
     """A row's fields; and the field, rule and remedy of each mistake in it."""
     values: dict[str, Any] = {}
     faults = []
-    if any(record.cells[len(sheet.header.cells) :]):
-        faults.append(("", "a value lies under no column", "Remove it, or name its column"))
     for name, place in columns.items():
         if not (cell := record.cell(place)) and name not in SIDES:
             continue
