@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -19,7 +20,10 @@ from support import LINEAR_GELU, ROOT, TINY, manifest_of
 
 pytest.importorskip("mkdocs")
 
+import griffe
+
 from gemmary.cli.site import build_site
+from gemmary.docs import interfaces
 from gemmary.docs.components import components
 from gemmary.docs.reference import Reference
 
@@ -86,6 +90,47 @@ def test_the_references_come_from_the_code():
         "support": ("sm_70", "sm_120", "e4m3", "c128"),
     }.items():
         assert not [name for name in names if name not in text_of(pages[path])], path
+
+
+def test_the_python_page_is_made_without_torch():
+    script = (
+        "import sys; sys.modules['torch'] = None; from gemmary.docs import interfaces;"
+        "print(*(entry.declaration for entry in interfaces.python()['entries']))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "class gemmary.torch.Linear(torch.nn.Linear)" in printed
+    assert "gemmary.torch.swap_linear_layers(model: torch.nn.Module" in printed
+
+
+def test_an_export_is_described_wherever_it_is_defined():
+    files = {
+        "__init__.py": """
+            TYPE_CHECKING = False
+            if TYPE_CHECKING:
+                from kit.between import Error, make, unlisted
+            __all__ = ["Error", "make"]
+        """,
+        "between.py": "from kit.home import Error, make, unlisted",
+        "home.py": """
+            def make(a: int, *, b: str = "x") -> "Error":
+                "Makes one."
+            def unlisted(): ...
+            class Error(_Hidden, OSError, ValueError):
+                code: int
+                def __call__(self, /, **keywords: int) -> None: ...
+                def _private(self): ...
+                @property
+                def cause(self) -> str: ...
+        """,
+    }
+    sources = {name: textwrap.dedent(text) for name, text in files.items()}
+    with griffe.temporary_visited_package("kit", sources) as package:
+        error, make = interfaces.exported(package)
+    assert make.declaration == "kit.make(a: int, *, b: str = 'x') -> Error"
+    assert make.paragraphs == ["Makes one."]
+    assert error.declaration == "class kit.Error(OSError, ValueError)"
+    members = [each.declaration for each in error.members]
+    assert members == ["code: int", "__call__(**keywords: int) -> None", "cause -> str"]
 
 
 def test_every_header_is_a_component():

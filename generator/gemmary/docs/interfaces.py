@@ -1,18 +1,22 @@
 """The Python and command-line interfaces, read from the code."""
 
-import ast
-import inspect
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import griffe
 import typer
 
 import gemmary
 from gemmary.cli.main import app
 
+_MANIFEST_MODEL = "gemmary.manifest.models.Model"
+
 
 class Entry(NamedTuple):
+    """A public function, class or member, as the Python page shows it."""
+
     name: str
     declaration: str
     paragraphs: list[str]
@@ -21,46 +25,68 @@ class Entry(NamedTuple):
 
 @cache
 def python() -> dict[str, Any]:
-    homes = {name: Path(inspect.getfile(getattr(gemmary, name))) for name in gemmary.__all__}
-    entries = [_entry(_definitions(home)[name], "gemmary.") for name, home in homes.items()]
-    # From its text, since torch may not be installed.
-    in_torch = _definitions(Path(gemmary.__file__).with_name("torch.py")).values()
-    entries += [_entry(node, "gemmary.torch.") for node in in_torch]
-    return {"entries": sorted(entries, key=lambda entry: entry.declaration.startswith("class"))}
-
-
-@cache
-def _definitions(path: Path) -> dict[str, ast.FunctionDef | ast.ClassDef]:
-    body = ast.parse(path.read_text(encoding="utf-8")).body
-    return {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-
-
-def _entry(node: ast.FunctionDef | ast.ClassDef, prefix: str = "") -> Entry:
-    paragraphs = [each for each in (ast.get_docstring(node) or "").split("\n\n") if each]
-    if isinstance(node, ast.FunctionDef):
-        result = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-        arguments = ast.unparse(node.args).removeprefix("self").removeprefix(", /").lstrip(", ")
-        is_property = "property" in map(ast.unparse, node.decorator_list)
-        call = "" if is_property else f"({arguments})"
-        return Entry(node.name, f"{prefix}{node.name}{call}{result}", paragraphs, [])
-    members = []
-    for each in node.body:
-        if isinstance(each, ast.FunctionDef) and (each.name[0] != "_" or each.name == "__call__"):
-            members.append(_entry(each))
-        elif isinstance(each, ast.AnnAssign) and not node.name.endswith(
-            ("Entry", "Declaration", "Manifest")
-        ):
-            members.append(
-                Entry("", f"{ast.unparse(each.target)}: {ast.unparse(each.annotation)}", [], [])
-            )
-        elif isinstance(each, ast.Assign) and (name := ast.unparse(each.targets[0])).isupper():
-            members.append(Entry(name, name, [], []))
-    bases = [base for base in map(ast.unparse, node.bases) if base not in ("_Coord", "Model")]
-    declaration = f"class {prefix}{node.name}" + f"({', '.join(bases)})" * bool(bases)
-    return Entry(node.name, declaration, paragraphs, members)
+    """The Python page's context: what `gemmary` and `gemmary.torch` export, functions first."""
+    # From the source alone, since torch may not be installed.
+    root = Path(gemmary.__file__).parent.parent
+    package = griffe.load(
+        "gemmary", search_paths=[root], try_relative_path=False, allow_inspection=False
+    )
+    entries = [*exported(package), *exported(package["torch"])]
+    return {"entries": sorted(entries, key=lambda entry: entry.declaration.startswith("class "))}
 
 
 @cache
 def commands() -> dict[str, Any]:
+    """The commands page's context: each subcommand, by name."""
     group: Any = typer.main.get_command(app)
     return {"commands": group.commands}
+
+
+def exported(module: griffe.Object | griffe.Alias) -> Iterator[Entry]:
+    """An entry for each name in the module's `__all__`, wherever that name is defined."""
+    for name in map(str, module.exports or ()):
+        member = module[name]
+        yield _entry(member.final_target if member.is_alias else member, name, f"{module.path}.")
+
+
+def _entry(definition: griffe.Object, name: str, prefix: str = "") -> Entry:
+    declaration, members = prefix + name, []
+    match definition:
+        case griffe.Function():
+            # griffe drops `self`, but not a `/` that follows only it.
+            signature = definition.signature(name=declaration, return_type=True)
+            declaration = signature.replace("(/, ", "(")
+        case griffe.Class():
+            declaration = f"class {declaration}{_bases(definition)}"
+            members = [_entry(each, each.name) for each in _public_members(definition)]
+        case griffe.Attribute() if definition.annotation:
+            separator = " -> " if "property" in definition.labels else ": "
+            declaration += f"{separator}{definition.annotation}"
+    paragraphs = definition.docstring.value.split("\n\n") if definition.docstring else []
+    return Entry(name, declaration, paragraphs, members)
+
+
+def _bases(kind: griffe.Class) -> str:
+    """The public bases in parentheses, or nothing if there are none."""
+    bases = [str(base) for base in kind.bases if not _is_manifest_model(base)]
+    public = [base for base in bases if not base.startswith("_")]
+    return f"({', '.join(public)})" if public else ""
+
+
+def _public_members(kind: griffe.Class) -> Iterator[griffe.Object]:
+    """Its methods, properties, typed fields and constants."""
+    # The manifest's page describes a model's fields.
+    shows_fields = not any(map(_is_manifest_model, kind.bases))
+    for name, member in kind.members.items():
+        if isinstance(member, griffe.Alias) or (name.startswith("_") and name != "__call__"):
+            continue
+        if (
+            not isinstance(member, griffe.Attribute)
+            or "property" in member.labels
+            or (shows_fields and (member.annotation or name.isupper()))
+        ):
+            yield member
+
+
+def _is_manifest_model(base: str | griffe.Expr) -> bool:
+    return isinstance(base, griffe.Expr) and base.canonical_path == _MANIFEST_MODEL
