@@ -11,18 +11,21 @@ ZIP_MARK = b"PK\x03\x04"
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """With `~` expanded, as a shell does not in quotes or in `--out=~/x`."""
+    """A user's path with `~` expanded, which a shell does not do in quotes or in `--out=~/x`."""
     # Path.expanduser raises on a name such as `~draft.yaml`.
     return Path(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
 
 
 def encodable(text: str) -> str:
-    """With escapes for the bytes of any file name in it that are not UTF-8."""
+    """The text, with escapes for the bytes of any file name in it that are not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
-    """A killed writer may leave one of DRAFTS beside it. `durable` also survives a power cut."""
+    """Writes a file atomically, by renaming a draft over it.
+
+    A killed writer may leave one of DRAFTS beside it. `durable` also survives a power cut.
+    """
     draft = path.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
     try:
         with draft.open("wb") as file:

@@ -21,10 +21,10 @@ def thread_lock(name: str) -> threading.Lock:
 
 @contextmanager
 def process_lock(path: Path, patience_seconds: float) -> Iterator[None]:
-    """A turn among processes, for work that is safe, but wasteful, to do twice at once.
+    """An advisory lock among processes, for work that is safe but wasteful to do twice at once.
 
-    The work goes ahead without it if the file cannot be locked, or if the holder keeps it too
-    long, as a suspended process would. It does not keep one process's threads apart.
+    The work goes ahead without it if the file cannot be locked, or if the holder keeps it too long,
+    as a suspended process would. It does not keep one process's threads apart.
     """
     with ExitStack() as stack:
         with suppress(OSError):

@@ -19,7 +19,10 @@ class Output:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Builds into one folder take turns. The lock goes with its process, however that ends."""
+        """Locks the folder for one build, clears old drafts, and refuses a bundle not ours.
+
+        Builds into one folder take turns. The lock goes with its process, however that ends.
+        """
         with ExitStack() as stack:
             with writing(self.bundle.parent):
                 self._sources.mkdir(parents=True, exist_ok=True)
@@ -34,6 +37,7 @@ class Output:
             yield
 
     def write_sources(self, sources: Mapping[str, str]) -> None:
+        """Writes each kernel's `.cu` file, if its text has changed."""
         with writing(self._sources):
             for name, text in sources.items():
                 path = self._sources / f"{name}.cu"
@@ -44,14 +48,13 @@ class Output:
                     write_whole(path, text.encode())
 
     def remove_other_sources(self, sources: Mapping[str, str]) -> None:
+        """Removes the generated `.cu` files whose kernels are not in `sources`."""
         with writing(self._sources):
             for path in self._sources.glob("*.cu"):
                 if path.stem not in sources and path.is_file() and not path.is_symlink():
                     # A user's copy of one has another name than its kernel.
-                    text, own_kernel = (
-                        path.read_bytes(),
-                        os.fsencode(f"GEMMARY_KERNEL({path.stem},"),
-                    )
+                    own_kernel = os.fsencode(f"GEMMARY_KERNEL({path.stem},")
+                    text = path.read_bytes()
                     if text.startswith(_GENERATED_MARK) and own_kernel in text:
                         path.unlink()
 

@@ -20,7 +20,7 @@ _MANIFEST = MANIFESTS_FOLDER / "examples" / "linear_gelu.yaml"
 def demo(
     out: Annotated[Path, typer.Option(help="Gets the bundle and the site.")] = Path("build/demo"),
 ) -> None:
-    """The whole path once: build an example and its site, load the bundle, multiply and check."""
+    """Build an example and its site, load the bundle, run a product and check the result."""
     from gemmary.profiler.arrays import HostArrays
     from gemmary.profiler.case import Case
     from gemmary.profiler.verification import verify

@@ -41,8 +41,9 @@ def check(
         skips = [skip for each in expansions for skip in each.skips]
         skipped = f", {len(skips)} skipped" if skips else ""
         say(f"{target}: {count(len(expansions), 'operation')}, {count(kernels, 'kernel')}{skipped}")
-        for skip in skips if explain else ():
-            say(f"  {skip}")
+        if explain:
+            for skip in skips:
+                say(f"  {skip}")
 
 
 def list_operations(
@@ -79,9 +80,9 @@ def list_operations(
         print(json.dumps(operations, indent=2))
     elif pattern:
         for kernel in (kernel for each in kernels.values() for kernel in each):
-            name, *fields = kernel.to_dict().items()
-            say(name[1])
-            say("  " + ", ".join(f"{field}: {value}" for field, value in fields))
+            fields = kernel.to_dict()
+            say(fields.pop("name"))
+            say("  " + ", ".join(f"{field}: {value}" for field, value in fields.items()))
     else:
         console.print(_operation_table(signatures, kernels))
 

@@ -90,7 +90,7 @@ def _saves(paths: Sequence[Path]) -> Iterator[None]:
     built, latest = None, stamps()
     while True:
         previous, latest = latest, stamps()
-        if latest == previous != built:
+        if latest == previous and latest != built:
             built = latest
             yield
         time.sleep(_POLL_SECONDS)

@@ -45,6 +45,7 @@ def say(text: object) -> None:
 
 
 def tracked(items: Sequence[T], doing: str) -> Iterable[T]:
+    """Iterates over `items` with a progress bar, if standard error is a terminal."""
     return track(items, doing, console=errors, transient=True, disable=not errors.is_terminal)
 
 

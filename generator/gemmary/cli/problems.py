@@ -18,7 +18,7 @@ from gemmary.hardware.spellings import recognise
 if TYPE_CHECKING:
     from gemmary.profiler.workload import Row
 
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 
 Suite = Annotated[str | None, typer.Option(help="Only these suites, with commas between.")]
 Sizes = Annotated[str | None, typer.Option(help="A list, with first:last:step for a range.")]
@@ -29,6 +29,7 @@ Numbers = Annotated[str | None, typer.Option(help="A list of numbers.")]
 def workload_rows(
     workload: Path, suite: str | None, signatures: Mapping[str, Signature]
 ) -> list["Row"]:
+    """The rows of a workload file that are in the named suites, or all of them."""
     from gemmary.profiler.workload import read_workload
 
     spelt = {name.lower(): name for name in signatures}
@@ -58,17 +59,24 @@ def varied(rows: Sequence["Row"], **lists: Sequence[Any]) -> list["Row"]:
     """Each row with every combination of the lists that are not empty."""
     lists = {name: values for name, values in lists.items() if values}
     combinations = itertools.product(rows, *lists.values())
-    some = list(itertools.islice(combinations, _MOST_ROWS + 1))
-    if len(some) > _MOST_ROWS:
-        raise typer.BadParameter(f"That is over {_MOST_ROWS} problems. Give shorter lists.")
+    some = list(itertools.islice(combinations, _MAX_ROWS + 1))
+    if len(some) > _MAX_ROWS:
+        raise typer.BadParameter(f"That is over {_MAX_ROWS} problems. Give shorter lists.")
     return [replace(row, **dict(zip(lists, values, strict=True))) for row, *values in some]
 
 
 def sizes(text: str | None, option: str) -> list[int]:
     def expand(item: str) -> range:
-        given = [int(part) for part in item.split(":")]
-        first, last, step = [*given, *[given[0], 1][len(given) - 1 :]]
-        if not (0 < first <= last and step > 0 and (last - first) // step < _MOST_ROWS):
+        match [int(number) for number in item.split(":")]:
+            case [first]:
+                last, step = first, 1
+            case [first, last]:
+                step = 1
+            case [first, last, step]:
+                pass
+            case _:
+                raise ValueError
+        if not (0 < first <= last and step > 0 and (last - first) // step < _MAX_ROWS):
             raise ValueError
         return range(first, last + 1, step)
 
@@ -103,6 +111,7 @@ def _items(text: str | None, read: Callable[[str], Any], what: str, option: str)
 
 
 def check_new_file(path: Path | None, option: str, *inputs: Path | None) -> None:
+    """Refuses an output path that is a folder, is in no folder, or is one of `inputs`."""
     taken = [os.path.realpath(each) for each in inputs if each]
     if path and (path.is_dir() or not path.parent.is_dir() or os.path.realpath(path) in taken):
         raise typer.BadParameter("Name a new file in a folder that exists.", param_hint=option)

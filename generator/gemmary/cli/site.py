@@ -18,7 +18,10 @@ _MARKER = ".gemmary-site"
 
 
 def build_site(options: Mapping[str, object], out: Path) -> None:
-    """`options` are the plugin's. MkDocs would empty `out`, so the site is built in a draft."""
+    """Builds the reference into `out`, and replaces only the files that gemmary wrote there.
+
+    `options` are the plugin's. MkDocs would empty `out`, so the site is built in a draft.
+    """
     with writing(out):
         if out.exists() and any(out.iterdir()) and not (out / _MARKER).exists():
             raise BuildError(f"{out} holds files that gemmary did not write. Choose another --out.")

@@ -18,6 +18,8 @@ class Declaration(NamedTuple):
 
 
 class Component(NamedTuple):
+    """A device header: its opening comment, its declarations and its place among includes."""
+
     name: str
     header: str
     summary: list[str]

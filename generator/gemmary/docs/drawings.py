@@ -8,7 +8,7 @@ from gemmary.bundle.records import Kernel
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.docs.components import Component
 
-_LONGEST_SIDE, _MOST_LINES = 240, 64
+_LONGEST_SIDE, _MAX_LINES = 240, 64
 _ROW, _NODE_WIDTH, _GAP = 34, 200, 40
 
 
@@ -38,20 +38,19 @@ class Graph(NamedTuple):
 
 
 def tiles(kernel: Kernel) -> list[Grid]:
+    """The diagrams of how a kernel divides its work: cluster, block, warp and stages."""
+
     def grid(caption: str, whole: Sequence[int], cell: Sequence[int]) -> Grid:
         scale = _LONGEST_SIDE / max(whole[:2])
-        rows, columns = (min(_MOST_LINES, max(1, whole[i] // cell[i])) for i in (0, 1))
+        rows, columns = (min(_MAX_LINES, max(1, whole[i] // cell[i])) for i in (0, 1))
         return Grid(caption, whole[1] * scale, whole[0] * scale, rows, columns)
 
     tile, warp_tile, instruction = map(tuple, (kernel.tile, kernel.warp_tile, kernel.instruction))
     worker = "warpgroup" if MAINLOOPS[kernel.mainloop].uses_wgmma else "warp"
     sharing = (kernel.tile // kernel.warp_tile).product()
+    workers = f"{worker}s" if sharing > 1 else worker
     grids = [
-        grid(
-            f"A block's {kernel.tile} tile, among {sharing} {worker}{'s' * (sharing > 1)}",
-            tile,
-            warp_tile,
-        ),
+        grid(f"A block's {kernel.tile} tile, among {sharing} {workers}", tile, warp_tile),
         grid(
             f"A {worker}'s {kernel.warp_tile}, in instructions of {kernel.instruction}",
             warp_tile,

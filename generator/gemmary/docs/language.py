@@ -93,7 +93,7 @@ def functions() -> dict[str, Any]:
 
 
 def support() -> dict[str, Any]:
-    """What the catalog itself makes of each element and math, on each architecture."""
+    """The support table: the instruction family for each element, math and architecture."""
     elements = ", ".join(OPERAND_ELEMENTS)
     entry = f"{{element: [{elements}], math: [{', '.join(MATHS)}], layout_b: col}}"
     document = parse(Path("support"), f"operations: {{op: {entry}}}")

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature
 from gemmary.catalog.catalog import Catalog
-from gemmary.epilogue.functions import FUNCTIONS
+from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
 from gemmary.epilogue.printers import to_mathml
 from gemmary.epilogue.tree import Call, Epilogue, Name
 from gemmary.errors import Status
@@ -51,7 +51,7 @@ def describe_operation(
 
 
 def example(home: Document, signature: Signature, kernel: Kernel, target: str) -> str:
-    """A call of its first variant, which needs no GPU."""
+    """A runnable call of the operation's first variant, on the emulator."""
     elements = operand_elements(kernel)
 
     def ones(name: str, axes: str, layout: str = "row") -> str:
@@ -80,10 +80,11 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
     file = "" if home.path.parent == MANIFESTS_FOLDER else f"{home.path.name!r}, "
     device = "emulator" if target == DEFAULT_TARGET else f"emulator:{target}"
     opening = [
-        *["import ml_dtypes"] * any("ml_dtypes." in line for line in lines),
         "import numpy as np\nimport gemmary\n\n# Leave out the device to run on a GPU.",
         f'operation = gemmary.load({file}device="{device}")["{signature.name}"]\n',
     ]
+    if any("ml_dtypes." in line for line in lines):
+        opening.insert(0, "import ml_dtypes")
     return "\n".join([*opening, *lines, "assert d.shape == (m, n)\n"])
 
 
@@ -105,11 +106,14 @@ def _formulas(epilogue: Epilogue) -> list[str]:
     for name, tree in (*epilogue.let.items(), ("D", epilogue.d)):
         formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{to_mathml(tree)}")
     for name, output in epilogue.outputs.items():
-        over = {"per_row": "column", "per_column": "row"}.get(output.shape, "all")
-        sign = "<mo>&sum;</mo>" if output.rule == "sum" else f"<mi>{output.rule}</mi>"
-        rule = f"<munder>{sign}<mtext>{over}</mtext></munder>" * bool(output.rule)
-        value = to_mathml(output.value, 3 * bool(rule))
-        formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{rule}{value}")
+        if output.rule:
+            over = {"per_row": "column", "per_column": "row"}.get(output.shape, "all")
+            sign = "<mo>&sum;</mo>" if output.rule == "sum" else f"<mi>{output.rule}</mi>"
+            term = to_mathml(output.value, must_bind=OPERATORS["*"].binds)
+            value = f"<munder>{sign}<mtext>{over}</mtext></munder>{term}"
+        else:
+            value = to_mathml(output.value)
+        formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{value}")
     return formulas
 
 
@@ -136,6 +140,7 @@ def _operands(
 def _statuses(
     signature: Signature, values: Mapping[str, list[str]], targets: Sequence[str]
 ) -> dict[str, str]:
+    """What causes each `Status` for this operation."""
     layouts = [name for field in ("layout_a", "layout_b", "layout_d") for name in values[field]]
     is_interleaved = any(LAYOUTS[name].interleave > 1 for name in layouts)
     slices = {"none": "above 1", "cluster": "above 8"}
@@ -143,7 +148,7 @@ def _statuses(
     causes = {
         Status.SUCCESS: "The call would run.",
         Status.INVALID_PROBLEM: "Shapes disagree, "
-        + "B has an odd number of columns, " * (signature.halves == 2)
+        + ("B has an odd number of columns, " if signature.halves == 2 else "")
         + "an input is missing or unknown, or a result is read-only or overlaps an operand.",
         Status.INVALID_DATA_TYPE: "An operand's element is not one of those above.",
         Status.INVALID_LAYOUT: "A result overlaps itself, or an operand "

@@ -22,6 +22,7 @@ _POLL_SECONDS = 0.1
 
 @cache
 def entry_point_of(binary: bytes) -> EntryPoint:
+    """Loads a kernel's shared library, once, and returns its launch function."""
     try:
         with tempfile.NamedTemporaryFile(prefix="gemmary-", suffix=".so") as file:
             file.write(binary)
@@ -45,7 +46,10 @@ def run_request(entry_point: EntryPoint, request: Any) -> bytes | None:
 
 
 def _run_interruptibly(entry_point: EntryPoint, request: Any) -> bytes | None:
-    """Python handles a signal only on the main thread, and not while that is inside C++."""
+    """Runs a launch on another thread, so that Ctrl-C can stop it.
+
+    Python handles a signal only on the main thread, and not while that is inside C++.
+    """
     fault: Future[bytes | None] = Future()
 
     def launch() -> None:

@@ -28,8 +28,8 @@ class Settings:
 def read_settings(text: str) -> Settings:
     numbers = [each.name for each in fields(Settings) if each.name != "arch"]
     arch, values = DEFAULT_TARGET, {}
-    for part in filter(None, text.split(",")):
-        name, equals, value = map(str.strip, part.partition("="))
+    for item in filter(None, text.split(",")):
+        name, equals, value = map(str.strip, item.partition("="))
         if not equals:
             if not (arch := recognise(name, ARCHITECTURES) or ""):
                 raise DeviceError(f"The emulator has no {name}. {suggest(name, ARCHITECTURES)}.")

@@ -46,9 +46,10 @@ def evaluate(
 
 
 def summing_error(count: int, rounding: float) -> float:
-    """Relative to the sum of magnitudes. Roundings of either sign grow as the root of their number.
+    """The error bound of a sum of `count` terms, relative to the sum of their magnitudes.
 
-    The worst case, which is linear, would be too loose to notice a missing tile.
+    Roundings of either sign grow as the root of their number. The worst case, which is linear,
+    would be too loose to notice a missing tile.
     """
     return (2 * math.sqrt(count) + 4) * rounding
 

@@ -15,6 +15,8 @@ _OVERLINE = '<mover accent="true">{0}<mo stretchy="true">&OverBar;</mo></mover>'
 
 @dataclass(frozen=True)
 class Function:
+    """An operator or function of the epilogue language: its forms, accuracy and cost."""
+
     name: str
     arity: int
     cuda: str

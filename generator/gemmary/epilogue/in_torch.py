@@ -11,6 +11,8 @@ from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
 
 
 class TorchEpilogue:
+    """Evaluates an epilogue on torch tensors, and computes each subexpression once."""
+
     def __init__(
         self,
         torch: Any,
@@ -21,7 +23,7 @@ class TorchEpilogue:
     ) -> None:
         """`operands` has a, b and the inputs. `output` is D's element."""
         self._torch, self._epilogue, self._output, self._acc = torch, epilogue, output, acc
-        self._operands = {"alpha": 1, "beta": int("c" in operands), **operands}
+        self._operands = {"alpha": 1, "beta": 1 if "c" in operands else 0, **operands}
         self._device = operands["a"].device
         self._sides = operands["a"].shape[-2], operands["b"].shape[-1] // epilogue.halves
         self._values: dict[Expression, Any] = {}
@@ -76,7 +78,8 @@ class TorchEpilogue:
             case "acc":
                 return self._sums()
             case "acc_left" | "acc_right":
-                return self.value(Name("acc")).chunk(2, dim=-1)[name == "acc_right"]
+                left, right = self.value(Name("acc")).chunk(2, dim=-1)
+                return left if name == "acc_left" else right
             case "row":
                 return self._torch.arange(self._sides[0], device=self._device)[:, None]
             case "column":
@@ -98,7 +101,7 @@ class TorchEpilogue:
         # Adding 0 and multiplying by 1 would each cost eager torch a pass over D.
         if name in ("+", "*") and not all(is_tensor):
             tensor, number = arguments if is_tensor[0] else arguments[::-1]
-            if number == int(name == "*"):
+            if number == (1 if name == "*" else 0):
                 return tensor
         match name:
             case "imag" if not arguments[0].is_complex():

@@ -18,8 +18,8 @@ from gemmary.epilogue.tree import (
 from gemmary.errors import suggest
 from gemmary.hardware.elements import ELEMENTS
 
-MOST_CHARACTERS = 2000
-MOST_DEPTH = 64
+MAX_CHARACTERS = 2000
+MAX_DEPTH = 64
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS = {
     ast.Lt: "<",
@@ -45,7 +45,7 @@ def parse(text: str, names: Collection[str], conditions: Collection[str] = ()) -
 
 
 def parse_output(text: str, names: Collection[str], conditions: Collection[str]) -> Output:
-    """The same, but the whole may be inside a reduction."""
+    """Parses an output: an expression, as for `parse`, or a reduction of one."""
     text, syntax = _syntax(text)
     reader = _Reader(text, names, conditions)
     match syntax:
@@ -55,7 +55,7 @@ def parse_output(text: str, names: Collection[str], conditions: Collection[str])
 
 
 def parse_formula(formula: str, inputs: Mapping[str, str], conjugates: Sequence[str]) -> Epilogue:
-    """From a bundle's record of an epilogue that has been checked."""
+    """Rebuilds an epilogue from the formula in a bundle, which has already been checked."""
     names = ["acc", *HALVES, *INDICES, *LIMITS, *inputs]
     lines = (line.split(" = ", 1) for line in formula.split("; "))
     let: dict[str, Expression] = {}
@@ -65,7 +65,8 @@ def parse_formula(formula: str, inputs: Mapping[str, str], conjugates: Sequence[
         if name == "d":
             break
         let[name] = tree
-        conditions += [name] * is_condition(tree, conditions)
+        if is_condition(tree, conditions):
+            conditions.append(name)
     outputs = {name: parse_output(text, [*names, *let], conditions) for name, text in lines}
     return Epilogue(inputs, {}, let, tree, outputs, formula, tuple(conjugates))
 
@@ -83,8 +84,8 @@ def on_one_line(text: str) -> str:
 
 def _syntax(text: str) -> tuple[str, ast.expr]:
     text = on_one_line(text)
-    if len(text) > MOST_CHARACTERS:
-        raise ExpressionError(f"it is over {MOST_CHARACTERS} characters", "Name parts in let")
+    if len(text) > MAX_CHARACTERS:
+        raise ExpressionError(f"it is over {MAX_CHARACTERS} characters", "Name parts in let")
     try:
         syntax = ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -100,8 +101,8 @@ class _Reader:
         self._text, self._names, self._conditions = text, names, conditions
 
     def read(self, node: ast.expr, depth: int) -> Expression:
-        if depth > MOST_DEPTH:
-            raise self._error(node, f"nests more than {MOST_DEPTH} deep", "Name parts in let")
+        if depth > MAX_DEPTH:
+            raise self._error(node, f"nests more than {MAX_DEPTH} deep", "Name parts in let")
         match node:
             case ast.Constant(value=int() | float() | complex() as value) if not isinstance(
                 value, bool
@@ -146,7 +147,8 @@ class _Reader:
             remedy = suggest(name, {**FUNCTIONS, **REDUCTIONS})
             raise self._error(node.func, "is not a known function", remedy)
         arity, default = FUNCTIONS[name].arity, FUNCTIONS[name].last_default
-        if not arity - (default is not None) <= len(node.args) <= arity:
+        required = arity if default is None else arity - 1
+        if not required <= len(node.args) <= arity:
             raise self._error(node, f"has {len(node.args)} arguments", f"Give {name} {arity}")
 
     def _error(self, node: ast.expr, rule: str, remedy: str) -> ExpressionError:

@@ -7,7 +7,7 @@ _GREEK = {"alpha": "&alpha;", "beta": "&beta;"}
 
 
 def cuda_name(name: str) -> str:
-    """The suffix keeps a user's name apart from C++'s keywords and our own names."""
+    """A value's name in CUDA, with a suffix that keeps it from C++'s keywords and our names."""
     return f"{name}_value"
 
 
@@ -24,6 +24,7 @@ def to_cuda(expression: Expression) -> str:
 
 
 def to_mathml(expression: Expression, must_bind: int = 0) -> str:
+    """Typesets a tree, in parentheses if its precedence is below `must_bind`."""
     binds = ATOM
     match expression:
         case Number(complex() as value):

@@ -15,7 +15,10 @@ _ZERO = Number(0)
 
 
 def guarded(epilogue: Epilogue, skipped: Collection[str] = ()) -> Epilogue:
-    """The epilogue with that rule written into its trees, as a `where` round each other factor."""
+    """Makes a zero `alpha` or `beta` zero its products, by a `where` round each other factor.
+
+    The names in `skipped` need no guard against their own scale.
+    """
     scales = _Scales(epilogue)
 
     def guard(factor: Expression, by: frozenset[str]) -> Expression:
@@ -43,9 +46,10 @@ def guarded(epilogue: Epilogue, skipped: Collection[str] = ()) -> Epilogue:
 
 
 def skippable(epilogue: Epilogue) -> frozenset[str]:
-    """`acc` if `alpha` scales every use of it, and likewise `c` with `beta`.
+    """The operands that a kernel need not read or compute when their scale is zero.
 
-    A kernel takes these for zero when their scale is, which costs less than a `where`.
+    They are `acc` if `alpha` scales every use of it, and likewise `c` with `beta`. Taking these for
+    zero costs less than a `where`.
     """
     scales = _Scales(epilogue)
 
@@ -72,7 +76,7 @@ def plain_when(epilogue: Epilogue) -> Mapping[str, int] | None:
     scales = _Scales(epilogue)
 
     def simplified(tree: Expression) -> Expression | None:
-        """None unless it comes to one name or number."""
+        """The one name or number that the tree comes to, or else None."""
         if not isinstance(tree, Call):
             return known.get(tree.name, tree) if isinstance(tree, Name) else tree
         if "beta" in scales.of(tree):
@@ -110,7 +114,7 @@ class _Scales:
         return frozenset()
 
     def multiplying(self, call: Call) -> list[frozenset[str]]:
-        """For each argument, those that it is multiplied by."""
+        """The scales that multiply each of the call's arguments."""
         if call.function.name == "*":
             return [self.of(other) for other in reversed(call.arguments)]
         return [frozenset()] * len(call.arguments)

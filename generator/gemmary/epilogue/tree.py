@@ -49,6 +49,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Epilogue:
+    """A parsed epilogue: its inputs, named expressions, D and other outputs."""
+
     inputs: Mapping[str, str]
     """The shape of each, by name."""
     declared_elements: Mapping[str, str]

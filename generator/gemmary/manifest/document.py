@@ -38,12 +38,10 @@ class Document:
     mistakes: Sequence[Mistake] = ()
 
     def source_of(self, operation: str) -> str:
-        """Its lines of the file, or its fields as JSON if it has no lines to itself."""
+        """An operation's lines of the file, or its fields as JSON if it has no lines to itself."""
         starts = self.tree[_key_in(self.tree, "operations")].lines if self.tree else {}
-        first, others = (
-            starts.get(operation),
-            [n for name, n in starts.items() if name != operation],
-        )
+        first = starts.get(operation)
+        others = [n for name, n in starts.items() if name != operation]
         if first is None or first in (*others, *self.tree.lines.values()):
             return self.operations[operation].model_dump_json(indent=2)
         after = min((n for n in (*others, *self.tree.lines.values()) if n > first), default=0)
@@ -95,7 +93,11 @@ def _read(manifest: Path | models.Manifest) -> Document:
 
 
 def parse(path: Path, text: str) -> Document:
-    """It keeps its mistakes, so that those in the operations that remain can join them."""
+    """Parses a manifest's text into a `Document`.
+
+    The document keeps its mistakes, so that those of its well-formed operations can be reported
+    with them.
+    """
     tree, mistakes = read_yaml(str(path), text)
     try:
         return Document(path, text, tree, models.Manifest.model_validate(tree).operations, mistakes)
@@ -118,8 +120,9 @@ def _key_in(fields: Fields, name: str) -> str | None:
 
 
 def _mistake(path: Path, tree: Any, place: Place, rule: str, remedy: str) -> Mistake:
-    """Follows `place` as far as the file spells it out."""
-    line, field, node = None if tree is None and place else 1, "", tree
+    """A mistake at the line of `place`, or of as much of that path as the file spells out."""
+    line = None if tree is None and place else 1
+    field, node = "", tree
     for step in place:
         if isinstance(node, Fields) and (key := _key_in(node, str(step))) is not None:
             line, field, node = node.lines[key], f"{field}.{key}", node[key]

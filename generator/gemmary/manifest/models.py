@@ -55,7 +55,7 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_people_type_it(cls, value: Any) -> Any:
-        """Fields may be in any case, and one with nothing after its colon is absent."""
+        """Normalises the keys, which may be in any case, and drops fields that have no value."""
         if not isinstance(value := cls._spelt_out(value), dict):
             return value
         known, fields = _field_names(cls), {}
@@ -71,11 +71,12 @@ class Model(BaseModel):
 
     @classmethod
     def _spelt_out(cls, value: Any) -> Any:
+        """Expands the model's short form, if it has one, to a mapping of fields."""
         return value
 
     @model_serializer(mode="wrap")
     def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """A field that was left out stays out, so that a dump is a manifest."""
+        """Dumps only the fields that were given, so that a dump is a manifest."""
         return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
 
 
@@ -85,7 +86,7 @@ def _field_names(model: type[Model]) -> dict[str, str]:
 
 
 class KernelEntry(Model):
-    """How to compute an operation. Lists multiply, and whatever is left out is chosen to fit."""
+    """How to compute an operation. Lists give every combination; omitted fields are chosen."""
 
     arch: Listed[Annotated[str, OneOf(ARCHITECTURES)]] = ()
     """The oldest architecture that it is for. Default: the target."""
@@ -116,7 +117,7 @@ class KernelEntry(Model):
 
 
 class InputDeclaration(Model):
-    """An input of an epilogue. Its shape alone will do."""
+    """An input of an epilogue. It may be written as its shape alone."""
 
     shape: Annotated[str, _SHAPES]
     """What it has one value for."""
@@ -129,7 +130,7 @@ class InputDeclaration(Model):
 
 
 class OutputDeclaration(Model):
-    """A result besides D. Its value alone will do."""
+    """A result of an epilogue, besides D. It may be written as its value alone."""
 
     value: Text
     """An expression, or a reduction of one."""
@@ -142,7 +143,7 @@ class OutputDeclaration(Model):
 
 
 class EpilogueDeclaration(Model):
-    """What becomes of `acc`, the complete sum over K."""
+    """An epilogue: how D and any other outputs come from `acc`, the complete sum over K."""
 
     inputs: dict[Identifier, Annotated[InputDeclaration, OrElse(_SHAPES.schema)]] = {}
     """The call's keywords, besides alpha, beta and c."""
@@ -176,7 +177,7 @@ def _declared(value: Any) -> Any:
 
 
 class OperationEntry(Model):
-    """What is computed. Lists multiply."""
+    """An operation: its elements, layouts and epilogue. Lists give every combination."""
 
     summary: Text = ""
     """Text, for the reference."""

@@ -13,10 +13,14 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 
 
 class Fields(dict[str, Any]):
+    """A YAML mapping, with the line of each key."""
+
     lines: dict[str, int]
 
 
 class Items(list[Any]):
+    """A YAML sequence, with the line of each item."""
+
     lines: list[int]
 
 
@@ -76,7 +80,10 @@ class _Reader:
         return value
 
     def _scalar(self, event: Any) -> str:
-        """YAML folds a text's lines into one, where a comment would swallow the lines after it."""
+        """A scalar's text, with the line break after each `#` comment kept.
+
+        YAML folds a text's lines into one, where a comment would swallow the lines after it.
+        """
         if event.style in (">", "'", '"') and "#" in event.value:
             written = self._text[event.start_mark.index : event.end_mark.index]
             # A blank line is a break that folding keeps.

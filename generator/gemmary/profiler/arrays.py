@@ -11,11 +11,14 @@ from gemmary.profiler.factors import random_values
 
 
 class Arrays(Protocol):
-    """Sub-byte elements are held as s8, and NumPy holds c32 as c64."""
+    """Makes and converts a device's arrays.
+
+    Sub-byte elements are held as s8, and NumPy holds c32 as c64.
+    """
 
     @property
     def module(self) -> ModuleType:
-        """For the functions that NumPy and torch spell alike."""
+        """`numpy` or `torch`, for the functions that the two spell alike."""
 
     def random(self, shape: tuple[int, ...], element: str, scale: float = 1.0) -> Any:
         """Normal floats of that spread, or integers from all over an 8-bit range."""
@@ -23,7 +26,7 @@ class Arrays(Protocol):
     def from_numpy(self, values: Any, element: str) -> Any: ...
 
     def widened(self, array: Any) -> Any:
-        """A real array as f64, where it is."""
+        """Converts a real array to f64, on the same device."""
 
     def to_numpy(self, array: Any) -> Any: ...
 

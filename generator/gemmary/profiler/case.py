@@ -25,8 +25,9 @@ class Case:
         with_c: bool = False,
         line_multiple: int = 1,
     ) -> None:
-        """`kernel` is any of the wanted variant. `with_c` also brings in alpha and beta.
+        """Draws the operands of `row`, and makes room for its results.
 
+        `kernel` is any of the wanted variant. `with_c` also brings in alpha and beta.
         Rows or columns are spaced at a multiple of `line_multiple` elements.
         """
         self._line_multiple = line_multiple
@@ -43,7 +44,8 @@ class Case:
         }
         for name, shape in epilogue.inputs.items():
             if shape == "scalar":
-                self.operands[name] = {"alpha": (1, 2), "beta": (0, -1)}.get(name, (3, 3))[with_c]
+                scalars = {"alpha": 2, "beta": -1} if with_c else {"alpha": 1, "beta": 0}
+                self.operands[name] = scalars.get(name, 3)
             elif shape != "matrix":
                 length = row.m if shape == "per_row" else n
                 self.operands[name] = arrays.random((length,), elements[name])
@@ -70,6 +72,7 @@ class Case:
         return {**self.operands, "outputs": self.outputs, **choices, **asked}
 
     def traffic(self) -> int:
+        """The bytes of all operands and results."""
         arrays = map(unwrapped, (*self.operands.values(), *self.outputs.values()))
         return sum(getattr(array, "nbytes", 0) for array in arrays)
 

@@ -33,7 +33,7 @@ def spread_for(element: str, k: int) -> float:
 def random_factors(
     generator: np.random.Generator, kernel: Kernel, a: Shape, b: Shape
 ) -> tuple[Any, Any]:
-    """They use every bit of each element, and so show any loss of precision."""
+    """Random A and B that use every bit of each element, and so show any loss of precision."""
     scale = spread_for(kernel.element, k := a[-1])
     # Unsigned terms never cancel, and a long sum of large ones would wrap.
     most = max(1, math.isqrt(2**31 // max(1, k))) if _is_unsigned(kernel) else 255

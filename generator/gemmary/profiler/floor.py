@@ -1,4 +1,4 @@
-"""The least time that a card could take: for the arithmetic, or for the bytes."""
+"""The roofline: the least time that a device could take for the arithmetic or the bytes."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _CARDS = {
 
 
 def floor_microseconds(card: str, variant: Variant, flops: int, traffic: int) -> float | None:
-    """None where the card's rates are not known."""
+    """The roofline time of a problem, or None where the device's rates are not known."""
     if (sustained := _CARDS.get(card)) is None:
         return None
     wider = max(ELEMENTS[variant.element], ELEMENTS[variant.element_b], key=lambda each: each.bits)

@@ -17,7 +17,7 @@ Peer = Callable[[Case], object]
 
 
 def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, Peer]:
-    """By name. Those that torch cannot run on these operands are left out."""
+    """The baselines to time against, by name, less those that torch cannot run on `sample`."""
     torch = import_torch()
     plain_scalars = plain_when(epilogue)
     scalars = {name: sample.operands[name] for name in plain_scalars or ()}
@@ -71,7 +71,10 @@ def peers_for(variant: Variant, epilogue: Epilogue, sample: Case) -> dict[str, P
 
 
 def _four_real_products(torch: Any, case: Case) -> None:
-    """torch cannot multiply c32, so this parts the operands and joins the results, as ours must."""
+    """A c32 product as four real ones.
+
+    torch cannot multiply c32, so this splits the operands and joins the results, as ours must.
+    """
     (real_a, imag_a), (real_b, imag_b) = (
         [part.clone() for part in torch.view_as_real(case.operands[name]).unbind(-1)]
         for name in "ab"
@@ -83,7 +86,7 @@ def _four_real_products(torch: Any, case: Case) -> None:
 
 
 def _cublaslt(torch: Any, variant: Variant, epilogue: Epilogue) -> Peer | None:
-    """Its own bias and activation, where the epilogue is one of those."""
+    """cuBLASLt's fused bias and activation, or None if the epilogue is not one of those."""
     match epilogue.d:
         case Call(function, (argument,)) if function.name in ("relu", "gelu_tanh"):
             while isinstance(argument, Name) and argument.name in epilogue.let:

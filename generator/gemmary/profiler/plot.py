@@ -11,15 +11,16 @@ Record = Mapping[str, str]
 
 _WIN, _LOSS = "#2a9d8f", "#e76f51"
 # The first that any row has is drawn: its column, its caption, and where a bar starts.
-_MEASURES = (
-    ("ratio", "The fastest peer's time over ours", 1),
-    ("tflops", "TFLOP/s", 0),
-    ("error", "Error, as a share of its bound", 0),
-)
+_MEASURES = {
+    "ratio": ("The fastest peer's time over ours", 1),
+    "tflops": ("TFLOP/s", 0),
+    "error": ("Error, as a share of its bound", 0),
+}
 
 
 def draw_profile(records: Sequence[Record]) -> Figure:
-    column, caption, start = next(m for m in _MEASURES if any(r[m[0]] for r in records))
+    column = next(name for name in _MEASURES if any(record[name] for record in records))
+    caption, start = _MEASURES[column]
     records = [record for record in records if record[column]]
     values = [float(record[column]) for record in records]
     labels = [

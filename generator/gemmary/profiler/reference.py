@@ -15,7 +15,7 @@ from gemmary.hardware.elements import ELEMENTS
 # What one product may lose before it is summed.
 _OPERAND_ROUNDING = {"tf32": 2 * 2.0**-11, "split": 3 * 2.0**-22}
 # Below this, the low one of a pair of tf32s is subnormal.
-_LEAST_SPLIT_IN_FULL = 2.0**-111
+_MIN_SPLIT_IN_FULL = 2.0**-111
 
 
 def product(kernel: Kernel, a: Any, b: Any, is_exact: bool = False) -> Estimate:
@@ -26,8 +26,10 @@ def product(kernel: Kernel, a: Any, b: Any, is_exact: bool = False) -> Estimate:
         acc, k = a @ b, a.shape[-1]
         if is_exact:
             return Estimate(acc, np.zeros(acc.shape))
-        sizes = _sizes(a, kernel, kernel.element) @ _sizes(b, kernel, kernel.element_b)
-        error = _relative_error(kernel, k) * sizes + 4 * k * ELEMENTS[kernel.accumulator].tiniest
+        abs_a = _magnitudes(a, kernel, kernel.element)
+        abs_b = _magnitudes(b, kernel, kernel.element_b)
+        underflow = 4 * k * ELEMENTS[kernel.accumulator].tiniest
+        error = _relative_error(kernel, k) * (abs_a @ abs_b) + underflow
         error += ELEMENTS[arithmetic_element(kernel)].rounding * np.abs(acc)
     return Estimate(acc, np.where(np.isfinite(acc), error, 0.0))
 
@@ -44,20 +46,26 @@ def _relative_error(kernel: Kernel, k: int) -> float:
     return relative
 
 
-def _sizes(values: Any, kernel: Kernel, element: str) -> Any:
-    """Magnitudes. Tensor cores align a subnormal number as if it were the least normal one."""
-    sizes = np.minimum(np.abs(values), ELEMENTS["f64"].highest)
+def _magnitudes(values: Any, kernel: Kernel, element: str) -> Any:
+    """The magnitudes from which the error bound is computed.
+
+    Tensor cores align a subnormal number as if it were the least normal one.
+    """
+    magnitudes = np.minimum(np.abs(values), ELEMENTS["f64"].highest)
     if kernel.op_class == "simt":
-        return sizes
+        return magnitudes
     is_tf32_pair = kernel.math == "split" and not MAINLOOPS[kernel.mainloop].uses_wgmma
-    least = _LEAST_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].least_normal
-    return np.maximum(sizes, least, where=sizes > 0, out=sizes)
+    least = _MIN_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].least_normal
+    return np.maximum(magnitudes, least, where=magnitudes > 0, out=magnitudes)
 
 
 def expected(
     kernel: Kernel, epilogue: Epilogue, acc: Estimate, values: Mapping[str, Any]
 ) -> dict[str, Estimate]:
-    """Each output. `values` has the indices and the inputs, in f64, to broadcast with D."""
+    """The reference value and error bound of each output.
+
+    `values` has the indices and the inputs, in f64, to broadcast with D.
+    """
     known = {name: Estimate(values.get(name, 0.0)) for name in (*INDICES, *epilogue.inputs)}
     names = HALVES if epilogue.halves == 2 else ("acc",)
     sums, errors = (np.split(each, len(names), axis=-1) for each in acc)
@@ -72,14 +80,18 @@ def _converted(result: Estimate, element: str, arithmetic: str) -> Estimate:
     (value, error), output = result, ELEMENTS[element]
     value = _in_range(value, element)
     if not output.is_float:
-        return Estimate(np.nan_to_num(value), error + 0.5 * ELEMENTS[arithmetic].is_float)
+        rounding = 0.5 if ELEMENTS[arithmetic].is_float else 0.0
+        return Estimate(np.nan_to_num(value), error + rounding)
     with np.errstate(over="ignore"):
         rounding = output.rounding * (np.nan_to_num(np.abs(value)) + error)
         return Estimate(value, error + rounding + output.tiniest)
 
 
 def _in_range(values: Any, element: str) -> Any:
-    """Overflow is judged as if it saturated, since a rounding can decide whether it happens."""
+    """Clips values to the element's finite range.
+
+    Overflow is judged as if it saturated, since a rounding can decide whether it happens.
+    """
     if np.iscomplexobj(values):
         return _in_range(values.real, element) + 1j * _in_range(values.imag, element)
     return np.clip(values, ELEMENTS[element].lowest, ELEMENTS[element].highest)

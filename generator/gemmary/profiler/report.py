@@ -42,10 +42,12 @@ class Report:
 
 
 def _exact(value: object) -> str:
-    """A problem keeps every digit, so that the file can be a workload."""
+    """Formats a value with every digit, so that the file can be read back as a workload."""
     if isinstance(value, complex):
         return f"({str(value).strip('()')})"
-    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def _rounded(value: object) -> str:

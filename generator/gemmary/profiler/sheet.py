@@ -18,10 +18,13 @@ _DELIMITERS = ",;\t|"
 # A spreadsheet that splits at another delimiter than ours may start a cell after any of these.
 _CELL_START = r'(?:^|[\r\n\t;|])[^\S\r\n\t]*+(?:"[^\S\r\n\t]*+)*+'
 _FORMULA = r"(?=[-=+@\uff0d\uff1d\uff0b\uff20])"
+_DIGIT_SEPARATORS = " '\u00a0\u202f\u2019_"
 _CLOSE_THE_QUOTE = "Close it, and write values out in place of ditto marks"
 
 
 class Record(NamedTuple):
+    """One row of a CSV file."""
+
     line: int
     """The first, if a quoted cell takes it over several."""
     cells: list[str]
@@ -29,12 +32,15 @@ class Record(NamedTuple):
     """Its lines of the file."""
 
     def cell(self, place: int) -> str:
-        """A short record's last cells are empty."""
+        """The text in column `place`, which is empty if the record is too short."""
         return _from_text(self.cells[place]) if place < len(self.cells) else ""
 
 
 class Sheet:
-    """The header is the first line that names m, n and k, since a title may come before it."""
+    """A CSV file, read once, with its delimiter detected.
+
+    The header is the first line that names m, n and k, since a title may come before it.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -55,12 +61,12 @@ class Sheet:
             raise failures[0] if failures else ManifestError(self.mistake(1, "", rule, remedy))
         headings = list(map(squeeze, self.header.cells))
         self._places = [headings.index(side) for side in SIDES]
-        self._check_quotes(self.header, most_rows=0)
+        self._check_quotes(self.header, max_rows=0)
 
     def __iter__(self) -> Iterator[Record]:
         """The records under the header that are not blank."""
         for record in self._records:
-            self._check_quotes(record, most_rows=1)
+            self._check_quotes(record, max_rows=1)
             yield record
 
     def mistake(self, line: int, field: str, rule: str, remedy: str) -> Mistake:
@@ -76,7 +82,9 @@ class Sheet:
         """A whole number, unless it is ambiguous, like 1.000, or has lost digits, like 4.1E+03."""
         if cell.isascii() and cell.isdigit() and len(cell) <= 10:
             return int(cell)
-        separators = "[ '\u00a0\u202f\u2019_" + "," * (self.delimiter == ",") + "]"
+        separators = (
+            f"[{_DIGIT_SEPARATORS},]" if self.delimiter == "," else f"[{_DIGIT_SEPARATORS}]"
+        )
         if re.fullmatch(rf"[0-9]{{1,3}}({separators}[0-9]{{3}})+([.,]00?)?", cell):
             cell = re.sub(rf"{separators}(?=[0-9]{{3}})", "", cell)
         if whole := re.fullmatch(r"\+?([0-9]{1,10})([.,]00?)?", cell):
@@ -119,9 +127,12 @@ class Sheet:
             remedy = "Shorten it, or close its quote"
             raise ManifestError(self.mistake(start + 1, "", rule, remedy)) from None
 
-    def _check_quotes(self, record: Record, most_rows: int) -> None:
-        """A cell may have several lines, but two stray quotes make one of the rows between them."""
-        if len(record.text) > 1 and sum(map(self._is_row, record.text)) > most_rows:
+    def _check_quotes(self, record: Record, max_rows: int) -> None:
+        """Raises if a quoted cell has swallowed other rows.
+
+        A cell may have several lines, but two stray quotes make one of the rows between them.
+        """
+        if len(record.text) > 1 and sum(map(self._is_row, record.text)) > max_rows:
             last = record.line + len(record.text) - 1
             rule = f"a quote opens in this row and takes in the rows down to line {last}"
             raise ManifestError(self.mistake(record.line, "", rule, _CLOSE_THE_QUOTE))
@@ -145,7 +156,7 @@ def _is_header(cells: Sequence[str]) -> bool:
 
 
 def as_text(text: str) -> str:
-    """With an apostrophe wherever a spreadsheet might otherwise find a formula."""
+    """Escapes a cell with an apostrophe wherever a spreadsheet might find a formula."""
     return re.sub(f"({_CELL_START}){_FORMULA}", r"\1'", text)
 
 

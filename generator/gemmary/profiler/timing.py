@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
+from gemmary.hardware.coords import ceil_div
 from gemmary.profiler.arrays import import_torch
 
 T = TypeVar("T")
 
 REPLAYS = 7
-_MOST_CALLS = 256
+_MAX_CALLS = 256
 
 
 def sets_to_outgrow_cache(set_bytes: int) -> int:
-    return max(2, min(_MOST_CALLS, -(-2 * _cache_bytes() // set_bytes)))
+    """How many input sets to rotate over so that they fill L2 twice, within limits."""
+    return max(2, min(_MAX_CALLS, ceil_div(2 * _cache_bytes(), set_bytes)))
 
 
 def time_contenders(
@@ -23,10 +25,10 @@ def time_contenders(
     replay_microseconds: float = 4000,
     replays: int = REPLAYS,
 ) -> list[float]:
-    """Each one's median microseconds for a call, as it rotates over the input sets."""
+    """Each contender's median microseconds for a call, as it rotates over the input sets."""
     torch = import_torch()
     rough = _replay(torch, _capture(torch, contenders[0], sets[:2])) / 2
-    rounds = max(1, int(min(_MOST_CALLS, replay_microseconds / rough)) // len(sets))
+    rounds = max(1, int(min(_MAX_CALLS, replay_microseconds / rough)) // len(sets))
     graphs = [_capture(torch, contender, list(sets) * rounds) for contender in contenders]
     # They take turns, so that a card that is heating up slows them all alike.
     times = [[_replay(torch, graph) for graph in graphs] for _ in range(replays)]
@@ -34,7 +36,7 @@ def time_contenders(
 
 
 @cache
-def _ballast() -> Any:
+def _l2_flush_buffer() -> Any:
     return import_torch().ones(_cache_bytes(), device="cuda")
 
 
@@ -68,7 +70,7 @@ def _replay(torch: Any, graph: Any) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     # Otherwise a kernel that asks L2 to drop its own reads first would go on finding the lines
     # that the contender before it left there.
-    _ballast().max()
+    _l2_flush_buffer().max()
     start.record()
     graph.replay()
     end.record()

@@ -38,7 +38,7 @@ def bias_in(epilogue: Epilogue, expression: Expression) -> str | None:
 
 
 class _AsWritten(TorchEpilogue):
-    """With the product in it, and with cuBLAS adding a bias by itself."""
+    """An epilogue in torch that also computes the product, and lets cuBLAS add a bias."""
 
     def _factors(self) -> list[Any]:
         conjugates = self._epilogue.conjugates
@@ -57,7 +57,7 @@ class _AsWritten(TorchEpilogue):
 def run_in_torch(
     torch: Any, variant: Variant, epilogue: Epilogue, operands: Mapping[str, Any]
 ) -> list[Any]:
-    """D, and then the other outputs."""
+    """Runs the operation in eager torch. Returns D, and then the other outputs."""
 
     def stored(tensor: Any, element: str) -> Any:
         kind = ELEMENTS[element]

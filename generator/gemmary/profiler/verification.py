@@ -29,8 +29,8 @@ _AXES = {
     "scalar": (),
 }
 # An epilogue such as relu hides half of its sums, so a tiny D is tried several times.
-_LEAST_EXACT_ELEMENTS = 16
-_MOST_AT_ONCE = 2**22
+_MIN_EXACT_ELEMENTS = 16
+_MAX_STRIP_ELEMENTS = 2**22
 
 
 def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
@@ -41,7 +41,7 @@ def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
     case's arrays.
     """
     elements = case.row.batch * case.row.m * case.row.n // case.epilogue.halves
-    exact_trials = math.ceil(_LEAST_EXACT_ELEMENTS / max(1, elements))
+    exact_trials = math.ceil(_MIN_EXACT_ELEMENTS / max(1, elements))
     shares: list[float] = []
     for seed in range(1 + exact_trials):
         trial = _Trial(case, kernel, np.random.default_rng(seed), is_exact=seed > 0)
@@ -83,7 +83,10 @@ class _Trial:
                 self._fill(name, values.ravel(), rows if shape == "per_row" else columns)
 
     def worst_shares(self) -> Iterator[float]:
-        """Of the bound, for each result, and for each strip of its rows if they do not repeat."""
+        """Yields the largest error of each result, as a share of its bound.
+
+        A result whose rows do not repeat yields one for each strip of rows.
+        """
         case = self._case
         for name, shape in self._shapes.items():
             # A reduction needs all that it reduces, and an index does not repeat.
@@ -98,7 +101,9 @@ class _Trial:
             )
 
             has_rows = "row" in _AXES[shape]
-            height = max(1, _MOST_AT_ONCE // max(1, spans["column"])) if has_rows else spans["row"]
+            height = (
+                max(1, _MAX_STRIP_ELEMENTS // max(1, spans["column"])) if has_rows else spans["row"]
+            )
             for first in range(0, spans["row"], height):
                 rows = np.arange(first, min(first + height, spans["row"]))
                 reference = self._expected(rows, np.arange(spans["column"]))[name]
@@ -135,7 +140,7 @@ class _Trial:
 
 
 def _extremes(arrays: Arrays, result: Any, periods: Sequence[int], is_complex: bool) -> list[Any]:
-    """The least and the greatest of the values at each place in the period. A NaN is both."""
+    """The min and the max of the values at each place in the period. A NaN is both."""
     if is_complex:
         real, imag = (_extremes(arrays, x, periods, False) for x in (result.real, result.imag))
         return [x + 1j * y for x, y in zip(real, imag, strict=True)]

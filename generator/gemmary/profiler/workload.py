@@ -37,7 +37,10 @@ _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum")
 
 @dataclass(frozen=True)
 class Row:
-    """What is left empty is the first that the manifest lists."""
+    """One problem of a workload.
+
+    What is left empty is the first that the manifest lists.
+    """
 
     m: int
     n: int
@@ -65,7 +68,10 @@ def read_workload(
     operations: Collection[str] = (),
     on_ignored: Callable[[list[str]], None] = lambda headings: None,
 ) -> list[Row]:
-    """No row of one of `operations` is taken for totals. `on_ignored` hears of unread columns."""
+    """Reads a workload's rows, or raises a ManifestError with every mistake in it.
+
+    No row of one of `operations` is taken for totals. `on_ignored` hears of unread columns.
+    """
     sheet = Sheet(path)
     columns, records = _columns(sheet), list(sheet)
     rows, mistakes = [], list(_totals(sheet, columns, records, operations))
@@ -93,7 +99,7 @@ def read_workload(
 
 def _columns(sheet: Sheet) -> dict[str, int]:
     """The place of each column that is read."""
-    line, headings, _ = sheet.header
+    line, headings = sheet.header.line, sheet.header.cells
     columns: dict[str, int] = {}
     mistakes = []
     for names in (_HEADINGS, _OTHER_HEADINGS):
@@ -148,7 +154,10 @@ def _values(
 def _totals(
     sheet: Sheet, columns: Mapping[str, int], records: Sequence[Record], operations: Collection[str]
 ) -> Iterator[Mistake]:
-    """A line of totals has a label and no other text, and sums its group of rows or all of them."""
+    """Yields a mistake for each line of totals.
+
+    A line of totals has a label and no other text, and sums its group of rows or all of them.
+    """
     group: list[list[int]] = []
     every: list[list[int]] = []
     labelled = []

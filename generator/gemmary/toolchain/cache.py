@@ -57,7 +57,7 @@ def fetch(key: str) -> bytes | None:
 
 @contextmanager
 def turn_to_make(key: str) -> Iterator[None]:
-    """Threads and processes that want one entry take turns, so that only the first need make it."""
+    """Locks one entry among threads and processes, so that only the first need make it."""
     # Named as a draft, the file is pruned if a killed process leaves it behind.
     lock_file = cache_folder() / DRAFTS.replace("*", key)
     with thread_lock(key), process_lock(lock_file, _LONGEST_COMPILE_SECONDS):
@@ -65,7 +65,10 @@ def turn_to_make(key: str) -> Iterator[None]:
 
 
 def store(key: str, data: bytes) -> None:
-    """An entry appears whole or not at all, so processes may share the folder."""
+    """Adds an entry, and prunes the cache if it is due.
+
+    An entry appears whole or not at all, so processes may share the folder.
+    """
     folder, limit = cache_folder(), size_limit()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -85,7 +88,7 @@ def store(key: str, data: bytes) -> None:
 
 
 def entries() -> list[tuple[float, int, Path]]:
-    """Each one's last use, size and path, oldest first. Other files in the folder are not ours."""
+    """The last use, size and path of each entry, oldest first. Other files are left out."""
     found = []
     for path in cache_folder().glob("[0-9a-f]" * 64):
         with suppress(FileNotFoundError):
@@ -95,6 +98,7 @@ def entries() -> list[tuple[float, int, Path]]:
 
 
 def prune(limit: int) -> None:
+    """Evicts the least recently used entries down to `limit` bytes, and abandoned drafts."""
     held = entries()
     excess = sum(size for _, size, _ in held) - limit
     for _, size, path in held:

@@ -8,11 +8,12 @@ from gemmary.errors import BuildError
 from gemmary.toolchain.cubins import Compiler, Cubin, Farm, keep_cubin
 from gemmary.toolchain.unit import Unit
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 @contextmanager
 def dask_farm(address: str, on_refusal: Callable[[str], None]) -> Iterator[Farm]:
+    """A `Farm` on the Dask cluster at `address`. `on_refusal` hears of each unfit worker."""
     try:
         import distributed
     except ImportError:
@@ -49,7 +50,7 @@ def dask_farm(address: str, on_refusal: Callable[[str], None]) -> Iterator[Farm]
 
 def _finished(distributed: Any, client: Any, futures: list[Any], workers: list[str] | None) -> Any:
     try:
-        return distributed.wait(futures, _PATIENCE_SECONDS, "FIRST_COMPLETED").done
+        return distributed.wait(futures, _TIMEOUT_SECONDS, "FIRST_COMPLETED").done
     except TimeoutError:
         if not client.nthreads(workers):
             raise BuildError(
@@ -65,9 +66,12 @@ def _fit_workers(
     wanted: object,
     on_refusal: Callable[[str], None],
 ) -> list[str] | None:
-    """None if any will do, those that join later included."""
+    """The workers whose compiler is the same as ours, or None if that is all of them.
+
+    None also lets in those that join later.
+    """
     try:
-        client.wait_for_workers(1, _PATIENCE_SECONDS)
+        client.wait_for_workers(1, _TIMEOUT_SECONDS)
     except TimeoutError:
         raise BuildError("The cluster has no worker. Start one with `dask worker`.") from None
     identities = client.run(_identity, kind, target, on_error="return")

@@ -21,7 +21,7 @@ _PTX_VERSION = "8.8"
 
 @cache
 def installed_versions() -> list[str] | None:
-    """Those of the `cu12` extra's packages, if it is installed."""
+    """The versions of the `cu12` extra's wheels, or None if one is missing or too old."""
     try:
         versions = list(map(metadata.version, OLDEST))
     except metadata.PackageNotFoundError:
@@ -56,7 +56,10 @@ class Cu12:
 
 
 def _flags(target: str) -> list[str]:
-    """For a target that NVRTC does not know, PTX for the newest one before it serves."""
+    """NVRTC's flags for a target.
+
+    For a target that NVRTC does not know, PTX for the newest one before it serves.
+    """
     capability, known = ARCHITECTURES[target].capability, nvrtc.known_capabilities()
     virtual = target.removeprefix("sm_")
     if capability not in known:

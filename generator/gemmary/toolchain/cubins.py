@@ -13,13 +13,13 @@ from gemmary.toolchain.unit import CompilerError, Unit
 
 class Compiler(Protocol):
     def check_target(self, target: str) -> None:
-        """Raises if it cannot compile for that."""
+        """Raises a BuildError if it cannot compile for `target`."""
 
     def identity(self, target: str) -> str:
-        """All that decides its output, apart from the unit."""
+        """Its version and flags: all that decides its output, apart from the unit."""
 
     def compile(self, unit: Unit, target: str) -> tuple[bytes, str]:
-        """The cubin and ptxas's report."""
+        """Compiles the unit, and returns the cubin and ptxas's report."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,10 @@ Farm = Callable[[Compiler, Sequence[tuple[Unit, str]]], Iterable[tuple[int, Cubi
 
 
 def compile_cubin(compiler: Compiler, unit: Unit, target: str) -> Cubin:
-    """Unless the cache has it, or another thread or process is about to put it there."""
+    """Compiles one unit, or takes its cubin from the cache.
+
+    If another thread or process is compiling it, this waits for that result.
+    """
     with cache.turn_to_make(_key(compiler, unit, target)):
         return _cached(compiler, unit, target) or keep_cubin(
             compiler, unit, target, *compiler.compile(unit, target)
@@ -53,7 +56,10 @@ def keep_cubin(compiler: Compiler, unit: Unit, target: str, image: bytes, report
 
 
 def check_pipelined(name: str, report: str) -> None:
-    """ptxas mentions only in passing that it has halved a kernel's speed."""
+    """Raises if ptxas serialised the kernel's wgmma instructions.
+
+    That halves its speed, and ptxas mentions it only in passing.
+    """
     if loss := re.search(r"\(C75\d\d\).*", report):
         raise CompilerError(
             name,
@@ -63,6 +69,8 @@ def check_pipelined(name: str, report: str) -> None:
 
 
 def local_farm(jobs: int | None = None) -> Farm:
+    """A `Farm` of `jobs` threads on this machine; by default, one for each core."""
+
     def farm(compiler: Compiler, work: Sequence[tuple[Unit, str]]) -> Iterator[tuple[int, Cubin]]:
         pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
         try:
@@ -83,7 +91,10 @@ def compile_cubins(
     farm: Farm | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Cubin]:
-    """Each is cached as it comes, so a build that is stopped resumes where it was."""
+    """The cubin of each unit and target, in order. `farm` compiles those not in the cache.
+
+    Each is cached as it comes, so a build that is stopped resumes where it was.
+    """
     cubins = {i: cubin for i, each in enumerate(work) if (cubin := _cached(compiler, *each))}
     missing = [i for i in range(len(work)) if i not in cubins]
     results = (farm or local_farm())(compiler, [work[i] for i in missing]) if missing else ()

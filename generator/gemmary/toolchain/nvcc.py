@@ -77,7 +77,10 @@ def _built_ins() -> str:
 
 @cache
 def _versions(nvcc: str) -> str:
-    """A toolkit comes whole, but the wheel's nvcc takes its front end from another wheel."""
+    """nvcc's version, and NVVM's if nvcc is the wheel's.
+
+    A toolkit comes whole, but the wheel's nvcc takes its front end from another wheel.
+    """
     versions = [version_of(nvcc).strip().splitlines()[-1]]
     if "site-packages" in nvcc:
         versions += [f"NVVM {each.version}" for each in metadata.distributions(name="nvidia-nvvm")]

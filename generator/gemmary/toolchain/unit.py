@@ -40,6 +40,8 @@ class CompilerError(BuildError):
 
 @dataclass(frozen=True)
 class Unit:
+    """A translation unit: the text of a source file and of each header that it includes."""
+
     name: str
     files: Mapping[str, str]
 
@@ -59,6 +61,7 @@ class Unit:
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
+        """Writes the files to a temporary folder, and yields that folder."""
         try:
             # A forked child would remove a TemporaryDirectory as it exits.
             folder = tempfile.mkdtemp(prefix="gemmary-")
@@ -74,7 +77,7 @@ class Unit:
             raise _unwritable(str(error.strerror)) from None
 
     def run(self, command: Sequence[str], folder: Path) -> str:
-        """Runs a compiler and returns what it said."""
+        """Runs a compiler in `folder`, and returns its standard output and error."""
         environment = {n: value for n, value in os.environ.items() if n not in _HIDDEN_FLAGS}
         # What a compiler leaves behind then goes with the folder.
         environment["TMPDIR"] = "."
@@ -107,7 +110,10 @@ class Unit:
 
 
 def read_cubin(path: Path) -> bytes:
-    """ptxas reports success even when the disk had room for only part of its output."""
+    """Reads a cubin, and raises if it is truncated.
+
+    ptxas reports success even when the disk had room for only part of its output.
+    """
     image = path.read_bytes()
     if len(image) >= _ELF_HEADER.size:
         segments_at, sections_at, segment, segments, section, sections = _ELF_HEADER.unpack_from(
