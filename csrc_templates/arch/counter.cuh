@@ -22,7 +22,7 @@ GEMMARY_DEVICE int read_count(const s32* counter) {
   return count;
 }
 
-// Safe only if whoever counts is already running.
+// Spins until the counter has that count. Safe only if whoever counts is already running.
 GEMMARY_DEVICE void await_count(const s32* counter, int count) {
   while (read_count(counter) != count) __nanosleep(40);
 }

@@ -10,7 +10,7 @@ GEMMARY_DEVICE void barrier_init(Shared barrier, int arrivals) {
                : "memory");
 }
 
-// Between initialising barriers and the synchronisation that publishes them.
+// The fence that goes between initialising barriers and the synchronisation that publishes them.
 GEMMARY_DEVICE void fence_barrier_init() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }

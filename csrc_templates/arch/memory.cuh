@@ -29,7 +29,7 @@ GEMMARY_DEVICE T load_shared(Shared place) {
   return bit_cast<T>(bits);
 }
 
-// From another block of the cluster.
+// Loads from the shared memory of another block of the cluster.
 template <class T>
 GEMMARY_DEVICE T load_shared_at(Shared place, int rank) {
   static_assert(sizeof(T) == 16 || sizeof(T) == 8);

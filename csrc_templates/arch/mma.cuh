@@ -29,7 +29,7 @@ GEMMARY_DEVICE s32 dot_add(u32 a, u32 b, s32 sum) {
   return sum;
 }
 
-// Tensor cores would truncate.
+// Rounds an f32 to tf32, which tensor cores would truncate.
 GEMMARY_DEVICE u32 round_to_tf32(u32 bits) {
 #if __CUDA_ARCH__ >= 900
   asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(bit_cast<f32>(bits)));

@@ -1,4 +1,4 @@
-// Who a thread is, and how threads meet.
+// Thread indices, synchronisation and shuffles.
 #pragma once
 
 #include "layout/element.cuh"
@@ -17,7 +17,7 @@ GEMMARY_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Counts among them without waiting.
+// Arrives at such a barrier without waiting.
 GEMMARY_DEVICE void arrive_among(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
@@ -57,8 +57,8 @@ GEMMARY_DEVICE void claim_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
 }
 
-// From sm_90 a kernel may start while the one before it drains. Call this before touching global
-// memory; it also lets the next kernel start early in its turn.
+// Programmatic dependent launch, from sm_90: waits for the kernel before this one, and lets the
+// next be launched. Call it before touching global memory.
 GEMMARY_DEVICE void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");

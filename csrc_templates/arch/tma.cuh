@@ -25,11 +25,12 @@ GEMMARY_DEVICE void prefetch_map(const TensorMap& map) {
         "r"(box.batch.outer), "r"(u32(box.read_once)), ##__VA_ARGS__                      \
       : "memory")
 
-// Into L2, which is coherent, so this may come before the box has been written.
+// Prefetches a box into L2. That is coherent, so this may come before the box has been written.
 GEMMARY_DEVICE void prefetch_box(const Box& box) {
   GEMMARY_READ_BOX("cp.async.bulk.prefetch.tensor.4d.L2.global", "[%0, {%1, %2, %3, %4}]", box);
 }
 
+// Copies a box to shared memory.
 // Whatever lies outside the matrix arrives as zeros, and counts toward the barrier's bytes.
 GEMMARY_DEVICE void load_box(Shared to, const Box& box, Shared barrier) {
   GEMMARY_READ_BOX("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes",
@@ -51,6 +52,7 @@ GEMMARY_DEVICE void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// Copies a box from shared memory.
 // Rows outside the matrix are dropped, but columns only in whole 16-byte chunks.
 GEMMARY_DEVICE void store_box(const Box& box, Shared from) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];"

@@ -16,7 +16,7 @@ class BoxStore {
  public:
   static constexpr bool kTakesBoxes = true;
 
-  // TMA would overrun a row that ends inside a 16-byte chunk.
+  // Whether TMA can store D. It would overrun a row that ends inside a 16-byte chunk.
   static GEMMARY_DEVICE bool fits_boxes(const typename Config::Params& params, int columns) {
     return params.d.row_alignment == 16 && columns % (16 / kBytes<Output>) == 0;
   }
@@ -37,7 +37,7 @@ class BoxStore {
     arch::fence_async_proxy();
     arch::sync_warp();
 
-    if (!KnownToFit && !fits_boxes(params, least(+Piece::kWidth, piece.room.column))) {
+    if (!KnownToFit && !fits_boxes(params, min(+Piece::kWidth, piece.room.column))) {
       buffer.template copy_out<1>(params.d, piece);
     } else if (arch::elect_lane()) {
       arch::store_box({params.d_map, piece.batch, piece.corner}, buffer.start);

@@ -12,15 +12,15 @@ template <class Config, class Result>
 class Finisher {
   using Params = typename Config::Params;
   using Sum = typename Result::Sum;
-  using Part = Piece<Result, Config::kPieceWidth>;
-  using Epilogue = typename Config::template Epilogue<Part>;
+  using Piece = gemmary::Piece<Result, Config::kPieceWidth>;
+  using Epilogue = typename Config::template Epilogue<Piece>;
   using Pairing = typename Config::Pairing;
   static constexpr int kSums = Pairing::kSums;
-  static constexpr int kPiecesPerBand = Result::Columns::kExtent / kSums / Part::kWidth;
+  static constexpr int kPiecesPerBand = Result::Columns::kExtent / kSums / Piece::kWidth;
   static constexpr int kPieces = Result::kBands * kPiecesPerBand;
-  using Store = typename Config::template Store<Part>;
+  using Store = typename Config::template Store<Piece>;
   static constexpr bool kMayBePlain = Epilogue::kMayBePlain && Store::kTakesBoxes;
-  using Sums = Sum[Part::kRows][Part::kColumns][kSums];
+  using Sums = Sum[Piece::kRows][Piece::kColumns][kSums];
 
  public:
   GEMMARY_DEVICE Finisher(const Params& params, int warp)
@@ -37,7 +37,7 @@ class Finisher {
     }
   }
 
-  // After fetch_ahead.
+  // Applies the epilogue to the sums and stores them. fetch_ahead must have been called.
   GEMMARY_DEVICE void finish(const Params& params, const Work& work, Result& result) {
     if constexpr (kMayBePlain) {
       if (is_plain(params)) return store_as_they_are(params, work, result);
@@ -55,19 +55,19 @@ class Finisher {
     // Not unrolled: each copy of a long epilogue would add seconds of compilation.
 #pragma unroll 1
     for (int index = 0; index < kPieces; ++index) {
-      const Part piece = piece_at(index, params, work, result);
+      const Piece piece = piece_at(index, params, work, result);
       if (!(MatrixCoord{0, 0} < piece.room)) continue;
 
       Epilogue epilogue = epilogue_;
       epilogue.fetch(params, piece);
       Sums sums;
       select<0, kPieces>(result, index, sums);
-      typename Epilogue::Value values[Part::kRows][Part::kColumns];
+      typename Epilogue::Value values[Piece::kRows][Piece::kColumns];
       typename Epilogue::Outputs outputs;
 #pragma unroll
-      for (int row = 0; row < Part::kRows; ++row) {
+      for (int row = 0; row < Piece::kRows; ++row) {
 #pragma unroll
-        for (int column = 0; column < Part::kColumns; ++column) {
+        for (int column = 0; column < Piece::kColumns; ++column) {
           values[row][column] = epilogue.apply(sums[row][column], piece, row, column, outputs);
         }
       }
@@ -76,15 +76,16 @@ class Finisher {
     }
   }
 
-  // Before the warp exits, or the staging memory is put to other use.
+  // Waits for copies in flight. Call it before the warp exits, or the staging memory is put to
+  // other use.
   GEMMARY_DEVICE void drain() {
     arrivals_.await();
     store_.drain();
   }
 
  private:
-  // The usual product only rounds its sums. That is short enough to unroll, and then takes a
-  // third of the time.
+  // Whether the epilogue only rounds its sums, as it usually does. That is short enough to unroll,
+  // and then takes a third of the time.
   GEMMARY_DEVICE bool is_plain(const Params& params) const {
     if constexpr (kMayBePlain) {
       return epilogue_.is_plain() && Store::fits_boxes(params, params.problem.n);
@@ -96,36 +97,37 @@ class Finisher {
   GEMMARY_DEVICE void store_as_they_are(const Params& params, const Work& work, Result& result) {
 #pragma unroll
     for (int index = 0; index < kPieces; ++index) {
-      Sum values[Part::kRows][Part::kColumns];
+      Sum values[Piece::kRows][Piece::kColumns];
 #pragma unroll
-      for (int i = 0; i < Part::kRows * Part::kColumns; ++i) {
-        const int row = i / Part::kColumns, column = i % Part::kColumns;
+      for (int i = 0; i < Piece::kRows * Piece::kColumns; ++i) {
+        const int row = i / Piece::kColumns, column = i % Piece::kColumns;
         values[row][column] = result.at(index / kPiecesPerBand, row,
-                                        index % kPiecesPerBand * Part::kColumns + column);
+                                        index % kPiecesPerBand * Piece::kColumns + column);
       }
       store_.template write<true>(params, piece_at(index, params, work, result), values);
     }
   }
 
-  GEMMARY_DEVICE Part piece_at(int index, const Params& params, const Work& work,
-                               const Result& result) const {
+  GEMMARY_DEVICE Piece piece_at(int index, const Params& params, const Work& work,
+                                const Result& result) const {
     const MatrixCoord step{index / kPiecesPerBand * Result::kBandPitch,
-                           index % kPiecesPerBand * Part::kWidth};
+                           index % kPiecesPerBand * Piece::kWidth};
     const MatrixCoord corner = work.origin + result.warp_origin + step;
     return {work.batch, corner, params.problem.mn() - corner, result.lane_origin,
             warp_ * kPieces + index};
   }
 
-  // Registers cannot be indexed at run time, so branch to the copy of the right ones.
+  // Copies out one piece's sums. Registers cannot be indexed at run time, so it branches to the
+  // copy of the right ones.
   template <int First, int Count>
   static GEMMARY_DEVICE void select(Result& result, int index, Sums& sums) {
     if constexpr (Count == 1) {
 #pragma unroll
-      for (int i = 0; i < Part::kRows * Part::kColumns * kSums; ++i) {
-        const int which = i % kSums, column = i / kSums % Part::kColumns,
-                  row = i / kSums / Part::kColumns;
+      for (int i = 0; i < Piece::kRows * Piece::kColumns * kSums; ++i) {
+        const int which = i % kSums, column = i / kSums % Piece::kColumns,
+                  row = i / kSums / Piece::kColumns;
         const int accumulator = Pairing::template accumulator_of<Result::Columns::kCount>(
-            First % kPiecesPerBand * Part::kColumns + column, which);
+            First % kPiecesPerBand * Piece::kColumns + column, which);
         sums[row][column][which] = result.at(First / kPiecesPerBand, row, accumulator);
         arch::pin(sums[row][column][which]);
       }

@@ -1,10 +1,11 @@
-// The three ways to reduce.
+// The rules of an epilogue's reductions: sum, max and min.
 #pragma once
 
 #include "epilogue/functions.cuh"
 
 namespace gemmary {
 
+// Infinity, or the largest integer.
 template <class T>
 GEMMARY_DEVICE T beyond_all() {
   if constexpr (kSame<T, s64>) {

@@ -43,13 +43,13 @@ struct HeldPerColumnInput : HeldInput<T, Piece, false, HeldAt> {
     constexpr int kVector = 16 / kBytes<T>;
     const MatrixCoord at{0, arch::thread_index() % 32 * kVector};
     if (!Held::is_held(matrix) || at.column >= Piece::kWidth) return;
-    const int valid = at < piece.room ? least(piece.room.column - at.column, kVector) : 0;
+    const int valid = at < piece.room ? min(piece.room.column - at.column, kVector) : 0;
     arch::copy_async<16>(Held::place(piece, at),
                          matrix.address_in_row(piece.batch, piece.corner, at), valid * kBytes<T>);
   }
 };
 
-// By TMA, since L1 cannot keep enough of a matrix's lines in flight.
+// A matrix input, copied by TMA since L1 cannot keep enough of a matrix's lines in flight.
 template <class T, class Piece, int HeldAt>
 struct HeldMatrixInput : HeldInput<T, Piece, true, HeldAt> {
   using Held = HeldInput<T, Piece, true, HeldAt>;

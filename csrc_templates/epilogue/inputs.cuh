@@ -95,7 +95,7 @@ using PerColumnInput = ArrayInput<T, Piece, false, true>;
 template <class T, class Piece>
 using MatrixInput = ArrayInput<T, Piece, true, true>;
 
-// For an epilogue that holds no input in shared memory, and so has nothing to wait for.
+// The arrivals of an epilogue that holds no input in shared memory, and so has nothing to wait for.
 struct NoArrivals {
   GEMMARY_DEVICE explicit NoArrivals(int) {}
   GEMMARY_DEVICE void expect(int) const {}

@@ -23,7 +23,7 @@ class MatrixOutput {
   Value values_[Piece::kRows][Piece::kColumns];
 };
 
-// Reduces a piece along the axes that are not kept. Each piece has its own place for what is left,
+// Reduces a piece along the axes that are not kept. Each piece has its own place for its partials,
 // and kernel/fold.cuh joins those in a fixed order.
 template <class Fold, class Piece, bool KeepsRows, bool KeepsColumns>
 class Reduction {
@@ -44,7 +44,7 @@ class Reduction {
     if (piece.place(row, column) < piece.room) joined = Fold::join(joined, value);
   }
 
-  GEMMARY_DEVICE void write(const Matrix<Value>& parts, const Piece& piece) {
+  GEMMARY_DEVICE void write(const Matrix<Value>& partials, const Piece& piece) {
     const int lane = arch::thread_index() % 32;
     const MatrixCoord index{piece.corner.row / Piece::kHeight, piece.corner.column / Piece::kWidth};
 #pragma unroll
@@ -57,11 +57,11 @@ class Reduction {
       const MatrixCoord at =
           piece.place(KeepsRows * i, KeepsColumns * i) * MatrixCoord{KeepsRows, KeepsColumns};
       const MatrixCoord kept = piece.corner + at;
-      const MatrixCoord part = KeepsRows      ? MatrixCoord{index.column, kept.row}
+      const MatrixCoord slot = KeepsRows      ? MatrixCoord{index.column, kept.row}
                                : KeepsColumns ? MatrixCoord{index.row, kept.column}
                                               : index;
       if (!(lane & kLanes) && at < piece.room)
-        arch::store_global(parts.address(piece.batch, part), values_[i]);
+        arch::store_global(partials.address(piece.batch, slot), values_[i]);
     }
   }
 

@@ -18,7 +18,7 @@ struct Piece {
 
   // The most of a thread's adjacent columns that one access of T can carry.
   template <class T>
-  static constexpr int kVector = least(Columns::kRun, 16 / kBytes<T>);
+  static constexpr int kVector = min(Columns::kRun, 16 / kBytes<T>);
 
   Batch batch;
   MatrixCoord corner;  // in D

@@ -9,7 +9,7 @@ template <class Config, class Piece>
 class StagedStore {
   using Output = typename Config::Output;
   using Buffer = Staging<Output, Piece>;
-  static constexpr int kVector = least(16 / kBytes<Output>, Piece::kWidth);
+  static constexpr int kVector = min(16 / kBytes<Output>, Piece::kWidth);
 
  public:
   static constexpr bool kTakesBoxes = false;

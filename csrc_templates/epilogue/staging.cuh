@@ -36,10 +36,10 @@ struct Staging {
   template <int Count, class Destination>
   GEMMARY_DEVICE void copy_out(const Destination& d, const Piece& piece) const {
     constexpr int kPerRow = Piece::kWidth / Count;
-    constexpr int kLanesPerRow = least(32, kPerRow), kRowStep = 32 / kLanesPerRow;
+    constexpr int kLanesPerRow = min(32, kPerRow), kRowStep = 32 / kLanesPerRow;
     const int lane = arch::thread_index() % 32;
-    const int rows = least(+Piece::kHeight, piece.room.row);
-    const int columns = least(+Piece::kWidth, piece.room.column);
+    const int rows = min(+Piece::kHeight, piece.room.row);
+    const int columns = min(+Piece::kWidth, piece.room.column);
 #pragma unroll 1
     for (int column = lane % kLanesPerRow * Count; column < columns; column += 32 * Count) {
       MatrixCoord at{lane / kLanesPerRow, column};

@@ -91,20 +91,21 @@ class Decompose {
     }
   }
 
+  // The scale of the run that eight lanes hold between them.
   // Magnitudes order as their bits do, with NaN on top. Less one, zero wraps round to the top too.
   static GEMMARY_DEVICE f32 common_scale(const f32 (&values)[8]) {
     u32 largest = 0, below_smallest = ~0u;
 #pragma unroll
     for (const f32 value : values) {
       const u32 magnitude = bit_cast<u32>(value) & 0x7fffffff;
-      largest = greatest(largest, magnitude);
-      below_smallest = least(below_smallest, magnitude - 1);
+      largest = max(largest, magnitude);
+      below_smallest = min(below_smallest, magnitude - 1);
     }
 #pragma unroll
     for (int bit = 1; bit < 8; bit *= 2) {
       const int other = arch::thread_index() % 32 ^ bit;
-      largest = greatest(largest, arch::shuffle(largest, other));
-      below_smallest = least(below_smallest, arch::shuffle(below_smallest, other));
+      largest = max(largest, arch::shuffle(largest, other));
+      below_smallest = min(below_smallest, arch::shuffle(below_smallest, other));
     }
     return decomposed::scale_for(largest, below_smallest + 1);
   }

@@ -1,4 +1,4 @@
-// Joins the rows of a matrix of partial reductions into one, in a fixed order.
+// Joins the rows of a matrix of a reduction's partials into one, in a fixed order.
 #pragma once
 
 #include "arch/memory.cuh"

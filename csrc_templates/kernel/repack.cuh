@@ -15,7 +15,7 @@ class Repack {
   using Params = typename Config::Params;
   using Element = typename Config::Element;
   static constexpr int kVector = 16 / sizeof(Element);
-  static constexpr int kInFlight = greatest(1, least(4, 16 / kVector));
+  static constexpr int kInFlight = max(1, min(4, 16 / kVector));
 
  public:
   static GEMMARY_DEVICE void run(const Params& params) {

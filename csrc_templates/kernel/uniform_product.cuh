@@ -2,7 +2,7 @@
 #pragma once
 
 #include "epilogue/finish.cuh"
-#include "layout/parked_sums.cuh"
+#include "layout/partials.cuh"
 #include "warp/place.cuh"
 
 namespace gemmary {
@@ -47,20 +47,20 @@ class UniformProduct {
     }
   }
 
-  // The warps of the first partition of K take in the others' sums, in order.
+  // Adds the other partitions of K to the first one's sums, in order.
   static GEMMARY_DEVICE void add_partitions(Place place, Result& result) {
-    using Parked = ParkedSums<Result>;
-    const Shared slot{u32(place.member() * Parked::kWarpBytes)};
+    using Stored = Partials<Result>;
+    const Shared slot{u32(place.member() * Stored::kWarpBytes)};
 #pragma unroll 1
     for (int partition = 1; partition < Place::kPartitions; ++partition) {
       if (place.partition() == partition) {
-        Parked::put(result, place.lane,
+        Stored::put(result, place.lane,
                     [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
       }
       arch::sync_block();
       if (place.partition() == 0) {
-        Parked::add(result, place.lane,
-                    [&](u32 at) { return arch::load_shared<typename Parked::Values>(slot + at); });
+        Stored::add(result, place.lane,
+                    [&](u32 at) { return arch::load_shared<typename Stored::Values>(slot + at); });
       }
       arch::sync_block();
     }

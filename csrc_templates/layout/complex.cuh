@@ -58,7 +58,7 @@ GEMMARY_DEVICE Complex<T> operator/(Complex<T> x, T y) {
 // dividend's terms.
 template <class T, class Other>
 GEMMARY_DEVICE Complex<T> operator/(Other x, Complex<T> y) {
-  const T size = greatest(greatest(y.real, -y.real), greatest(y.imag, -y.imag));
+  const T size = max(max(y.real, -y.real), max(y.imag, -y.imag));
   const Complex<T> unit = y / size;
   const T norm = unit.real * unit.real + unit.imag * unit.imag;
   return x / size * (Complex<T>{unit.real, -unit.imag} / norm);

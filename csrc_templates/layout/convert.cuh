@@ -39,17 +39,17 @@ GEMMARY_DEVICE To convert(From value) {
   } else if constexpr (kInteger<To> && !kInteger<From>) {
     return convert<To>(arch::round_to_s32(value));
   } else if constexpr (kInteger<To> && kSame<From, s64>) {
-    return convert<To>(s32(greatest(-0x80000000ll, least(value, 0x7fffffffll))));
+    return convert<To>(s32(max(-0x80000000ll, min(value, 0x7fffffffll))));
   } else if constexpr (kSame<To, s8>) {
-    return To(greatest(-128, least(s32(value), 127)));
+    return To(max(-128, min(s32(value), 127)));
   } else if constexpr (kSame<To, u8>) {
-    return To(greatest(0, least(s32(value), 255)));
+    return To(max(0, min(s32(value), 255)));
   } else {
     return To(value);
   }
 }
 
-// To the precision of Real, and complex if it was.
+// Converts to the precision of Real, and stays complex if it was.
 template <class Real, class From>
 GEMMARY_DEVICE auto promote(From value) {
   return convert<Either<kComplex<From>, Complex<Real>, Real>>(value);

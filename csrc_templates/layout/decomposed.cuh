@@ -2,8 +2,8 @@
 //
 // A line is cut into runs of 64 values of K. Each run takes the same 256 bytes as before, and has
 // a power of two for its scale. Its values are (high + low / 2048) * scale, stored as 64 f16 highs
-// and then 64 f16 lows. A run that would lose bits that way is verbatim instead: its scale is
-// negative, and its highs and lows are the two halves of each f32's own bits.
+// and then 64 f16 lows. A run that would lose bits that way takes the f32 fallback: its scale is
+// negative, and its highs and lows are the upper and lower 16 of each f32's own bits.
 #pragma once
 
 #include "layout/convert.cuh"
@@ -11,19 +11,19 @@
 namespace gemmary::decomposed {
 
 constexpr int kRun = 64;
-constexpr f32 kLowUnit = 0x1p-11f, kVerbatim = -1;
+constexpr f32 kLowUnit = 0x1p-11f, kFallback = -1;
 
-// From the bits of a run's largest magnitude, and of its smallest that is not zero.
+// A run's scale, from the bits of its largest magnitude and of its smallest that is not zero.
 GEMMARY_DEVICE f32 scale_for(u32 largest, u32 smallest) {
   if (largest == 0) return 1;
   const int top = int(largest >> 23) - 127, bottom = int(smallest >> 23) - 127;
   // f16 has 29 binades below 2^15. Beyond 2^60 either way, a half-scaled sum could leave f32's
   // range.
-  if (top - bottom > 28 || top > 60 || top < -60) return kVerbatim;
+  if (top - bottom > 28 || top > 60 || top < -60) return kFallback;
   return bit_cast<f32>(u32(top - 14 + 127) << 23);
 }
 
-// Two values, as a word of highs and a word of lows.
+// Encodes two values as a word of highs and a word of lows.
 GEMMARY_DEVICE void encode(f32 first, f32 second, f32 scale, u32& highs, u32& lows) {
   const f32 inverse = bit_cast<f32>((254u << 23) - bit_cast<u32>(scale));
   const f32 x = first * inverse, y = second * inverse;

@@ -74,12 +74,12 @@ GEMMARY_DEVICE To bit_cast(const From& from) {
 }
 
 template <class T>
-GEMMARY_DEVICE constexpr T least(T a, T b) {
+GEMMARY_DEVICE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-GEMMARY_DEVICE constexpr T greatest(T a, T b) {
+GEMMARY_DEVICE constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 

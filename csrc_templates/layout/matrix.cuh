@@ -5,7 +5,7 @@
 
 namespace gemmary {
 
-// Two batch axes cover broadcasting; the host loops over any more.
+// The index of a matrix in a batch. Two axes cover broadcasting; the host loops over any more.
 struct Batch {
   s32 outer, inner;
 };

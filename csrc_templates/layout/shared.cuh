@@ -15,8 +15,8 @@ struct Shared {
 template <int RowBytes, int Granule = 16, int RowStep = 1>
 struct SwizzledRows {
   static constexpr int kPitch = RowBytes;
-  static constexpr u32 kPeriod = greatest(128, RowBytes* RowStep);
-  static constexpr u32 kKeys = greatest(1, least(128, RowBytes* RowStep) / Granule);
+  static constexpr u32 kPeriod = max(128, RowBytes* RowStep);
+  static constexpr u32 kKeys = max(1, min(128, RowBytes* RowStep) / Granule);
 
   static GEMMARY_DEVICE constexpr u32 offset(u32 row, u32 byte) {
     return (row * RowBytes + byte) ^ (row * RowBytes / kPeriod % kKeys * Granule);

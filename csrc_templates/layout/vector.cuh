@@ -9,7 +9,7 @@ namespace gemmary {
 template <class T, int Count>
 struct alignas(sizeof(T) * Count) Vector {
   static_assert(sizeof(T) * Count <= 16, "no access is wider than 16 bytes");
-  using Word = Either<(kBytes<T> > 4), T, Unsigned<least(4, kBytes<T>* Count)>>;
+  using Word = Either<(kBytes<T> > 4), T, Unsigned<min(4, kBytes<T>* Count)>>;
   static constexpr int kPerWord = sizeof(Word) / sizeof(T);
 
   Word words[Count / kPerWord];

@@ -33,10 +33,11 @@ struct BoxOperand {
     int range_pitch = 0;
   };
 
+  // The bytes that one stage's copies bring.
   // TMA is slow to fill rows with zeros, so a skinny operand's boxes are cut down to its height.
   // The rest of the tile keeps whatever was there, and reaches only sums that are never stored.
   static GEMMARY_DEVICE int loaded_bytes(int extent) {
-    return Operand::kClipsBox ? least(extent, +kRows) * kSpan * kBoxes : kTileBytes;
+    return Operand::kClipsBox ? min(extent, +kRows) * kSpan * kBoxes : kTileBytes;
   }
 
   static GEMMARY_DEVICE void load(Shared tile, const Source& source, int k, Shared barrier) {
@@ -73,9 +74,8 @@ struct BoxOperand {
   }
 
   static GEMMARY_DEVICE Box box_at(const Source& source, int k, int copy) {
-    // Each range has an equal share of the copies. They adjoin in the tile, but not in the operand.
-    const int range = copy / (kCopies / Pairing::kRanges);
-    const int origin = source.origin + range * (source.range_pitch - Extent / Pairing::kRanges);
+    const int origin =
+        source.origin + Pairing::template shift_of_copy<Extent, kCopies>(copy, source.range_pitch);
     const MatrixCoord tile = kKMajor ? MatrixCoord{origin, k} : MatrixCoord{k, origin};
     return {source.map, source.batch, tile + start_of(source, copy), source.read_once};
   }

@@ -17,9 +17,9 @@ class Multistage {
     TileIterators<Config> tiles(params, work);
     Stage<Config> reading{0}, writing{0};
     // A tile's copies are spread over the steps, so that they queue behind no one burst.
-    const auto copy_part = [&](int part) {
-      copy(tiles.a, writing.a(), part);
-      copy(tiles.b, writing.b(), part);
+    const auto copy_share = [&](int share) {
+      copy(tiles.a, writing.a(), share);
+      copy(tiles.b, writing.b(), share);
     };
     const auto close_stage = [&] {
       arch::commit_copies();
@@ -35,7 +35,7 @@ class Multistage {
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) {
 #pragma unroll
-      for (int part = 0; part < kLastStep; ++part) copy_part(part);
+      for (int share = 0; share < kLastStep; ++share) copy_share(share);
       close_stage();
     }
     await_stage();
@@ -45,7 +45,7 @@ class Multistage {
 #pragma unroll
       for (int step = 0; step < kLastStep; ++step) {
         warp.load(reading, step + 1);
-        copy_part(step);
+        copy_share(step);
         warp.multiply(step);
       }
       close_stage();
@@ -59,12 +59,12 @@ class Multistage {
 
  private:
   template <class Iterator>
-  static GEMMARY_DEVICE void copy(const Iterator& iterator, Shared tile, int part) {
+  static GEMMARY_DEVICE void copy(const Iterator& iterator, Shared tile, int share) {
     constexpr int kSize = sizeof(typename Iterator::Element);
-    if (!iterator.takes_part()) return;
+    if (!iterator.is_active()) return;
 #pragma unroll
     for (int access = 0; access < Iterator::kAccesses; ++access) {
-      if (access * kLastStep / Iterator::kAccesses != part) continue;
+      if (access * kLastStep / Iterator::kAccesses != share) continue;
       arch::copy_async<Iterator::kVector * kSize>(
           iterator.place(tile, access), iterator.address(access), iterator.valid(access) * kSize);
     }

@@ -17,7 +17,7 @@ class HeldVectors {
 
  public:
   GEMMARY_DEVICE void load(Iterator& iterator) {
-    if (iterator.has_partial_vector()) {
+    if (iterator.has_ragged_vector()) {
 #pragma unroll
       for (int access = 0; access < Iterator::kAccesses; ++access) {
 #pragma unroll
@@ -38,7 +38,7 @@ class HeldVectors {
   }
 
   GEMMARY_DEVICE void store(const Iterator& iterator, Shared tile) const {
-    if (!iterator.takes_part()) return;
+    if (!iterator.is_active()) return;
 #pragma unroll
     for (int access = 0; access < Iterator::kAccesses; ++access) {
       arch::store_shared(iterator.place(tile, access), converted(held_[access]));

@@ -19,7 +19,7 @@ class TileIterator {
   using Source = Matrix<Element, Operand::kInterleave>;
   static constexpr int kVector = Operand::kVector;
   static constexpr int kPerRow = Tile::kColumns / kVector, kVectors = Tile::kRows * kPerRow;
-  static constexpr int kAccesses = greatest(1, kVectors / Threads);
+  static constexpr int kAccesses = max(1, kVectors / Threads);
 
   // `corner` and `end` are (position, k).
   GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner,
@@ -32,8 +32,8 @@ class TileIterator {
     shared_offset_ = Tile::offset(Tile::oriented(mine));
   }
 
-  // A small tile has fewer vectors than the block has threads.
-  GEMMARY_DEVICE bool takes_part() const {
+  // Whether this thread copies anything. A small tile has fewer vectors than the block has threads.
+  GEMMARY_DEVICE bool is_active() const {
     return kVectors >= Threads || arch::thread_index() < kVectors;
   }
 
@@ -50,11 +50,11 @@ class TileIterator {
   // How many of the vector's elements lie inside the operand.
   GEMMARY_DEVICE int valid(int access) const {
     const MatrixCoord at = unpaired(vector_at(access * Threads), 0);
-    return at.row < room_.row ? greatest(0, least(room_.column - at.column, +kVector)) : 0;
+    return at.row < room_.row ? max(0, min(room_.column - at.column, +kVector)) : 0;
   }
 
   // Whether the operand's edge cuts through one of this tile's vectors.
-  GEMMARY_DEVICE bool has_partial_vector() const {
+  GEMMARY_DEVICE bool has_ragged_vector() const {
     return room_.column % kVector != 0 && u32(room_.column) < Tile::kColumns;
   }
 
@@ -111,9 +111,10 @@ struct TileIterators {
   B b;
 
  private:
-  // Past the end of its slice, a mainloop's prefetches read nothing.
+  // Where the operands end for this job. Past the end of its slice, a mainloop's prefetches read
+  // nothing.
   static GEMMARY_DEVICE GemmCoord end(const typename Config::Params& params, const Work& work) {
-    return {params.problem.m, params.problem.n, least(params.problem.k, work.k_end * kDepth)};
+    return {params.problem.m, params.problem.n, min(params.problem.k, work.k_end * kDepth)};
   }
 };
 

@@ -6,6 +6,8 @@
 
 namespace gemmary {
 
+// Each stage has a full barrier, which TMA's bytes complete, and an empty barrier, at which its
+// consumers arrive when they have read it.
 template <class Config>
 class WarpSpecialized {
   using Params = typename Config::Params;
@@ -20,12 +22,13 @@ class WarpSpecialized {
 
   static GEMMARY_DEVICE void initialize_barriers() {
     for (int stage = 0; stage < kStages; ++stage) {
-      arch::barrier_init(filled(stage), 1);
-      arch::barrier_init(emptied(stage), Config::kWarpsPerTile * Place::kSize);
+      arch::barrier_init(full_barrier(stage), 1);
+      arch::barrier_init(empty_barrier(stage), Config::kWarpsPerTile * Place::kSize);
     }
   }
 
-  // Memory would otherwise idle while the kernel before this one finishes.
+  // Brings a job's first tiles into L2. Memory would otherwise idle while the kernel before this
+  // one finishes.
   static GEMMARY_DEVICE void prefetch(const Params& params, const Work& work) {
     constexpr int kPrefetchBytes = 48 * 1024;
     const Sources sources(params, work);
@@ -40,21 +43,22 @@ class WarpSpecialized {
     const Sources sources(params, work);
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
-      arch::barrier_wait(emptied(stage_), parity_ ^ 1);
-      arch::barrier_arrive_expecting(filled(stage_), sources.bytes());
-      sources.load(current(), k_tile, filled(stage_));
+      arch::barrier_wait(empty_barrier(stage_), parity_ ^ 1);
+      arch::barrier_arrive_expecting(full_barrier(stage_), sources.bytes());
+      sources.load(current(), k_tile, full_barrier(stage_));
     }
   }
 
-  // A block must outlive its partners' last arrivals on its barriers.
+  // Waits until every stage is empty. A block must outlive its partners' last arrivals.
   GEMMARY_DEVICE void drain() {
     if constexpr (Place::kSize > 1) {
 #pragma unroll 1
-      for (int i = 0; i < kStages; ++i, advance()) arch::barrier_wait(emptied(stage_), parity_ ^ 1);
+      for (int i = 0; i < kStages; ++i, advance())
+        arch::barrier_wait(empty_barrier(stage_), parity_ ^ 1);
     }
   }
 
-  // `on_issued` runs after the last wgmma starts.
+  // Multiplies a job's stages into `result`. `on_issued` runs after the last wgmma starts.
   template <class OnIssued>
   GEMMARY_DEVICE void consume(const Params& params, const Work& work, GroupPlace<Config> place,
                               Result& result, OnIssued on_issued) {
@@ -62,7 +66,7 @@ class WarpSpecialized {
     int held_stage = -1;
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
-      arch::barrier_wait(filled(stage_), parity_);
+      arch::barrier_wait(full_barrier(stage_), parity_);
       group.multiply(current());
       release(Group::kRunsAhead ? held_stage : stage_);
       if constexpr (Group::kRunsAhead) held_stage = stage_;
@@ -82,10 +86,10 @@ class WarpSpecialized {
 
  private:
   GEMMARY_DEVICE Shared current() const { return {u32(stage_ * Config::kStageBytes)}; }
-  static GEMMARY_DEVICE Shared filled(int stage) {
+  static GEMMARY_DEVICE Shared full_barrier(int stage) {
     return Shared{Config::kBarrierOffset} + 8 * stage;
   }
-  static GEMMARY_DEVICE Shared emptied(int stage) { return filled(kStages + stage); }
+  static GEMMARY_DEVICE Shared empty_barrier(int stage) { return full_barrier(kStages + stage); }
 
   GEMMARY_DEVICE void advance() {
     if (++stage_ == kStages) {
@@ -94,14 +98,15 @@ class WarpSpecialized {
     }
   }
 
-  // Each warp tells every block of the cluster, since any of them may refill the stage.
+  // Marks a stage empty. Each warp tells every block of the cluster, since any of them may refill
+  // the stage.
   static GEMMARY_DEVICE void release(int stage) {
     const int lane = arch::thread_index() % 32;
     if (stage < 0 || lane >= Place::kSize) return;
     if constexpr (Place::kSize == 1) {
-      arch::barrier_arrive(emptied(stage));
+      arch::barrier_arrive(empty_barrier(stage));
     } else {
-      arch::barrier_arrive_at(emptied(stage), lane);
+      arch::barrier_arrive_at(empty_barrier(stage), lane);
     }
   }
 

@@ -21,9 +21,23 @@ struct Halves {
     return position / Span * kHalf + position % kHalf + position / kHalf % 2 * range_pitch;
   }
 
+  template <int Span, int Copies>
+  static GEMMARY_DEVICE int shift_of_copy(int copy, int range_pitch) {
+    return copy >= Copies / 2 ? range_pitch - Span / 2 : 0;
+  }
+
   template <int Count>
   static GEMMARY_DEVICE constexpr int accumulator_of(int column, int which) {
     return which * (Count / 2) + column;
+  }
+
+  template <int Count>
+  static GEMMARY_DEVICE constexpr int column_of(int accumulator) {
+    return accumulator % (Count / 2);
+  }
+  template <int Count>
+  static GEMMARY_DEVICE constexpr int sum_of(int accumulator) {
+    return accumulator / (Count / 2);
   }
 
   static GEMMARY_DEVICE s64 partials_offset(int which, s64 pitch) { return which * (pitch / 2); }

@@ -25,10 +25,27 @@ struct Whole {
     return position;
   }
 
+  // The same for a span that TMA brings in Copies equal boxes: how much further along B one of them
+  // lies than it does along the tile.
+  template <int Span, int Copies>
+  static GEMMARY_DEVICE int shift_of_copy(int /*copy*/, int /*range_pitch*/) {
+    return 0;
+  }
+
   // Which of a thread's Count columns of accumulators holds sum `which` of its `column` of D.
   template <int Count>
   static GEMMARY_DEVICE constexpr int accumulator_of(int column, int /*which*/) {
     return column;
+  }
+
+  // The other way round: the column of D that an accumulator is for, and which of its sums it is.
+  template <int Count>
+  static GEMMARY_DEVICE constexpr int column_of(int accumulator) {
+    return accumulator;
+  }
+  template <int Count>
+  static GEMMARY_DEVICE constexpr int sum_of(int /*accumulator*/) {
+    return 0;
   }
 
   // Where the partials of sum `which` start, in a row of `pitch` elements.

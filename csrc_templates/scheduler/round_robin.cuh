@@ -29,7 +29,7 @@ class RoundRobin {
 
     const int length = slices.quotient(tiling_.k_tiles);
     const int longer_slices = slices.remainder(tiling_.k_tiles);
-    work.k_begin = work.slice * length + least(work.slice, longer_slices);
+    work.k_begin = work.slice * length + min(work.slice, longer_slices);
     work.k_end = work.k_begin + length + (work.slice < longer_slices);
     job_ += arch::block_count() / Place::kSize;
     return true;

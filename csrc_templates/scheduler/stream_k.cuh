@@ -7,7 +7,8 @@
 
 namespace gemmary {
 
-// The host sees to it that no share is empty, if any tile is streamed.
+// Each worker's range of steps. The host sees to it that no share is empty, if any tile is
+// streamed.
 class Shares {
  public:
   GEMMARY_DEVICE Shares(const Tiling& tiling, int workers)
@@ -15,7 +16,7 @@ class Shares {
         longer_shares_(tiling.streamed_tiles * tiling.k_tiles % workers) {}
 
   GEMMARY_DEVICE int begin(int worker) const {
-    return worker * length_ + least(worker, longer_shares_);
+    return worker * length_ + min(worker, longer_shares_);
   }
 
   GEMMARY_DEVICE int owner(int step) const {
@@ -47,7 +48,7 @@ class StreamK {
     if (step_ < end_) {
       work.tile = step_ / tiling_.k_tiles;
       work.k_begin = step_ % tiling_.k_tiles;
-      work.k_end = least(tiling_.k_tiles, work.k_begin + end_ - step_);
+      work.k_end = min(tiling_.k_tiles, work.k_begin + end_ - step_);
       step_ += work.k_end - work.k_begin;
     } else if (whole_tile_ < tiling_.tile_count()) {
       work.tile = whole_tile_;

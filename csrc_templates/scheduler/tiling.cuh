@@ -15,13 +15,13 @@ struct Divisor {
   GEMMARY_DEVICE int remainder(int n) const { return n - quotient(n) * value; }
 };
 
-// Filled in by the host. A tile here is what a whole cluster computes.
+// The tiles of one launch, worked out by the host. A tile here is what a whole cluster computes.
 struct Tiling {
   Divisor tiles, slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows,
       last_group_rows;
   s32 tile_columns, full_groups, k_tiles, streamed_tiles;
   s32 right_half;  // the column of B at which acc_right starts
-  s32 strip_rows;  // for the reduction
+  s32 strip_rows;  // the rows of D that each warp of kernel/reduce.cuh takes
   // Whether each line of the operand is wanted only at one time, and so need not stay in L2.
   s32 reads_a_once, reads_b_once;
 
@@ -32,8 +32,9 @@ struct Tiling {
     return {inner_batches.quotient(batch), inner_batches.remainder(batch)};
   }
 
-  // Down each column of a group of rows, so that tiles in flight share operands in L2. Odd groups
-  // run backwards, starting on the columns of B that the group before left there.
+  // A tile's row and column.
+  // Tiles go down each column of a group of rows, so that tiles in flight share operands in L2. Odd
+  // groups run backwards, starting on the columns of B that the group before left there.
   GEMMARY_DEVICE MatrixCoord position_of(int tile) const {
     const int in_batch = tiles_per_batch.remainder(tile);
     const int group = tiles_per_group.quotient(in_batch);

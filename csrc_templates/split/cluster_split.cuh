@@ -16,28 +16,28 @@ struct ClusterSplit : NoSplit<Config> {
                                      Result& result) {
     const Divisor& slices = params.tiling.slices;
     if (slices.value == 1) return true;
-    using Parked = ParkedSums<Result>;
+    using Stored = Partials<Result>;
     const int lane = ClusterSplit::lane();
-    const Shared slot{u32(warp * Parked::kWarpBytes)};
+    const Shared slot{u32(warp * Stored::kWarpBytes)};
     const bool matters = ClusterSplit::touches_d(params, work, result);
-    // The ranks share out the warps' parts of the tile.
+    // The ranks deal out the warps' shares of the tile.
     const bool finishes = matters && slices.remainder(warp) == work.slice;
 
     // The slots lie over the stages, which a slower warp may still be reading.
     arch::sync_threads(1, 32 * Config::kWarpsPerTile);
     if (matters) {
-      Parked::put(result, lane,
+      Stored::put(result, lane,
                   [&](u32 at, auto values) { arch::store_shared(slot + at, values); });
     }
     arch::sync_cluster();
     if (finishes) {
       result.clear();
       // Small sums leave registers for several ranks' loads in flight.
-      constexpr int kUnroll = greatest(1, least(4, 64 / Result::kCount));
+      constexpr int kUnroll = max(1, min(4, 64 / Result::kCount));
 #pragma unroll kUnroll
       for (int rank = 0; rank < slices.value; ++rank) {
-        Parked::add(result, lane, [&](u32 at) {
-          return arch::load_shared_at<typename Parked::Values>(slot + at, rank);
+        Stored::add(result, lane, [&](u32 at) {
+          return arch::load_shared_at<typename Stored::Values>(slot + at, rank);
         });
       }
     }

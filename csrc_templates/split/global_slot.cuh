@@ -1,24 +1,24 @@
-// One warp's sums, parked in the workspace.
+// The place for one warp's partials in the workspace.
 #pragma once
 
 #include "arch/counter.cuh"
 #include "arch/memory.cuh"
 #include "arch/thread.cuh"
-#include "layout/parked_sums.cuh"
+#include "layout/partials.cuh"
 
 namespace gemmary {
 
 template <class Result>
 class GlobalSlot {
-  using Parked = ParkedSums<Result>;
+  using Stored = Partials<Result>;
 
  public:
   GEMMARY_DEVICE GlobalSlot(void* slots, s64 index)
-      : start_(static_cast<u8*>(slots) + index * Parked::kWarpBytes) {}
+      : start_(static_cast<u8*>(slots) + index * Stored::kWarpBytes) {}
 
-  // Parks the sums and then counts up. Returns the count before, in every lane.
+  // Stores the partials and then counts up. Returns the count before, in every lane.
   GEMMARY_DEVICE int publish(const Result& result, s32* counter) const {
-    Parked::put(result, lane(),
+    Stored::put(result, lane(),
                 [&](u32 at, auto values) { arch::store_global(start_ + at, values); });
     arch::sync_warp();
     const int before = arch::shuffle(lane() == 0 ? arch::count_up(counter) : 0, 0);
@@ -27,8 +27,8 @@ class GlobalSlot {
   }
 
   GEMMARY_DEVICE void add_to(Result& result) const {
-    Parked::add(result, lane(),
-                [&](u32 at) { return arch::load_global<typename Parked::Values>(start_ + at); });
+    Stored::add(result, lane(),
+                [&](u32 at) { return arch::load_global<typename Stored::Values>(start_ + at); });
   }
 
  private:

@@ -1,12 +1,12 @@
 // `split_k: none`, and what the other modes start from.
 //
 // A split stands between a mainloop and an epilogue. Each warp brings `combine` its sums over one
-// slice of K. For each part of D exactly one warp gets true, and then holds the complete sums,
+// slice of K. For each element of D exactly one warp gets true, and then holds the complete sums,
 // added in the order of K. With one slice, every mode is a plain product.
 #pragma once
 
 #include "arch/thread.cuh"
-#include "layout/parked_sums.cuh"
+#include "layout/partials.cuh"
 #include "scheduler/tiling.cuh"
 
 namespace gemmary {

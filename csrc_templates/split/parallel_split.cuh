@@ -1,5 +1,5 @@
-// `split_k: parallel`, CUTLASS's GemmSplitKParallel: every slice writes its own matrix of partial
-// sums, and kernel/reduce.cuh finishes them.
+// `split_k: parallel`, CUTLASS's GemmSplitKParallel: every slice writes its own matrix of
+// partials, and kernel/reduce.cuh finishes them.
 #pragma once
 
 #include "arch/memory.cuh"
@@ -18,8 +18,7 @@ struct ParallelSplit : NoSplit<Config> {
     using Rows = typename Result::Rows;
     using Columns = typename Result::Columns;
     // The partials' rows are padded, so a vector that starts inside one fits.
-    constexpr int kVector = least(Columns::kRun, 16 / kBytes<Sum>);
-    constexpr int kColumnsOfD = Columns::kCount / Pairing::kSums;
+    constexpr int kVector = min(Columns::kRun, 16 / kBytes<Sum>);
     const s64 pitch = params.partials.row_stride;
     const MatrixCoord origin = work.origin + result.warp_origin + result.lane_origin;
     const MatrixCoord room = params.problem.mn() - origin;
@@ -30,13 +29,13 @@ struct ParallelSplit : NoSplit<Config> {
       const int band = line / Rows::kCount, row = line % Rows::kCount;
 #pragma unroll
       for (int i = 0; i < Columns::kCount; i += kVector) {
-        const int column = i % kColumnsOfD, which = i / kColumnsOfD;
+        const int column = Pairing::template column_of<Columns::kCount>(i);
+        const int which = Pairing::template sum_of<Columns::kCount>(i);
         const MatrixCoord at{band * Result::kBandPitch + Rows::offset(row),
                              Columns::offset(column)};
         if (!(at < room)) continue;
-        const int accumulator = Pairing::template accumulator_of<Columns::kCount>(column, which);
         arch::store_global(first + at.dot(pitch, 1) + Pairing::partials_offset(which, pitch),
-                           pack<Sum, kVector>(&result.at(band, row, accumulator)));
+                           pack<Sum, kVector>(&result.at(band, row, i)));
       }
     }
     return false;

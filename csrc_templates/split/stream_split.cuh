@@ -1,4 +1,4 @@
-// `split_k: stream`: whoever finishes a shared tile last adds up its parts. Nobody waits.
+// `split_k: stream`: whoever finishes a shared tile last adds up its partials. Nobody waits.
 #pragma once
 
 #include "scheduler/stream_k.cuh"
@@ -25,20 +25,25 @@ struct StreamSplit : NoSplit<Config> {
       return GlobalSlot<Result>(params.slots, (2 * s64(worker) + is_last) * kWarps + member);
     };
     s32* arrivals = params.counters + s64(work.tile) * kWarps + member;
-    int first = shares.owner(first_step), last = shares.owner(first_step + k_tiles - 1);
+    const int first = shares.owner(first_step), last = shares.owner(first_step + k_tiles - 1);
 
-    // Two sums add up the same either way round, so the second to come need not park its own.
+    // Two sums add up the same either way round, so the second to come need not store its own.
     const bool other_is_in = last - first == 1 && arch::shuffle(arch::read_count(arrivals), 0) == 1;
     arch::sync_warp();
+    // The workers whose partials this warp must add.
+    int from = first, to = last;
     if (other_is_in) {
-      first = last = first + last - work.slice;
+      const int other = first + last - work.slice;
+      from = other;
+      to = other;
     } else if (slot_of(work.slice).publish(result, arrivals) == last - first) {
+      // It came last, and takes its own back with the rest to keep the order of K.
       result.clear();
     } else {
       return false;
     }
 #pragma unroll 1
-    for (int worker = first; worker <= last; ++worker) slot_of(worker).add_to(result);
+    for (int worker = from; worker <= to; ++worker) slot_of(worker).add_to(result);
     return true;
   }
 };

@@ -1,4 +1,4 @@
-// Which part of the block's tile a warpgroup computes, and where wgmma leaves its sums.
+// Which share of the block's tile a warpgroup computes, and where wgmma leaves its sums.
 //
 // To wgmma a complex operand is a real one with two lines, real and imaginary, for each position.
 // So it yields all four products of the parts, and they are combined once, at the end.

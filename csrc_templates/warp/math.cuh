@@ -9,6 +9,7 @@
 
 namespace gemmary {
 
+// The instruction as it is.
 template <class Instruction>
 struct Native {
   using Operand = typename Instruction::OperandRegister;
@@ -41,6 +42,7 @@ using DerivedA = Derived<typename Inner::Operand, Inner::kA>;
 template <class Inner>
 using DerivedB = Derived<typename Inner::Operand, Inner::kB>;
 
+// `math: tf32`: rounds f32 operands, which the instruction would truncate.
 template <class Inner>
 struct Tf32 : Inner {
   static GEMMARY_DEVICE void add(typename Inner::Sums& sums, const u32* a, const u32* b,
@@ -51,7 +53,7 @@ struct Tf32 : Inner {
 };
 
 // `math: split` by mma.sync: a value is the sum of two tf32s, which have f32's range. The sums are
-// kept at half their size, because a high part that was rounded up could make them overflow.
+// kept at half their size, because a high tf32 that was rounded up could make them overflow.
 template <class Inner>
 struct SplitTf32 : Inner {
   struct Sums {
@@ -92,6 +94,7 @@ struct SplitTf32 : Inner {
   }
 };
 
+// A complex product from four real ones.
 template <class Inner>
 struct FourProducts {
   struct Sums {
@@ -147,8 +150,9 @@ struct StackedParts {
   }
 };
 
-// For SIMT, which then runs as a real product with two lines for each row and column. With the
-// parts summed together, a third of its instructions would wait on one register bank.
+// Four real products kept apart, for SIMT, which then runs as a real product with two lines for
+// each row and column. With the parts summed together, a third of its instructions would wait on
+// one register bank.
 template <class Inner>
 struct SeparateProducts {
   using Sums = typename Inner::Sums[2][2];
@@ -168,7 +172,7 @@ struct SeparateProducts {
   }
 };
 
-// `math: 3m`.
+// `math: 3m`: a complex product from three real ones.
 template <class Inner>
 struct ThreeProducts {
   struct Sums {
@@ -193,9 +197,9 @@ struct ThreeProducts {
   }
 };
 
-// c32. The instruction takes the two parts in a register for two values of K.
+// A c32 product from two f16 ones, which take a register's two parts for two values of K.
 template <class Inner>
-struct PairedHalves {
+struct PackedParts {
   using Sums = typename FourProducts<Inner>::Sums;
 
   static GEMMARY_DEVICE void add(Sums& sums, const u32* a, const u32* b, Conjugation conjugation) {

@@ -1,4 +1,4 @@
-// Which part of the block's tile a warp computes.
+// Which share of the block's tile a warp computes.
 //
 // The classes in this folder each hold one warp's fragments and sums. `load` fetches a step's
 // fragments into one of two buffers, while `multiply` uses the step before's from the other.

@@ -1,11 +1,12 @@
-// fp8 wgmma keeps only about 14 bits of a sum, so every 128 of K is added up in f32 outside it.
+// fp8 by wgmma, with sums promoted to f32 after every 128 of K. The instruction itself keeps only
+// about 14 bits of a sum.
 #pragma once
 
 #include "warp/group_place.cuh"
 
 namespace gemmary {
 
-// The tensor cores work for another warpgroup while this one adds.
+// One warpgroup's sums. The tensor cores work for another warpgroup while this one adds.
 template <class Config>
 class PromotedWarpgroup {
   using Instruction = typename Config::Instruction;

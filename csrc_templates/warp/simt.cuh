@@ -35,7 +35,7 @@ class Simt {
   using A = LaneOperand<typename Stage<Config>::A, Rows, Instruction::kK, Config::A::kStepsPerLoad>;
   using B =
       LaneOperand<typename Stage<Config>::B, Columns, Instruction::kK, Config::B::kStepsPerLoad>;
-  static constexpr int kBandRows = greatest(kRunM, least(2, Rows::kCount));
+  static constexpr int kBandRows = max(kRunM, min(2, Rows::kCount));
   static_assert(kLanesM * kLanesN == 32);
 
  public:

@@ -21,7 +21,7 @@ class SplitWarpgroup {
  public:
   static constexpr bool kRunsAhead = false;
 
-  // Once, before the first tile.
+  // Sets up the turns. It is called once, before the first tile.
   static GEMMARY_DEVICE void begin(Place place) {
     if (place.warp >= 4) pass_turn(1);
   }
@@ -33,13 +33,14 @@ class SplitWarpgroup {
         row_(place.corner().row * Place::kParts + place.warp % 4 * 16 + lane() / 4),
         first_column_(place.corner().column * Place::kParts) {}
 
-  // Tensor cores truncate, which biases a sum of one sign. Adding up the large terms twice in each
-  // run keeps that under f32's own rounding. The first time hides behind the small terms.
+  // Adds one stage's product to the sums. Tensor cores truncate, which biases a sum of one sign.
+  // Adding up the large terms twice in each run keeps that under f32's own rounding. The first time
+  // hides behind the small terms.
   GEMMARY_DEVICE void multiply(Shared stage) {
     const u64 a = a_ + stage.offset / 16, b = b_ + stage.offset / 16;
-    const bool is_slow = sees_verbatim(stage);
+    const bool falls_back = needs_fallback(stage);
     if constexpr (kTakesTurns) arch::sync_threads(kFirstTurn + group_, 256);
-    if (is_slow) {
+    if (falls_back) {
       pass_turn(group_);
       return add_by_lanes(stage);
     }
@@ -73,19 +74,20 @@ class SplitWarpgroup {
     return arch::load_shared<f32>(scales + 4 * line);
   }
   GEMMARY_DEVICE int own_column(int first) const {
-    return first_column_ + least(first + lane(), kColumns - 1);
+    return first_column_ + min(first + lane(), kColumns - 1);
   }
 
-  // Every warp looks at all of the warpgroup's lines, since they must agree about wgmma.
-  GEMMARY_DEVICE bool sees_verbatim(Shared stage) const {
+  // Whether any run in the stage has a negative scale. Every warp looks at all of the warpgroup's
+  // lines, since they must agree about wgmma.
+  GEMMARY_DEVICE bool needs_fallback(Shared stage) const {
     const auto rows = arch::load_shared<Vector<f32, 2>>(stage + Stage::kScalesOfA +
                                                         4 * (row_ / 64 * 64) + 8 * lane());
-    bool sees = rows[0] < 0 || rows[1] < 0;
+    bool found = rows[0] < 0 || rows[1] < 0;
 #pragma unroll
     for (int first = 0; first < kColumns; first += 32) {
-      sees |= scale_at(stage + Stage::kScalesOfB, own_column(first)) < 0;
+      found |= scale_at(stage + Stage::kScalesOfB, own_column(first)) < 0;
     }
-    return arch::any_lane(sees);
+    return arch::any_lane(found);
   }
 
   GEMMARY_DEVICE void start_large_terms(u64 a, u64 b) {
@@ -96,7 +98,7 @@ class SplitWarpgroup {
     arch::wgmma_commit();
   }
 
-  // The lows are the second box of each tile.
+  // Issues highs times lows, both ways round. The lows are the second box of each tile.
   GEMMARY_DEVICE void start_small_terms(u64 a, u64 b) {
 #pragma unroll
     for (int step = 0; step < 8; step += 2) {
@@ -122,7 +124,7 @@ class SplitWarpgroup {
     }
   }
 
-  // Plain f32 arithmetic, for a stage that has a verbatim run.
+  // The f32 fallback: plain multiply-adds, for a stage in which some run could not be split.
   GEMMARY_DEVICE void add_by_lanes(Shared stage) {
 #pragma unroll
     for (f32& term : large_) term = 0;

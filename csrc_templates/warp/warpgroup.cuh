@@ -1,4 +1,4 @@
-// wgmma, with the sums left in the tensor cores' hands throughout.
+// A warpgroup that multiplies by wgmma, and leaves its sums in wgmma's accumulators throughout.
 #pragma once
 
 #include "warp/group_place.cuh"
@@ -35,7 +35,7 @@ class Warpgroup {
     arch::wgmma_wait<1>();
   }
 
-  // After the last wgmma has been waited for.
+  // Moves the sums into `result`. The last wgmma must have been waited for.
   GEMMARY_DEVICE void collect(typename Place::Result& result, Conjugation conjugation) {
     pin();
     Place::collect(result, conjugation, [&](int band, int i) { return sum_in(sums_[band], i); });

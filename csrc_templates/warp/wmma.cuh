@@ -1,4 +1,4 @@
-// `op_class: wmma`: tensor cores through fragments whose layout is the compiler's secret.
+// `op_class: wmma`: tensor cores through fragments whose layout is opaque.
 #pragma once
 
 #include "arch/mma.cuh"

@@ -53,7 +53,7 @@ def test_gives_a_wrong_result(header, right, wrong):
 
 def test_a_dropped_barrier_wait_is_caught():
     with pytest.raises(DeviceError, match=r"deadlock|one arrival too many|in flight"):
-        error_with(MAINLOOP, "arch::barrier_wait(filled(stage_), parity_);", "")
+        error_with(MAINLOOP, "arch::barrier_wait(full_barrier(stage_), parity_);", "")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_dropped_barrier_wait_is_caught():
     [
         (MAINLOOP, "lane >= Place::kSize", "lane >= 1", 264, "deadlock: it waits at an mbarrier"),
         (STAGING, "at.row < rows;", "at.row <= rows;", 261, "out-of-bounds"),
-        (STAGING, "least(+Piece::kWidth, piece.room.column)", "64", 261, "out-of-bounds write"),
+        (STAGING, "min(+Piece::kWidth, piece.room.column)", "64", 261, "out-of-bounds write"),
         (STORE, "copy_out<1>", "copy_out<2>", 261, "misaligned write"),
         (STORE, "arch::fence_async_proxy();", "", 264, "no proxy fence"),
         (STORE, "arch::await_box_stores<0>();", "", 264, "exited before TMA had read"),

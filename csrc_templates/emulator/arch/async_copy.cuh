@@ -1,3 +1,4 @@
+// The emulator's twin of arch/async_copy.cuh.
 #pragma once
 
 #include "arch/memory.cuh"

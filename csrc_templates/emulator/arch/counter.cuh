@@ -1,3 +1,4 @@
+// The emulator's twin of arch/counter.cuh.
 #pragma once
 
 #include "layout/element.cuh"

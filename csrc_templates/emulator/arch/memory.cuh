@@ -1,3 +1,4 @@
+// The emulator's twin of arch/memory.cuh.
 #pragma once
 
 #include "layout/shared.cuh"

@@ -1,3 +1,4 @@
+// The emulator's twin of arch/numeric.cuh.
 #pragma once
 
 #include "layout/element.cuh"
@@ -26,7 +27,7 @@ u32 narrow_pair(f32 low, f32 high) {
 }
 
 inline s32 round_to_s32(f64 value) {
-  return value != value ? 0 : s32(__builtin_rint(greatest(-0x1p31, least(value, 0x1p31 - 1))));
+  return value != value ? 0 : s32(__builtin_rint(max(-0x1p31, min(value, 0x1p31 - 1))));
 }
 
 inline f32 abs(f32 x) { return __builtin_fabsf(x); }

@@ -1,3 +1,4 @@
+// The emulator's twin of arch/platform.cuh.
 #pragma once
 
 #include "emulator/machine.h"

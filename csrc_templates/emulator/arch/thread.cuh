@@ -1,3 +1,4 @@
+// The emulator's twin of arch/thread.cuh.
 #pragma once
 
 #include "layout/element.cuh"

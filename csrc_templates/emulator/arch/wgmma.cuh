@@ -1,3 +1,4 @@
+// The emulator's twin of arch/wgmma.cuh.
 #pragma once
 
 #include "arch/memory.cuh"

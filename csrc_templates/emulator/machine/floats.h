@@ -14,7 +14,7 @@ struct NarrowFloat {
   unsigned largest;  // the pattern of the greatest finite value
   bool has_infinity, saturates;
 
-  int least_exponent() const { return 2 - (1 << (bits - 2 - fraction_bits)); }
+  int min_exponent() const { return 2 - (1 << (bits - 2 - fraction_bits)); }
   unsigned sign_bit() const { return 1u << (bits - 1); }
 };
 
@@ -33,7 +33,7 @@ inline std::vector<float> all_values(const NarrowFloat& type) {
   for (unsigned bits = 0; bits < type.sign_bit(); ++bits) {
     const int binade = std::max(0, int(bits / one) - 1);
     float value =
-        std::ldexp(float(bits - binade * one), type.least_exponent() + binade - type.fraction_bits);
+        std::ldexp(float(bits - binade * one), type.min_exponent() + binade - type.fraction_bits);
     if (bits > type.largest) value = type.has_infinity && bits == type.largest + 1 ? INFINITY : NAN;
     values[bits] = value;
     values[bits + type.sign_bit()] = -value;
@@ -55,10 +55,10 @@ unsigned encode_float(Format format, float value) {
   if (std::isnan(value)) return type.sign_bit() - 1;
   unsigned bits = type.largest + 1;
   if (std::isfinite(value)) {
-    const int exponent = std::max(std::ilogb(value), type.least_exponent());
+    const int exponent = std::max(std::ilogb(value), type.min_exponent());
     // A significand that rounds up carries into the exponent's bits by itself.
     bits = std::rint(std::ldexp(double(std::abs(value)), type.fraction_bits - exponent));
-    bits += (exponent - type.least_exponent()) << type.fraction_bits;
+    bits += (exponent - type.min_exponent()) << type.fraction_bits;
   }
   return std::min(bits, type.largest + !type.saturates) |
          (std::signbit(value) ? type.sign_bit() : 0);

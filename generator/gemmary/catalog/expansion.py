@@ -22,7 +22,7 @@ from gemmary.manifest.document import Document, Place
 from gemmary.manifest.limits import MOST_COMBINATIONS
 from gemmary.manifest.models import KernelEntry
 
-_MOST_PRESETS = 16
+_MAX_PRESETS = 16
 
 _Written = tuple[int | None, str, object]
 """A value in the manifest: its kernel entry's place, or None for the operation; and its field."""
@@ -163,7 +163,7 @@ def too_many_combinations(documents: Iterable[Document]) -> Mistake | None:
     total = 0
     for document in documents:
         for name, entry in document.operations.items():
-            kernels = sum(size(each, TACTIC_FIELDS) for each in entry.kernels) or _MOST_PRESETS
+            kernels = sum(size(each, TACTIC_FIELDS) for each in entry.kernels) or _MAX_PRESETS
             total += size(entry, VARIANT_FIELDS) * (1 if entry.layout_b else 2) * kernels
             if total > MOST_COMBINATIONS:
                 rule = f"the lists multiply to {total} kernels by here, over {MOST_COMBINATIONS}"

@@ -39,7 +39,7 @@ class Element:
         return 0.0 if self.precision is None else 2.0**-self.precision
 
     @property
-    def least_normal(self) -> float:
+    def min_normal(self) -> float:
         return 0.0 if self.precision is None else self.tiniest * 2.0 ** (self.precision - 1)
 
     @property

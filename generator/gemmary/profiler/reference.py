@@ -55,7 +55,7 @@ def _magnitudes(values: Any, kernel: Kernel, element: str) -> Any:
     if kernel.op_class == "simt":
         return magnitudes
     is_tf32_pair = kernel.math == "split" and not MAINLOOPS[kernel.mainloop].uses_wgmma
-    least = _MIN_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].least_normal
+    least = _MIN_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].min_normal
     return np.maximum(magnitudes, least, where=magnitudes > 0, out=magnitudes)
 
 

@@ -39,7 +39,7 @@ def warp_math(variant: Variant, instruction_rows: int = 1) -> WarpMath:
     elif ELEMENTS[variant.element].part:
         sums *= 2
         four = "StackedParts" if instruction_rows == 16 else "FourProducts"
-        wrappers.append("PairedHalves" if a == "f16" else four)
+        wrappers.append("PackedParts" if a == "f16" else four)
     device_class = "".join(f"{name}<" for name in reversed(wrappers)) + "Instruction"
     accumulator = ELEMENTS[variant.accumulator].real
     return WarpMath(a, b, accumulator, device_class + ">" * len(wrappers), sums)

@@ -1,4 +1,4 @@
-// A warp's sums set down in memory, to be added to another warp's.
+// A warp's partials: its sums over some of K, stored in memory to be added to another warp's.
 #pragma once
 
 #include "layout/accumulators.cuh"
@@ -7,9 +7,9 @@ namespace gemmary {
 
 // Only a warp of the same shape reads them back, so they lie lane by lane, in vectors.
 template <class Result>
-struct ParkedSums {
+struct Partials {
   using Sum = typename Result::Sum;
-  static constexpr int kVector = least(16 / kBytes<Sum>, Result::kCount & -Result::kCount);
+  static constexpr int kVector = min(16 / kBytes<Sum>, Result::kCount & -Result::kCount);
   static constexpr int kWarpBytes = 32 * Result::kCount * kBytes<Sum>;
   using Values = Vector<Sum, kVector>;
 
