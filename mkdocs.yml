@@ -41,6 +41,7 @@ nav:
       - reference/operations/gemm_wide.op.md
       - reference/operations/gemm_mixed.op.md
       - reference/operations/gemm_complex.op.md
+      - reference/operations/bias_add.op.md
       - reference/operations/bias_gelu.op.md
       - reference/operations/bias_relu.op.md
       - reference/operations/bias_residual.op.md

@@ -1,5 +1,13 @@
 format: 1
 operations:
+  bias_add:
+    summary: A linear layer.
+    element: [bf16, f16]
+    layout_b: col
+    epilogue:
+      inputs: {bias: per_column}
+      d: acc + bias
+
   bias_gelu:
     summary: A linear layer and GELU.
     element: [bf16, f16]

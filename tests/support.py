@@ -11,7 +11,7 @@ import numpy as np
 
 import gemmary
 from gemmary.building import OnDemand
-from gemmary.bundle.records import product_of
+from gemmary.bundle.records import contract_of
 from gemmary.catalog.catalog import Catalog
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -21,7 +21,7 @@ from gemmary.profiler.arrays import GpuArrays, HostArrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.verification import verify
 from gemmary.profiler.workload import Row
-from gemmary.runtime.views import HOST
+from gemmary.runtime.devices.device import HOST
 
 ROOT = Path(__file__).parent.parent
 LINEAR_GELU = ROOT / "manifests/examples/linear_gelu.yaml"
@@ -71,7 +71,7 @@ def awkward_problem(kernel):
     if ELEMENTS[kernel.element].per_byte > 1:
         # Packed lines have no padding, so only this keeps them from being repacked.
         k = round_up(k, kernel.alignment) - 1
-    halves = product_of(kernel).contract.halves
+    halves = kernel.tile.n // contract_of(kernel).traits.tile_columns
     return Row(2 * tile.row + 9, tile.column + 23 * halves, k, batch=2)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gemmary
-from gemmary.loading import device_opener, matmul_caller
-from gemmary.runtime.caller import Caller
-from gemmary.runtime.views import HOST
+from gemmary.loading import _stock, device_opener, stock_dispatcher
+from gemmary.runtime.devices.device import HOST
+from gemmary.runtime.dispatcher import Dispatcher
 from support import exact_product, operation_of, whole_numbers
 
 torch = pytest.importorskip("torch")
@@ -33,7 +33,7 @@ def test_a_variant_is_named_in_any_spelling_and_repeats_quickly(half, operation,
     a, b = torch.from_numpy(A), torch.from_numpy(B)
     assert operation(a, b).dtype == torch.float32
     first = operation(a, b, output=half, **OTHERS)
-    monkeypatch.setattr(Caller, "call", lambda *_: pytest.fail("it took the slow path"))
+    monkeypatch.setattr(Dispatcher, "compile", lambda *_: pytest.fail("it took the slow path"))
     for d in (first, operation(a, b, output=half, **OTHERS)):
         assert d.dtype == torch.float16 and (d.numpy() == exact_product(A, B)).all()
 
@@ -90,9 +90,10 @@ def test_a_device_names_its_gpu(device, ordinal, monkeypatch):
     def open_gpu(ordinal):
         raise gemmary.DeviceError(f"opened {ordinal}.")
 
-    monkeypatch.setattr("gemmary.runtime.cuda.open_gpu", open_gpu)
-    monkeypatch.setattr("gemmary.api.matmul_caller", matmul_caller.__wrapped__)
-    monkeypatch.setattr("gemmary.loading.matmul_caller", matmul_caller.__wrapped__)
+    monkeypatch.setattr("gemmary.runtime.devices.cuda.open_gpu", open_gpu)
+    monkeypatch.setattr("gemmary.api.stock_dispatcher", stock_dispatcher.__wrapped__)
+    monkeypatch.setattr("gemmary.loading.stock_dispatcher", stock_dispatcher.__wrapped__)
+    monkeypatch.setattr("gemmary.loading._stock", _stock.__wrapped__)
     layer = gemmary.torch.Linear(16, 8, runs_on=device).requires_grad_(False)
     for call in (
         lambda: gemmary.load(device=device)["gemm"](A, B),

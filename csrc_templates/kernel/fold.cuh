@@ -28,7 +28,7 @@ class Fold {
 #pragma unroll 8
     for (int row = warp; row < rows; row += kWarps) {
       joined =
-          Rule::join(joined, arch::load_global<Value>(params.parts.address(batch, {row, column})));
+          Rule::join(joined, arch::load_global<Value>(params.partials.address(batch, {row, column})));
     }
     arch::store_shared(slot(warp, lane), joined);
     arch::sync_block();

@@ -1,4 +1,4 @@
-// Operands in global memory, as the launch contract passes them.
+// Operands in global memory, as a launch passes them.
 #pragma once
 
 #include "layout/coord.cuh"

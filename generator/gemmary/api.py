@@ -1,28 +1,36 @@
 """The two ways in."""
 
+from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from gemmary.bundle.tuning import read_tuning
 from gemmary.integrations.dispatch import dispatch, is_compiling, trace
 from gemmary.library import Library
-from gemmary.loading import MATMUL, Location, device_name, device_opener, matmul_caller, open_source
+from gemmary.loading import (
+    MATMUL,
+    Location,
+    device_opener,
+    open_source,
+    stock_dispatcher,
+    stock_name,
+)
 
 if TYPE_CHECKING:
     from gemmary.manifest.models import Manifest
 
 
 def load(
-    *locations: "Location | Manifest",
+    *locations: "Location | Manifest | Mapping[str, Any]",
     device: Any = "cuda",
     tuning: str | PathLike[str] | None = None,
 ) -> Library:
     """Opens one bundle (a `.zip`), or some manifests; with neither, the stock manifests.
 
-    A bundle needs only the driver. A manifest, which is a file or a `gemmary.Manifest`, compiles
-    each kernel at first use and caches it. `device` is `"cuda"` or None; one GPU, as `"cuda:1"` or
-    a `torch.device`; or `"emulator"` with any settings: `"emulator:sm_80,seed=7"`. `tuning` is a
-    file from `gemmary tune`.
+    A bundle needs only the driver. A manifest, which is a file, a mapping or a `gemmary.Manifest`,
+    compiles each kernel at first use and caches it. `device` is `"cuda"` or None; one GPU, as
+    `"cuda:1"` or a `torch.device`; or `"emulator"` with any settings: `"emulator:sm_80,seed=7"`.
+    `tuning` is a file from `gemmary tune`.
     """
     open_device = device_opener(device)
     source = open_source(locations, open_device)
@@ -32,7 +40,11 @@ def load(
 
 def matmul(a: Any, b: Any, *, device: Any = "cuda", **keywords: Any) -> Any:
     """`alpha * a @ b + beta * c` on the stock kernels. It takes an operation's keywords."""
-    given = {"a": a, "b": b, **keywords}
+    return call_stock(MATMUL, device, {"a": a, "b": b, **keywords})
+
+
+def call_stock(function: str, device: Any, given: Mapping[str, Any]) -> Any:
+    """Calls one of the functions that the stock operations make up."""
     if is_compiling():
-        return trace(MATMUL + device_name(device), given)
-    return dispatch(matmul_caller(device), given)
+        return trace(stock_name(function, device), given)
+    return dispatch(stock_dispatcher(function, device), given)

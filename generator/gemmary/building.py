@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from gemmary.bundle.records import Kernel, helpers_of, product_of
+from gemmary.bundle.records import Kernel
+from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import Tuning, read_tuning
 from gemmary.bundle.writer import Built, write_bundle
 from gemmary.catalog.catalog import Catalog
@@ -13,7 +15,8 @@ from gemmary.codegen.headers import read_headers
 from gemmary.codegen.render import render
 from gemmary.errors import BuildError
 from gemmary.hardware.architectures import DEFAULT_TARGET
-from gemmary.manifest.document import MANIFESTS_FOLDER, read_all, stock_manifests
+from gemmary.locks import thread_lock
+from gemmary.manifest.document import MANIFESTS_FOLDER, parse, read_all, stock_manifests
 from gemmary.manifest.models import Manifest
 from gemmary.output import Output
 from gemmary.toolchain.cu12 import Cu12, installed_versions
@@ -32,7 +35,9 @@ def _quietly(done: int, total: int) -> None:
     pass
 
 
-def open_catalog(manifests: Sequence[Path | Manifest], targets: Iterable[str] = ()) -> Catalog:
+def open_catalog(
+    manifests: Sequence[Path | Manifest | Mapping[str, Any]], targets: Iterable[str] = ()
+) -> Catalog:
     """With no manifests, the stock ones."""
     return Catalog(read_all(manifests or stock_manifests()), tuple(targets))
 
@@ -63,6 +68,11 @@ class OnDemand:
         is_stock = any(document.path.parent == MANIFESTS_FOLDER for document in catalog.documents)
         self.tuning = read_tuning(_STOCK_TUNING if is_stock else None)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the manifests' text, so that it needs no file."""
+        texts = [(str(document.path), document.text) for document in self.catalog.documents]
+        return _from_texts, (texts,), {"tuning": self.tuning}
+
     @property
     def headers(self) -> Mapping[str, str]:
         return read_headers()
@@ -70,6 +80,9 @@ class OnDemand:
     def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
         targets = [DEFAULT_TARGET] if targets is None else targets[:1]
         return self.catalog.kernels(operation, targets)
+
+    def schedule(self, kernel: Kernel) -> Schedule:
+        return self.catalog.schedule(kernel)
 
     def source(self, program: str) -> str:
         if program not in self._sources:
@@ -86,7 +99,11 @@ class OnDemand:
         on_progress: Progress = _quietly,
     ) -> list[Cubin]:
         """Each program for its target."""
-        units = [(self.unit(program), target) for program, target in work]
+        # Threads that start together would each read the templates and ask the compiler's version.
+        with thread_lock("units"):
+            units = [(self.unit(program), target) for program, target in work]
+            for target in {target for _, target in units}:
+                self.compiler.identity(target)
         try:
             return compile_cubins(self.compiler, units, farm, on_progress)
         except CompilerError as error:
@@ -94,6 +111,10 @@ class OnDemand:
 
     def cubin(self, program: str, targets: Sequence[str]) -> bytes:
         return self.compile([(program, targets[0])])[0].image
+
+
+def _from_texts(texts: Iterable[tuple[str, str]]) -> OnDemand:
+    return OnDemand(Catalog([parse(Path(path), text) for path, text in texts]))
 
 
 @dataclass(frozen=True)
@@ -116,13 +137,18 @@ def build(
     catalog, targets = source.catalog, sorted(targets)
     # The order in which the files were named must not show in the bundle.
     documents = sorted(catalog.documents, key=lambda each: (each.path.name, each.text))
-    wanted = {
-        (program.name, target): program
+    chosen = [
+        (kernel, target)
         for target in targets
         for operation in catalog.signatures
         for kernel in matching(catalog.kernels(operation, [target]), pattern)
-        for program in (product_of(kernel), *helpers_of(kernel).values())
-    }
+    ]
+    schedules = {kernel.name: catalog.schedule(kernel) for kernel, _ in chosen}
+    wanted = dict.fromkeys(
+        (program.name, target)
+        for kernel, target in chosen
+        for program in schedules[kernel.name].programs()
+    )
     sources = {name: source.source(name) for name, _ in wanted}
     operations = [
         (catalog.signatures[name], kernels)
@@ -138,9 +164,9 @@ def build(
         output.write_sources(sources)
         cubins = source.compile(wanted, farm, on_progress)
         built = [
-            Built(program, target, sources[name], cubin.image, cubin.registers, cubin.spilled_bytes)
-            for ((name, target), program), cubin in zip(wanted.items(), cubins, strict=True)
+            Built(name, target, sources[name], cubin.image, cubin.registers, cubin.spilled_bytes)
+            for (name, target), cubin in zip(wanted, cubins, strict=True)
         ]
-        write_bundle(output.bundle, operations, built, source.headers, manifests, tuning)
+        write_bundle(output.bundle, operations, schedules, built, source.headers, manifests, tuning)
         output.remove_other_sources(sources)
     return BuildReport(output.bundle, built, sum(not cubin.was_cached for cubin in cubins))

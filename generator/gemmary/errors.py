@@ -72,7 +72,7 @@ class DeviceError(GemmaryError):
     """There is no such device, or it failed."""
 
 
-class OperandError(GemmaryError):
+class OperandError(GemmaryError, ValueError):
     """A call was refused before anything was written. `status` gives the kind of cause."""
 
     def __init__(self, status: Status, message: str) -> None:

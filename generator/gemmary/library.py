@@ -8,12 +8,16 @@ from typing import Any
 from gemmary.bundle import records
 from gemmary.bundle.records import Kernel
 from gemmary.errors import GemmaryError, OperandError, Status, suggest
-from gemmary.integrations.dispatch import dispatch, is_compiling, trace
-from gemmary.runtime.arguments import OPTIONS
-from gemmary.runtime.caller import Caller
-from gemmary.runtime.device import KernelSource, OpenDevice
+from gemmary.integrations.dispatch import dispatch
+from gemmary.preparing import prepare
+from gemmary.runtime.arrays.libraries import stream_handle
+from gemmary.runtime.bind.convention import Convention
+from gemmary.runtime.choose.table import KernelTable
+from gemmary.runtime.devices.device import KernelSource, OpenDevice
+from gemmary.runtime.dispatcher import Dispatcher, check_call
+from gemmary.runtime.executable import Executable
+from gemmary.runtime.operands.arguments import OPTIONS, read_arguments
 from gemmary.runtime.plan import Plan
-from gemmary.runtime.planner import Planner
 
 _SHAPES = {
     "scalar": "a number, or an array of one element",
@@ -36,37 +40,48 @@ class Operation:
     - `output`, `math` or any other field that the manifest gives a list for.
     """
 
-    def __init__(self, planner: Planner) -> None:
-        self._planner, signature = planner, planner.signature
+    def __init__(self, name: str, source: KernelSource, open_device: OpenDevice) -> None:
+        self._table = table = KernelTable(name, source, open_device)
+        signature = table.signature
         # A compiler's cache outlives this process, and must not mistake another operation for it.
-        self._key = f"{signature.name} {os.urandom(8).hex()}"
-        self._caller = Caller(self._key, [planner])
+        self._dispatcher = Dispatcher(f"{signature.name} {os.urandom(8).hex()}", [table])
         self.__signature__ = python_signature(signature)
         self.__doc__ = _help(signature, self.__signature__)
 
     @property
     def name(self) -> str:
-        return self._planner.signature.name
+        return self._table.signature.name
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
         """The kernels for this machine's device; with no GPU, those that were built or listed."""
-        return self._planner.kernels()
+        return self._table.kernels()
 
     def __call__(self, /, a: Any, b: Any, **keywords: Any) -> Any:
-        given = {"a": a, "b": b, **keywords}
-        if is_compiling():
-            return trace(self._key, given)
-        return dispatch(self._caller, given)
+        return dispatch(self._dispatcher, {"a": a, "b": b, **keywords})
 
     def plan(self, /, a: Any, b: Any, **keywords: Any) -> Plan:
         """Checks a call, chooses its kernels and loads them, but runs nothing."""
-        return self._planner.plan({"a": a, "b": b, **keywords})
+        return Plan(self._table, {"a": a, "b": b, **keywords})
+
+    def prepare(self, /, a: Any, b: Any, *, max_m: int | None = None, **keywords: Any) -> None:
+        """Compiles and loads all that calls like this one can choose, for any m up to `max_m`.
+
+        The arguments are an example, of any m: they are not read or written. Without `max_m`, the
+        limit is the example's own m. Kernels compile in parallel, and a long wait shows its
+        progress on standard error.
+        """
+        if "max_m" in self._table.signature.inputs:
+            keywords["max_m"], max_m = max_m, None
+        prepare([(self._dispatcher, {"a": a, "b": b, **keywords})], max_m)
 
     def can_implement(self, /, a: Any, b: Any, **keywords: Any) -> Status:
         """Whether `plan` would accept the call. It compiles nothing and never raises."""
         try:
-            self._planner.plan({"a": a, "b": b, **keywords}, loads=False)
+            stream_handle(0 if keywords.get("stream") is None else keywords["stream"])
+            key, values, _ = read_arguments({"a": a, "b": b, **keywords})
+            call = check_call(self._table, key)
+            Executable(Convention(call, key), call, call.lower(call.choose())).check(values)
         except OperandError as error:
             return error.status
         except GemmaryError:
@@ -74,18 +89,28 @@ class Operation:
         return Status.SUCCESS
 
     def __repr__(self) -> str:
-        return f"<gemmary.Operation {self.name}: {self._planner.signature.formula}>"
+        return f"<gemmary.Operation {self.name}: {self._table.signature.formula}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operation, (self.name, self._table.source, self._table.open_device)
+
+    def __deepcopy__(self, memo: object) -> "Operation":
+        """Nothing about it can change, so a copy may share its loaded kernels."""
+        return self
 
 
 class Library(Mapping[str, Operation]):
     """A read-only mapping from the manifests' names to operations. Made by `gemmary.load`."""
 
     def __init__(self, source: KernelSource, open_device: OpenDevice) -> None:
-        self._signatures = source.signatures
-        self._operations = {
-            name: Operation(Planner(signature, source, open_device))
-            for name, signature in source.signatures.items()
-        }
+        self._source, self._open_device = source, open_device
+        self._operations = {n: Operation(n, source, open_device) for n in source.signatures}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Library, (self._source, self._open_device)
+
+    def __deepcopy__(self, memo: object) -> "Library":
+        return self
 
     def __getitem__(self, name: str) -> Operation:
         if name not in self._operations:
@@ -100,7 +125,8 @@ class Library(Mapping[str, Operation]):
 
     def __repr__(self) -> str:
         rows = [("operation", "elements", "formula")]
-        rows += [(n, " ".join(each.elements), each.formula) for n, each in self._signatures.items()]
+        signatures = self._source.signatures.values()
+        rows += [(each.name, " ".join(each.elements), each.formula) for each in signatures]
         first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
         return "\n".join(f"{n:{first}}  {elements:{second}}  {f}" for n, elements, f in rows)
 
@@ -109,10 +135,8 @@ def python_signature(signature: records.Signature) -> Signature:
     defaults: dict[str, object] = dict.fromkeys(signature.inputs, Parameter.empty)
     optional = {"alpha": 1, "beta": None} | ({"c": None} if "beta" in defaults else {})
     defaults |= {name: value for name, value in optional.items() if name in defaults}
-    defaults |= dict.fromkeys(
-        ["out", *["outputs"] * bool(signature.outputs), "stream", "workspace"]
-    )
-    defaults |= dict.fromkeys(OPTIONS)
+    results = ["out", "outputs"] if signature.outputs else ["out"]
+    defaults |= dict.fromkeys([*results, "stream", "workspace", *OPTIONS])
     operands = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in "ab"]
     return Signature(
         operands + [Parameter(n, Parameter.KEYWORD_ONLY, default=v) for n, v in defaults.items()]
@@ -124,13 +148,12 @@ def _help(signature: records.Signature, python: Signature) -> str:
     shapes = {"a": "(..., m, k)", "b": "(..., k, n)"}
     shapes |= {name: _SHAPES[shape] for name, shape in signature.inputs.items()}
     results = ", ".join(f"{name!r}: {name}" for name in signature.outputs)
+    returned = f"d, {{{results}}}" if results else "d"
     paragraphs = [
         f"{signature.name}{python}",
         signature.summary,
         "\n".join(f"    {line}" for line in [f"acc = {a} @ {b}", *signature.formula.split("; ")]),
         "\n".join(f"{name}: {shape}" for name, shape in shapes.items()),
-        f"Elements: {', '.join(signature.elements)}. Returns d"
-        + f", {{{results}}}" * bool(results)
-        + ".",
+        f"Elements: {', '.join(signature.elements)}. Returns {returned}.",
     ]
     return "\n\n".join(filter(None, paragraphs))

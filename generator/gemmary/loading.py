@@ -1,30 +1,33 @@
 """Opens devices and kernel sources. Running a bundle imports no generator, so some imports wait."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from gemmary.bundle import index
 from gemmary.bundle.reader import Bundle
-from gemmary.errors import DeviceError, OperandError, Status
+from gemmary.errors import BundleError, DeviceError, OperandError, Status
 from gemmary.files import ZIP_MARK, user_path
 from gemmary.hardware.architectures import DEFAULT_TARGET
-from gemmary.runtime.caller import CALLERS, Caller
-from gemmary.runtime.device import Device, KernelSource, OpenDevice
-from gemmary.runtime.planner import Planner
-from gemmary.runtime.views import HOST
+from gemmary.runtime.choose.table import KernelTable
+from gemmary.runtime.devices.device import HOST, Device, KernelSource, OpenDevice
+from gemmary.runtime.dispatcher import DISPATCHERS, Dispatcher
 
 if TYPE_CHECKING:
     from gemmary.manifest.models import Manifest
 
 Location = str | os.PathLike[str] | Traversable
 
-MATMUL = "matmul on "
-"""With a device's name, the key of `gemmary.matmul`."""
-_MATMUL_OPERATIONS = ("gemm", "gemm_wide", "gemm_mixed", "gemm_complex")
+MATMUL, BIAS_ADD = "matmul", "bias_add"
+_STOCK_FUNCTIONS = {
+    MATMUL: ("gemm", "gemm_wide", "gemm_mixed", "gemm_complex"),
+    BIAS_ADD: ("bias_add",),
+}
+"""The stock operations that each tries, in order."""
 
 
 def is_bundle(file: Traversable) -> bool:
@@ -38,39 +41,67 @@ def is_bundle(file: Traversable) -> bool:
     return False
 
 
+def open_bundle(file: Traversable) -> Bundle:
+    try:
+        return Bundle(str(file), file.read_bytes(), _decoder_for)
+    except OSError as error:
+        raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
+
+
+def _decoder_for(format: int) -> type[index.Decoder]:
+    if format != 1:
+        return index.Decoder
+    from gemmary.catalog.format1 import Decoder
+
+    return Decoder
+
+
 def open_source(
-    locations: "Sequence[Location | Manifest]", open_device: OpenDevice
+    locations: "Sequence[Location | Manifest | Mapping[str, Any]]", open_device: OpenDevice
 ) -> KernelSource:
     given = [user_path(each) if isinstance(each, str | os.PathLike) else each for each in locations]
     if len(given) == 1 and isinstance(given[0], Traversable) and is_bundle(given[0]):
-        return Bundle(given[0])
+        return open_bundle(given[0])
 
     from gemmary.building import OnDemand, open_catalog
     from gemmary.manifest.models import Manifest
 
-    manifests = [each if isinstance(each, Manifest) else Path(str(each)) for each in given]
+    manifests = [
+        each if isinstance(each, Manifest | Mapping) else Path(str(each)) for each in given
+    ]
     # A user's mistakes should show now. The stock operations can wait until each is called.
     return OnDemand(open_catalog(manifests, [default_target(open_device)] if manifests else []))
 
 
+def stock_name(function: str, device: object) -> str:
+    """What a traced graph knows a stock function by."""
+    return f"{function} on {device_name(device)}"
+
+
 @cache
-def matmul_caller(device: object) -> Caller:
+def stock_dispatcher(function: str, device: object) -> Dispatcher:
     if not isinstance(device, str):
-        return matmul_caller(device_name(device))
+        return stock_dispatcher(function, device_name(device))
+    source, open_device = _stock(device)
+    tables = [KernelTable(name, source, open_device) for name in _STOCK_FUNCTIONS[function]]
+    return Dispatcher(stock_name(function, device), tables)
+
+
+@cache
+def _stock(device: str) -> tuple[KernelSource, OpenDevice]:
     open_device = device_opener(device)
-    source = open_source((), open_device)
-    planners = [Planner(source.signatures[n], source, open_device) for n in _MATMUL_OPERATIONS]
-    return Caller(MATMUL + device, planners)
+    return open_source((), open_device), open_device
 
 
-def find_caller(key: str) -> Caller:
-    if key.startswith(MATMUL):
-        return matmul_caller(key.removeprefix(MATMUL))
-    if (caller := CALLERS.get(key)) is None:
+def find_dispatcher(key: str) -> Dispatcher:
+    function, is_stock, device = key.partition(" on ")
+    if is_stock:
+        return stock_dispatcher(function, device)
+    if (dispatcher := DISPATCHERS.get(key)) is None:
         raise DeviceError(
             f"The library that held {key} is gone. Keep it for as long as its graphs."
         )
-    return caller
+    return dispatcher
 
 
 def device_name(device: object) -> str:
@@ -81,7 +112,7 @@ def device_name(device: object) -> str:
 def device_opener(device: object) -> OpenDevice:
     kind, _, settings = (name := device_name(device)).partition(":")
     if name == "cuda" or (kind == "cuda" and settings.isdecimal()):
-        from gemmary.runtime.cuda import open_gpu
+        from gemmary.runtime.devices.cuda import open_gpu
 
         return partial(_open_only, open_gpu, int(settings)) if settings else open_gpu
     if kind == "emulator":
@@ -105,6 +136,6 @@ def _open_only(open_gpu: OpenDevice, named: int, ordinal: int) -> Device:
 def default_target(open_device: OpenDevice) -> str:
     """The device's, if it is present, or else Hopper."""
     try:
-        return (*open_device(HOST).card.targets, DEFAULT_TARGET)[0]
+        return (*open_device(HOST).properties.targets, DEFAULT_TARGET)[0]
     except DeviceError:
         return DEFAULT_TARGET

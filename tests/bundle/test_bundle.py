@@ -8,7 +8,7 @@ import pytest
 
 import gemmary
 from gemmary.building import build
-from gemmary.bundle.reader import Bundle
+from gemmary.loading import open_bundle
 from support import ROOT, TINY, exact_product, source_of, whole_numbers
 
 A, B = whole_numbers(24, 16), whole_numbers(40, 16).T
@@ -31,7 +31,7 @@ def test_runs_and_keeps_every_record(bundle, device):
     operation = gemmary.load(bundle, device=device)["op"]
     assert operation.kernels == source_of(TINY).kernels("op", None)
     np.testing.assert_array_equal(operation(A, B), exact_product(A, B))
-    assert list(Bundle(bundle).manifests) == ["0/ops.yaml"]
+    assert list(open_bundle(bundle).manifests) == ["0/ops.yaml"]
 
 
 def test_running_one_imports_no_generator(bundle, device):
@@ -65,12 +65,12 @@ def test_compressing_it_afresh_is_no_alteration(bundle):
 
 
 def test_a_flipped_bit_is_refused_or_changes_nothing(bundle):
-    whole, intact = bundle.read_bytes(), Bundle(bundle)
+    whole, intact = bundle.read_bytes(), open_bundle(bundle)
     name, refused = intact.kernels("op", None)[0].name, 0
     for place in range(0, len(whole), len(whole) // 150):
         bundle.write_bytes(whole[:place] + bytes([whole[place] ^ 8]) + whole[place + 1 :])
         try:
-            opened = Bundle(bundle)
+            opened = open_bundle(bundle)
         except gemmary.BundleError:
             refused += 1
         else:
@@ -87,6 +87,6 @@ def test_a_short_or_absent_file_is_named(bundle):
 
 
 def test_a_newer_format_is_refused(bundle):
-    rewrite(bundle, lambda name, data: json.dumps({"format": 2}) if name == "index.json" else data)
+    rewrite(bundle, lambda name, data: json.dumps({"format": 3}) if name == "index.json" else data)
     with pytest.raises(gemmary.BundleError, match="Upgrade gemmary"):
         gemmary.load(bundle)

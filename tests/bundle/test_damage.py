@@ -8,10 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 import gemmary
-from gemmary.bundle.reader import Bundle
-from gemmary.bundle.records import product_of
 from gemmary.bundle.tuning import Choice, Tuning, parse_tuning
 from gemmary.bundle.writer import Built, is_our_bundle, write_bundle
+from gemmary.loading import open_bundle
 from gemmary.output import Output
 from support import TINY, source_of
 
@@ -20,10 +19,10 @@ CHOICE = Choice("H100", "a problem", "a kernel", False, 2, 5.5)
 
 @pytest.fixture
 def small(tmp_path):
-    program = product_of(source_of(TINY).kernels("op", None)[0])
+    program = source_of(TINY).kernels("op", None)[0].name
     built = Built(program, "sm_90a", "source", b"cubin", 1, 0)
-    write_bundle(path := tmp_path / "small.zip", [], [built], {}, [], Tuning())
-    return program.name, path.read_bytes()
+    write_bundle(path := tmp_path / "small.zip", [], {}, [built], {}, [], Tuning())
+    return program, path.read_bytes()
 
 
 def flips(data, places):
@@ -49,7 +48,7 @@ def test_every_bit_of_the_headers_and_the_directory(small):
     for damaged in flips(whole, places):
         assert is_our_bundle(damaged)
         try:
-            opened = Bundle(SimpleNamespace(read_bytes=io.BytesIO(damaged).read))
+            opened = open_bundle(SimpleNamespace(read_bytes=io.BytesIO(damaged).read))
         except gemmary.BundleError:
             refused += 1
         else:

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import gemmary
-from gemmary.bundle.reader import Bundle
+from gemmary.loading import open_bundle
 from gemmary.toolchain.cache import cache_folder
 from support import ROOT, TINY, manifest_of
 
@@ -29,7 +29,7 @@ def test_names_need_not_be_utf8(cli, write, tmp_path, monkeypatch):
         ["docs", manifest, "--bundle", bundle, "--measurements", results, "--out", folder / "site"],
     ):
         assert cli(*command)[0] == 0, command
-    assert list(Bundle(bundle).manifests) == ["0/caf\\udce9\U0001f600.yaml"]
+    assert list(open_bundle(bundle).manifests) == ["0/caf\\udce9\U0001f600.yaml"]
     for written in (results, folder / "site/files/0.html"):
         assert "caf\\udce9\U0001f600.yaml" in written.read_text()
 

@@ -2,25 +2,29 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from gemmary.building import OnDemand
-from gemmary.bundle.contract import Field, LaunchContract, Program
-from gemmary.catalog.contracts import lay_out
+from gemmary.bundle.contract import Program
+from gemmary.catalog.launches.parameters import Field, Prototype, lay_out
+from gemmary.catalog.launches.tensors import operand
+from gemmary.catalog.launches.tiling import Tiling
+from gemmary.catalog.launches.writer import Writer
 from gemmary.codegen.headers import read_headers
 from gemmary.codegen.render import render_instruction
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import FORMAT_ELEMENTS, WARP_INSTRUCTIONS, wgmma
 from gemmary.loading import device_opener
-from gemmary.runtime.device import Region
-from gemmary.runtime.frameworks import view_of
-from gemmary.runtime.matrix import Matrix
-from gemmary.runtime.problem import Problem
-from gemmary.runtime.steps import Step
-from gemmary.runtime.views import HOST
+from gemmary.runtime.arrays.libraries import adapter_of
+from gemmary.runtime.bind.binding import Binding
+from gemmary.runtime.bind.binding import lay_out as lay_out_launches
+from gemmary.runtime.devices.device import HOST, Region
+from gemmary.runtime.lower.evaluator import Evaluator
+from gemmary.runtime.operands.problem import Problem, Tensor
 from gemmary.toolchain.nvcc import Nvcc
 from support import fetch, place
 
@@ -118,18 +122,32 @@ def run(probe, device_name):
         for kind, suffix in (("tensor_map", "_map"), ("matrix", ""))
         for name in ("in", "out")
     ]
-    contract = LaunchContract("probe", *lay_out(fields), 128, 16400, "per_job", 2)
+    fields, size = lay_out(fields)
     arrays = {"in": input_words(probe.data), "out": np.full((256, 64), UNWRITTEN, np.uint32)}
     arrays = {name: place(array.view(np.int32), device_name) for name, array in arrays.items()}
-    matrices = {name: Matrix(name, "s32", *a.shape, 64, 1, (0, 0)) for name, a in arrays.items()}
-    views = {name: view_of(name, array) for name, array in arrays.items()}
+    writer, prototype = Writer(), Prototype(Program("probe", size, 128, 16400), fields)
+    tensors = {name: operand(name, 4, *map(str, array.shape)) for name, array in arrays.items()}
+    writer.launch("1", prototype, tensors, (), Tiling("1", "1"), blocks="2", cluster_blocks="2")
 
+    tensors = {
+        name: Tensor(name, row_stride=64, column_stride=1, row_alignment=16) for name in arrays
+    }
+    steps, *_ = Evaluator(writer.schedule({}))(
+        Problem(1, 1, 1, (1, 1), tensors), 1, 1, 1, "workspace", 0
+    )
     device = device_opener(device_name)(HOST)
-    step = Step(Program("probe", contract), Problem(None, (1, 1), matrices), b"", 2, 2)
-    step.load(device, ProbeSource(probe))
-    addresses = {name: view.address for name, view in views.items()}
-    regions = [Region(*view.bounds(), name == "out") for name, view in views.items()]
-    device.run([step.bind(addresses, {})], 0, lambda _: regions, addresses)
+    convention = SimpleNamespace(
+        slots={"in": 0, "out": 1}, device=device, source=ProbeSource(probe)
+    )
+    addresses = [adapter_of(name, array).address(array) for name, array in arrays.items()]
+    regions = [
+        Region(at, at + arrays[n].nbytes, n == "out")
+        for n, at in zip(arrays, addresses, strict=True)
+    ]
+    with device.current(0):
+        binding = Binding(lay_out_launches(steps, convention), device)
+        binding.bind(addresses)
+        device.run(binding.launches, 0, SimpleNamespace(regions=lambda _: regions), addresses)
     return fetch(arrays["out"]).view(np.uint32)
 
 

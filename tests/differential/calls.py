@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from differential.operands import Memory, binades, rounded, scaled, wide_factors
 from gemmary.building import OnDemand
+from gemmary.bundle.records import contract_of
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.factors import exact_factors
 from gemmary.profiler.reference import expected, product, shares_of_bound
-from gemmary.runtime.problem import output_shape
-from gemmary.runtime.selection import operand_elements
+from gemmary.runtime.operands.shapes import Shape
 from support import catalog_of, library_of, manifest_of
 
 # Every range is under 100. Into a wider one Hypothesis mixes numbers from whichever modules have
@@ -48,12 +48,12 @@ class Call:
         self._draw, self._operation, self._epilogue = draw, operation, epilogue
         self._device, self.generator = device, np.random.default_rng(draw(SEEDS))
         self.kernel = kernel = draw(st.sampled_from(operation.kernels))
-        self._elements = operand_elements(kernel)
+        self._elements = contract_of(kernel).elements
         m, n, k, batch = draw(SIDES), draw(SIDES), draw(DEPTHS), draw(BATCHES)
         # The manual's limit: the right half must start aligned, and cannot be repacked.
         if epilogue.halves == 2 and kernel.layout_b.startswith("col_interleaved"):
             n = round_up(n, kernel.alignment)
-        self._d = (*batch, m, n)
+        self._d, self._shape = (*batch, m, n), Shape(batch, m, n)
         of_a, of_b = draw(st.permutations([batch, self._broadcast(batch)]))
         self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.halves)
         self._options = {"kernel": kernel} if draw(st.booleans()) else {}
@@ -103,12 +103,12 @@ class Call:
         shapes = {"out": "matrix"} | {n: each.shape for n, each in self._epilogue.outputs.items()}
 
         def is_needed(name, shape):
-            is_vector = len(output_shape(shape, self._d)) < 2
+            is_vector = len(self._shape.of(shape)) < 2
             return is_vector and self._elements[name] == "c32" and self._device != "cuda"
 
         buffers = {
             name: memory.operand(
-                scaled(self.generator, output_shape(shape, self._d), self._elements[name]),
+                scaled(self.generator, self._shape.of(shape), self._elements[name]),
                 self._elements[name],
                 self.kernel.layout_d if shape == "matrix" else "row",
                 is_whole_matrix=shape == "matrix",
@@ -128,7 +128,7 @@ class Call:
             return value, value.item() if is_number else memory.operand(np.array(value), element)
 
         layout = self.kernel.layout_d if shape == "matrix" else "row"
-        sides = output_shape(shape, self._d)
+        sides = self._shape.of(shape)
         if LAYOUTS[layout].interleave == 1 and draw(st.integers(0, 3)) == 3:
             sides = self._broadcast(sides[:-1]) + sides[-1:]
         is_wide = not is_tame and draw(st.booleans())

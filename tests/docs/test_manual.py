@@ -111,8 +111,8 @@ def test_the_stated_limits_are_the_codes():
         limits.MOST_VALUES,
         limits.MOST_COMBINATIONS,
         *limits.MOST_NAMES.values(),
-        parser.MOST_CHARACTERS,
-        parser.MOST_DEPTH,
+        parser.MAX_CHARACTERS,
+        parser.MAX_DEPTH,
     ]
 
 

@@ -1,3 +1,4 @@
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,8 +6,7 @@ import pytest
 
 import gemmary
 from gemmary.building import OnDemand
-from gemmary.emulator.tensor_maps import encode_tensor_map
-from gemmary.runtime.device import TensorLayout
+from gemmary.emulator.tensor_maps import encode_tensor_map, replace_address
 from support import TINY, exact_product, library_of, operation_of, source_of, whole_numbers
 
 A, B = whole_numbers(72, 64), whole_numbers(80, 64).T
@@ -35,20 +35,27 @@ def test_bad_device_names(name, message):
 
 
 @pytest.mark.parametrize(
-    ("change", "address", "rule"),
+    ("change", "rule"),
     [
-        ({}, 8, "address"),
-        ({"extents": (0, 4, 1, 1)}, 16, "extent"),
-        ({"byte_strides": (24, 16, 16)}, 16, "stride"),
-        ({"box": (64, 257, 1, 1)}, 16, "side of its box"),
-        ({"box": (12, 8, 1, 1)}, 16, "row of its box"),
+        ({"extents": (0, 4, 1, 1)}, "extent"),
+        ({"byte_strides": (24, 16, 16)}, "stride"),
+        ({"box": (64, 257, 1, 1)}, "side of its box"),
+        ({"box": (12, 8, 1, 1)}, "row of its box"),
     ],
 )
-def test_tensor_maps_follow_the_drivers_rules(change, address, rule):
-    layout = TensorLayout(2, (64, 4, 1, 1), (128, 16, 16), (64, 8, 1, 1))
-    assert len(encode_tensor_map(layout, 16)) == 128
+def test_tensor_maps_follow_the_drivers_rules(change, rule):
+    layout = {"extents": (64, 4, 1, 1), "byte_strides": (128, 16, 16), "box": (64, 8, 1, 1)}
+    assert len(encode_tensor_map((2, *layout.values(), False))) == 128
     with pytest.raises(gemmary.DeviceError, match=rule):
-        encode_tensor_map(layout._replace(**change), address)
+        encode_tensor_map((2, *(layout | change).values(), False))
+
+
+def test_a_tensor_map_takes_only_an_aligned_address():
+    memory = ctypes.create_string_buffer(128)
+    replace_address(ctypes.addressof(memory), 32)
+    with pytest.raises(gemmary.DeviceError, match="multiple of 16"):
+        replace_address(ctypes.addressof(memory), 8)
+    assert memory.raw[0] == 32
 
 
 def test_threads_may_share_it():

@@ -131,7 +131,7 @@ def test_outputs_may_be_given_and_updated(device):
 @pytest.mark.parametrize(
     ("outputs", "message"),
     [
-        ({"row_sun": None}, "Try row_sum"),
+        ({"row_sun": np.zeros(1, "f4")}, "Try row_sum"),
         ({"row_sum": np.zeros(70, "f4")}, r"must have shape \(2, 70\)"),
         ({"row_sum": np.zeros((2, 70), "f2")}, "row_sum is f16"),
         (dict.fromkeys(["row_sum", "row_max"], np.zeros((2, 70), "f4")), "overlaps"),

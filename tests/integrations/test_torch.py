@@ -7,10 +7,10 @@ import pytest
 
 import gemmary
 from gemmary import OperandError
-from support import operation_of
+from support import operation_of, whole_numbers
 
 torch = pytest.importorskip("torch")
-F = torch.nn.functional
+F, prune = torch.nn.functional, pytest.importorskip("torch.nn.utils.prune")
 
 SMALL = "kernels: [{tile: 16x16x8, op_class: simt, split_k: parallel}]"
 GATED = (
@@ -238,3 +238,26 @@ square = torch.compile(square, fullgraph=True, backend="eager")
 print(int(square(a).sum()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "512\n"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_layer_follows_its_parameters_and_takes_any_input(bias, dtype, device):
+    place = "cuda" if device == "cuda" else "cpu"
+    layer = gemmary.torch.Linear(16, 24, bias, place, dtype, runs_on=device).requires_grad_(False)
+    x = torch.tensor(whole_numbers(3, 5, 16)).to(place, dtype)
+    for seed in range(3):
+        for each in layer.parameters():
+            each.data = torch.tensor(whole_numbers(*each.shape, seed=seed)).to(x)
+        if seed == 2:
+            prune.l1_unstructured(layer, "weight", 0.5)
+        for given in (x, x[0], x[0, 0], x.transpose(0, 1), x[:, 1:3], x[:0]):
+            expected = torch.nn.functional.linear(given, layer.weight, layer.bias)
+            assert torch.equal(layer(given), expected)
+
+
+def test_a_layer_may_hold_int8_weights():
+    layer = gemmary.torch.Linear(32, 8, runs_on="emulator").half().requires_grad_(False)
+    layer.weight.data, x = torch.full((8, 32), 2, dtype=torch.int8), torch.ones(4, 32).half()
+    layer.bias.fill_(1)
+    assert (layer(x) == 65).all()

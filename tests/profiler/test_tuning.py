@@ -88,5 +88,5 @@ def test_another_file_is_refused_and_left_alone(text, complaint, cli, write):
 def test_every_stock_choice_names_a_stock_kernel():
     library = gemmary.load(device="emulator")
     kernels = {kernel.name for operation in library.values() for kernel in operation.kernels}
-    choices = library["gemm"]._planner._source.tuning.choices
+    choices = library["gemm"]._table.source.tuning.choices
     assert choices and {choice.kernel for choice in choices} <= kernels

@@ -77,7 +77,7 @@ SQUARE = whole_numbers(16, 16)
     ("changes", "status", "message"),
     [
         ({"b": A}, Status.INVALID_PROBLEM, "16 columns must match b's 24 rows"),
-        ({"a": A[0]}, Status.INVALID_PROBLEM, "needs two axes"),
+        ({"a": A[0, 0, ...]}, Status.INVALID_PROBLEM, "at least one axis"),
         ({"a": np.stack([A] * 2), "b": np.stack([B] * 3)}, Status.INVALID_PROBLEM, "broadcast"),
         ({"a": A.tolist()}, Status.INVALID_DATA_TYPE, "a is a list"),
         ({"a": A.astype("f4")}, Status.INVALID_DATA_TYPE, "a is f32, but op takes f16"),

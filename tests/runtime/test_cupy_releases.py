@@ -1,14 +1,14 @@
 """CuPy 13 and 14 spell a borrowed stream differently. A stand-in has each one's spelling alone."""
 
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from gemmary.runtime.frameworks import CuPy
-from gemmary.runtime.views import dense_form
+from gemmary.runtime.arrays.libraries import CuPy
+from gemmary.runtime.arrays.spec import dense_spec
 
 
 @pytest.mark.parametrize("release", [13, 14])
@@ -26,7 +26,7 @@ def test_a_result_is_allocated_on_the_calls_stream(release, monkeypatch):
         return np.empty(*arguments, **keywords)
 
     cuda = SimpleNamespace(
-        Device=nullcontext,
+        runtime=SimpleNamespace(getDevice=lambda: 0),
         Stream=SimpleNamespace(),
         get_current_stream=lambda ordinal: SimpleNamespace(ptr=streams[-1]),
     )
@@ -35,5 +35,5 @@ def test_a_result_is_allocated_on_the_calls_stream(release, monkeypatch):
     else:
         cuda.Stream.from_external = lambda stream: use(stream.__cuda_stream__()[1])
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda, empty=empty))
-    assert CuPy().empty(dense_form("f16", (2, 3)), 0, 42).shape == (2, 3)
+    assert CuPy().empty(dense_spec("f16", (2, 3)), 0, 42).shape == (2, 3)
     assert allocated_on == [42]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gemmary.runtime import cuda
+from gemmary.runtime.devices import cuda
 from gemmary.toolchain.cu12 import installed_versions
 from support import ROOT, TINY
 
@@ -75,15 +75,17 @@ def test_scratch_outlives_the_work_on_it(pools, release, run_on):
 
 
 def test_without_pools_a_capture_is_refused_scratch(run_on):
-    program = "from gemmary.runtime.cuda import open_gpu\nwith open_gpu(0).scratch(16, 7): pass"
+    program = (
+        "from gemmary.runtime.devices.cuda import open_gpu\nwith open_gpu(0).scratch(16, 7): pass"
+    )
     said = run_on(program, pools=False)
     assert "no memory pools" in said and "allocate" not in said.splitlines()
 
 
 def test_a_result_on_a_gpu_is_exported_by_this_numpy(run_on):
     program = """
-from gemmary.runtime import dlpack, foreign, views
-view = dlpack.read_view("d", foreign.DeviceArray(views.dense_form("bf16", (2, 3)), 0))
-print(view.form.element, view.form.shape, view.ordinal)
+from gemmary.runtime.arrays import dlpack, foreign, spec
+_, found, _ = dlpack.read("d", foreign.DeviceArray(spec.dense_spec("bf16", (2, 3)), 0))
+print(found.element, found.shape, found.ordinal)
 """
     assert "bf16 (2, 3) 0" in run_on(program)

@@ -1,14 +1,17 @@
 """Arrays that gemmary knows only by DLPack or `__cuda_array_interface__`."""
 
 import gc
+import os
+import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
 
 import gemmary
 from gemmary import OperandError, Status
-from support import TINY, exact_product, fetch, operation_of, place, whole_numbers
+from support import TINY, exact_product, fetch, operation_of, place, wait_until, whole_numbers
 
 A, B = whole_numbers(40, 64), whole_numbers(24, 64).T
 PRODUCT = exact_product(A, B)
@@ -125,3 +128,90 @@ def test_a_result_may_be_freed_during_a_capture():
         d = operation(a, b)
     graph.replay()
     np.testing.assert_array_equal(d.cpu(), PRODUCT)
+
+
+class Temporary:
+    """Exports a new array each time, of which only the capsule knows."""
+
+    def __init__(self, array):
+        self._array, self.__dlpack_device__ = array, array.__dlpack_device__
+
+    def __dlpack__(self, **keywords):
+        return self._array.copy().__dlpack__(**keywords)
+
+
+def test_an_exported_temporary_lasts_for_the_call(device):
+    operation = operation_of(TINY, device)
+    a, b = (place(np.full((64, 64), value, np.float16), device) for value in (1, 2))
+    assert (np.from_dlpack if device != "cuda" else sys.modules["cupy"].from_dlpack)(
+        operation(Temporary(a), Temporary(b))
+    ).min() == 128
+    plan = operation.plan(a, Temporary(b))
+    b += 1
+    assert (plan.run() == 192).all()
+
+
+@pytest.mark.gpu
+def test_an_operand_may_be_freed_straight_after_the_call():
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    operation, a = operation_of(TINY, "cuda"), torch.ones(64, 256, dtype=torch.half, device="cuda")
+    operation(a, DLPack(cupy.full((64, 256), 2, np.float16).T))
+    b = cupy.ones((64, 256), np.float16)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(400_000_000)
+        d = operation(a, DLPack(b.T))
+    memory = weakref.ref(b)
+    del b
+    others = [cupy.full((64, 256), 2, np.float16) for _ in range(4)]
+    torch.cuda.synchronize()
+    assert (d == 256).all() and len(others) == 4
+    wait_until(lambda: memory() is None)
+
+
+IN_ANOTHER_CONTEXT = f"""
+import sys, gemmary, numpy as np
+from types import SimpleNamespace
+from cuda.bindings import driver
+from support import operation_of
+
+def done(result):
+    assert not result[0], result
+    return int(result[-1])
+
+def array(address, shape, strides):
+    fields = dict(version=3, typestr="<f2", data=(address, False), shape=shape, strides=strides)
+    return SimpleNamespace(__cuda_array_interface__=dict(fields, stream=stream))
+
+operation = operation_of({TINY!r}, "cuda")
+operation(np.ones((64, 256), "f2"), np.ones((64, 256), "f2").T)
+parameters = [None] if "ctxCreateParams" in driver.cuCtxCreate.__doc__ else []
+context = done(driver.cuCtxCreate(*parameters, 0, 0))
+stream = 1 if sys.argv[1] == "default" else done(driver.cuStreamCreate(1))
+a, d, ballast = (done(driver.cuMemAlloc(size)) for size in (2**15, 2**13, 2**30))
+done(driver.cuMemsetD8(a, 0, 2**15))
+done(driver.cuCtxSynchronize())
+for _ in range(500):
+    done(driver.cuMemsetD8Async(ballast, 0, 2**30, stream))
+done(driver.cuMemsetD16Async(a, 0x3C00, 2**14, stream))
+try:
+    operands = array(a, (64, 256), (512, 2)), array(a, (256, 64), (2, 512))
+    operation(*operands, out=array(d, (64, 64), (128, 2)))
+    done(driver.cuStreamSynchronize(stream))
+    done(driver.cuMemcpyDtoH(result := np.empty(2**12, "f2"), d, 2**13))
+    print(result.min())
+except gemmary.GemmaryError:
+    print("refused")
+assert done(driver.cuCtxGetCurrent()) == context
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("stream", "outcomes"), [("default", ["256.0"]), ("own", ["256.0", "refused"])]
+)
+def test_arrays_of_another_context_give_the_product_or_a_refusal(stream, outcomes):
+    command = [sys.executable, "-c", IN_ANOTHER_CONTEXT, stream]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, env=variables, text=True, capture_output=True)
+    assert not done.returncode and done.stdout.strip() in outcomes, done.stdout + done.stderr

@@ -5,7 +5,7 @@ import pytest
 import gemmary
 from families import FAMILIES, kernel_for
 from gemmary.building import OnDemand, open_catalog
-from gemmary.bundle.records import product_of
+from gemmary.bundle.records import contract_of
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
 from gemmary.toolchain.cu12 import installed_versions
 from support import TINY, covering, exact_product, kernel_error, manifest_of, whole_numbers
@@ -51,7 +51,7 @@ STOCK = OnDemand(open_catalog([]))
 def test_the_presets_fit_and_run_on_that_emulator(target):
     kernels = [kernel for name in STOCK.signatures for kernel in STOCK.kernels(name, [target])]
     room = ARCHITECTURES[target].shared_bytes
-    assert all(product_of(k).contract.shared_bytes <= room for k in kernels)
+    assert all(contract_of(k).program.shared_bytes <= room for k in kernels)
     assert {"f16", "f32", "f64", "s8"} <= {kernel.element for kernel in kernels}
     assert kernel_error(STOCK, kernels[0], "emulator", arch=target) <= 1
 

@@ -1,75 +1,87 @@
-"""The launch contract: all that the runtime needs to know to start a kernel."""
+"""A kernel's contract: what the runtime must know to choose it. Its launches are a `Schedule`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import NamedTuple
 
-# The closed vocabulary of parameter fields: the size and alignment of each kind. Bundles rely on
-# these, so a change of layout needs a new kind.
-FIELD_KINDS = {
-    "tensor_map": (128, 64),
-    "matrix": (48, 8),
-    "scalar": (24, 8),
-    "problem": (12, 4),
-    "tiling": (116, 4),
-    "address": (8, 8),
-}
-DECOMPOSED_RUN = 64
-"""How many values of K share a scale in a decomposed operand."""
+from gemmary.bundle.expressions import Expression
 
 
-@dataclass(frozen=True)
-class Field:
-    name: str
-    kind: str
-    offset: int = 0
-    operand: str = ""
-    """The array or scalar that it describes. An `@` keeps scratch memory from users' names."""
-    element: str = ""
-    transposed: bool = False
-    """Kernels see A and B with the contiguous axis last."""
-    interleave: int = 1
-    row_interleave: int = 1
-    alignment: int = 0
-    """The bytes that each of its rows must be aligned to; 0 if any strides will do."""
-    box: tuple[int, int] = (0, 0)
-    """Rows and columns of one TMA copy. A row of 32, 64 or 128 bytes is swizzled."""
-    clips_box: bool = False
-    """Whether the box has no more rows than the matrix."""
-    rounds_to_tf32: bool = False
-    """Whether TMA rounds it on the way in, since wgmma would truncate."""
-    decomposed: bool = False
-    """Whether it must first be rewritten as f16 highs, lows and scales."""
-    reduces_to: str = ""
-    """For a reduction's parts: `per_row`, `per_column` or `scalar`, as the kernel sees D."""
-
-
-@dataclass(frozen=True)
-class LaunchContract:
-    role: str
-    """`product`, `reduce`, `fold`, `repack`, `decompose` or `copy_planes`."""
-    fields: tuple[Field, ...]
-    parameter_bytes: int
-    threads: int
-    shared_bytes: int
-    grid: str
-    """`persistent`: as many clusters as fit on the card. `per_job`: one for each job."""
-    cluster_blocks: int = 1
-    workspace: str = "none"
-    """The split-K mode, which sizes the workspace and may overrule the grid."""
-    starts_early: bool = False
-    """Whether it waits for the kernel before it by itself, and so may be launched ahead."""
-    halves: int = 1
-    """How many of B's columns go into each of D's."""
-    piece: tuple[int, int] = (0, 0)
-    """The rows and columns of D behind each part of a reduction. `reduce` has any rows."""
-    sum_registers: int = 0
-    """How many of each thread's registers hold sums."""
-    effort: int = 0
-    """The epilogue's instruction slots for each element of D."""
-
-
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     """Something that can be compiled and launched."""
 
     name: str
-    contract: LaunchContract
+    parameter_bytes: int
+    threads: int
+    shared_bytes: int
+    dependent_launch: bool = False
+    """Whether it waits for the kernel before it by itself, and so may be launched ahead."""
+    persistent: bool = False
+    """Whether its blocks loop over the work, and so should each have a multiprocessor."""
+
+
+class Remark(NamedTuple):
+    """A sentence for the user, said when a condition holds.
+
+    `$a`, `$b`, `$row` and `$column` become the user's words for the kernel's, and any other
+    `$name` is that variable's value.
+    """
+
+    condition: Expression
+    text: str
+
+
+class Traits(NamedTuple):
+    """The numbers that the cost model reads. A step is one tile's depth of K."""
+
+    tile_columns: int
+    """How many of D's columns a block's tile has."""
+    tile_depth: int
+    """In the units that store the operands."""
+    sum_bytes: int
+    epilogue_instructions: int
+    """For each element of D."""
+    most_resident: int
+    """How many blocks a multiprocessor holds, if its shared memory allows."""
+    steps_in_flight: int
+    """How many steps' loads may be under way at once."""
+    thread_sums: float
+    """The sums that each thread of a warpgroup holds."""
+    math_cycles: float
+    """A step's multiplications, at the peak rate."""
+    shared_lines: float = 0
+    """The lines of 64 elements that a step's instructions read straight from shared memory."""
+    fetched_lines: float = 0
+    """How many of those a block fetches itself. Its cluster fetches the rest."""
+    fragment_loads: float = 0
+    """The operand elements that pass into registers, for each multiply-add."""
+    loading_warps: int = 0
+    """How many of a block's warps stop multiplying in order to load."""
+    loads_through_registers: bool = False
+    overlaps_epilogue: bool = False
+    """Whether a block multiplies one tile while it finishes another."""
+    most_slices: int = 1
+    """How many slices K may be cut into. The rest say how their partial sums then meet."""
+    reduces_later: bool = False
+    """In another launch, which also runs the epilogue."""
+    reduces_in_cluster: bool = False
+    reduces_in_turn: bool = False
+    balances: bool = False
+    """In the block that ends a tile, when blocks take even shares of all the tiles' steps."""
+    least_share: int = 0
+    """The fewest steps in such a share."""
+
+
+class Contract(NamedTuple):
+    """What a kernel takes, and what it costs."""
+
+    program: Program
+    """The one that multiplies."""
+    elements: Mapping[str, str]
+    """The element of each of a call's arguments."""
+    transposed: bool
+    """Whether it takes the transposed problem: A and B exchanged, and every matrix turned."""
+    refusals: tuple[Remark, ...]
+    """The layouts that it cannot take."""
+    copy_passes: tuple[Expression, Expression]
+    """How often A's bytes, and B's, cross memory in being copied: 0 if read in place."""
+    traits: Traits

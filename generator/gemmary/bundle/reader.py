@@ -3,28 +3,26 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
-from importlib.resources.abc import Traversable
+from functools import cached_property
 from typing import Any
 
 from gemmary.bundle import index
-from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import parse_tuning
 from gemmary.errors import BundleError, shortened
 
 
 class Bundle:
-    """Held in memory, so that a rebuild cannot change it under a running program."""
+    """A bundle, held in memory so that a rebuild cannot change it under a running program."""
 
-    def __init__(self, file: Traversable) -> None:
-        self._name = str(file)
-        try:
-            whole = file.read_bytes()
-        except OSError as error:
-            raise BundleError(f"{file} cannot be read: {error.strerror or error}.") from None
+    def __init__(
+        self, file: str, whole: bytes, decoder_for: Callable[[int], type[index.Decoder]]
+    ) -> None:
+        """`decoder_for` gives the class that reads the index of a format."""
+        self._name, self._whole, self._decoder_for = file, whole, decoder_for
         with self._decoding():
             self._archive = zipfile.ZipFile(io.BytesIO(whole))
             contents = json.loads(index_text := self._archive.read(index.INDEX))
@@ -38,26 +36,34 @@ class Bundle:
             self._programs: dict[str, Any] = contents["programs"]
             self._checksums: dict[str, str] = contents["sha256"]
             operations = {each["signature"]["name"]: each for each in contents["operations"]}
-            self._kernels = {name: each["kernels"] for name, each in operations.items()}
+            self._kernels = {
+                name: {entry["fields"]["name"]: entry for entry in each["kernels"]}
+                for name, each in operations.items()
+            }
+            self._decoder = decoder_for(contents["format"])(contents, self._read)
             self.signatures: Mapping[str, Signature] = {
-                name: Signature(**each["signature"]) for name, each in operations.items()
+                name: self._decoder.signature(each["signature"])
+                for name, each in operations.items()
             }
         # One that was only compressed afresh is still good, so look for what differs.
         for member in () if index.is_sealed(whole) else self._checksums:
             self._read(member)
         self.tuning = parse_tuning(self._read(index.TUNING), file)
 
-    def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
-        @cache
-        def program(name: str) -> Program:
-            return Program(name, index.decode_contract(self._programs[name]["contract"]))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bundle, (self._name, self._whole, self._decoder_for), {"tuning": self.tuning}
 
+    def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
         with self._decoding("its index is malformed: "):
             return tuple(
-                index.decode_kernel(entry, program)
-                for entry in self._kernels[operation]
-                if targets is None or self._built_for(entry["program"], targets)
+                self._decoder.kernel(entry)
+                for name, entry in self._kernels[operation].items()
+                if targets is None or self._built_for(name, targets)
             )
+
+    def schedule(self, kernel: Kernel) -> Schedule:
+        with self._decoding("its launches are malformed: "):
+            return self._decoder.schedule(self._kernels[kernel.operation][kernel.name])
 
     def cubin(self, program: str, targets: Sequence[str]) -> bytes:
         return self._read(index.cubin_member(program, self._built_for(program, targets)[0]))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from gemmary.bundle.contract import Program
+from gemmary.bundle.contract import Contract
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
 
 
@@ -51,8 +51,7 @@ class Kernel(Tactic, Variant):
 
     name: str
     operation: str
-    _product: Program = field(repr=False)
-    _helpers: Mapping[str, Program] = field(repr=False, hash=False)
+    _contract: Contract = field(repr=False, hash=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Its name and fields, spelt as in a manifest."""
@@ -61,13 +60,9 @@ class Kernel(Tactic, Variant):
         return {name: v if isinstance(v, int) else str(v) for name, v in values.items()}
 
 
-def product_of(kernel: Kernel) -> Program:
-    return kernel._product
-
-
-def helpers_of(kernel: Kernel) -> Mapping[str, Program]:
-    """The other programs that a plan round this kernel may launch, by purpose."""
-    return kernel._helpers
+def contract_of(kernel: Kernel) -> Contract:
+    """A kernel's contract, which is no part of the record that users see."""
+    return kernel._contract
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,8 @@ class Signature:
     kind: str
     elements: Sequence[str]
     formula: str
-    halves: int
+    """Its epilogue, in the manifest's language: `name = expression`, joined by semicolons."""
+    columns_per_output: int
     """How many of B's columns go into each of D's."""
     inputs: Mapping[str, str]
     """The shape of each epilogue input, by name."""
@@ -87,5 +83,11 @@ class Signature:
     """The shape of each output besides D."""
     symmetric: bool
     """Whether the epilogue also suits the transposed problem."""
+    stacks_rows: bool
+    """Whether a batch of A's matrices, stacked as one, gives the same results stacked."""
     conjugates: Sequence[str]
     """Which of `a` and `b` it conjugates."""
+
+    def kind_of(self, operand: str) -> str:
+        """The shape of an input or output. A, B and D are each a `matrix`."""
+        return self.inputs.get(operand) or self.outputs.get(operand, "matrix")

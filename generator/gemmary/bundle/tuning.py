@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,9 @@ class Tuning:
     def __init__(self, choices: Iterable[Choice] = ()) -> None:
         """Of two choices for one problem, the later stands."""
         self._choices = {(each.card, each.problem): each for each in choices}
+        sizes = (re.search(r" \d+x(\d+)x\d+x\d+ ", problem) for _, problem in self._choices)
+        self.row_counts = {int(size[1]) for size in sizes if size}
+        """The m of each problem, so that most calls need not work out their problem's name."""
 
     @property
     def choices(self) -> list[Choice]:

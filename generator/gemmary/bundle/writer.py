@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from gemmary.bundle import index
-from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import Tuning
 from gemmary.errors import writing
 from gemmary.files import ZIP_MARK, encodable, write_whole
 
 _MEMBER = re.compile(
-    r"(cubins|include|manifests|src)/.*|index\.(json|sha256)|tuning\.json", re.DOTALL
+    r"(cubins|include|launches|manifests|src)/.*|index\.(json|sha256)|tuning\.json", re.DOTALL
 )
 _INDEXES = {index.INDEX, index.INDEX_CHECKSUM, index.TUNING}
 # The first member's header, with its fixed date, and the start of its name.
@@ -29,7 +29,7 @@ _OPENING_BYTES = 40
 class Built:
     """One program, compiled for one target."""
 
-    program: Program
+    program: str
     target: str
     source: str
     cubin: bytes
@@ -40,6 +40,7 @@ class Built:
 def write_bundle(
     path: Path,
     operations: Iterable[tuple[Signature, Iterable[Kernel]]],
+    schedules: Mapping[str, Schedule],
     built: Iterable[Built],
     headers: Mapping[str, str],
     manifests: Iterable[tuple[str, str]],
@@ -49,14 +50,15 @@ def write_bundle(
     members[index.TUNING] = tuning.to_json().encode()
     for position, (name, text) in enumerate(manifests):
         members[f"manifests/{position}/{encodable(name)}"] = text.encode()
+    for kernel, schedule in schedules.items():
+        members[index.schedule_member(kernel)] = _as_json(index.encode(schedule))
     programs: dict[str, Any] = {}
-    for each in sorted(built, key=lambda each: (each.program.name, each.target)):
-        name = each.program.name
+    for each in sorted(built, key=lambda each: (each.program, each.target)):
+        name = each.program
         members[index.source_member(name)] = each.source.encode()
         members[index.cubin_member(name, each.target)] = each.cubin
-        entry = {"contract": index.encode_contract(each.program.contract), "targets": {}}
         resources = {"registers": each.registers, "spilled_bytes": each.spilled_bytes}
-        programs.setdefault(name, entry)["targets"][each.target] = resources
+        programs.setdefault(name, {"targets": {}})["targets"][each.target] = resources
 
     contents = {
         "format": index.FORMAT,
@@ -67,7 +69,7 @@ def write_bundle(
         "programs": programs,
         "sha256": {name: index.checksum(members[name]) for name in sorted(members)},
     }
-    members[index.INDEX] = json.dumps(contents, separators=(",", ":")).encode()
+    members[index.INDEX] = _as_json(contents)
     members[index.INDEX_CHECKSUM] = index.checksum(members[index.INDEX]).encode()
     with writing(path):
         if not _already_holds(path, members[index.INDEX_CHECKSUM]):
@@ -89,6 +91,10 @@ def is_our_bundle(file: bytes) -> bool:
         names = []
     is_whole = _INDEXES.issubset(names) and any(name.startswith("cubins/sm_") for name in names)
     return is_whole or bool(_OPENING.match(file))
+
+
+def _as_json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def _already_holds(path: Path, index_checksum: bytes) -> bool:

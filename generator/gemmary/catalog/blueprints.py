@@ -1,101 +1,153 @@
-"""Everything that the generator needs to write each program's source."""
+"""Everything that the generator needs to write the source of a kernel and of its helpers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
-from gemmary.bundle.contract import Program
-from gemmary.bundle.records import Kernel, Variant
-from gemmary.catalog import contracts
-from gemmary.catalog.design import Design
-from gemmary.catalog.encodings import DECOMPOSED
+from gemmary.bundle.records import Variant
+from gemmary.catalog.design import Design, Operand
+from gemmary.catalog.encodings import DECOMPOSED, PLAIN
+from gemmary.catalog.launches.copies import Copy, Decompose, InPlace, Repack
+from gemmary.catalog.launches.parameters import Prototype
+from gemmary.catalog.launches.product import Product
+from gemmary.catalog.launches.reductions import Reduction
 from gemmary.catalog.names import reduce_name
-from gemmary.catalog.types import Typing, input_elements, output_elements
+from gemmary.catalog.pairings import pairing_of
+from gemmary.catalog.prototypes import helper_prototype, product_prototype, reduce_prototype
+from gemmary.catalog.types import Typing, input_elements, output_elements, sum_element
+from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.epilogue.tree import Epilogue
-from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.elements import ELEMENTS, Element
 
 
 @dataclass(frozen=True)
 class CopyBlueprint:
-    """For any role that only moves operands."""
+    """A program that only moves operands. `role` is its header's name in kernel/."""
 
-    program: Program
+    prototype: Prototype
+    role: str
 
 
 @dataclass(frozen=True)
 class FoldBlueprint:
-    program: Program
+    """A program that joins a reduction's partials by a rule, such as `sum`."""
+
+    prototype: Prototype
     rule: str
+    role = "fold"
 
 
 @dataclass(frozen=True)
 class ReduceBlueprint:
-    program: Program
+    """A program that adds up parallel slices and runs the epilogue."""
+
+    prototype: Prototype
     variant: Variant
     epilogue: Epilogue
+    strip_width: int
+    role = "reduce"
 
 
 @dataclass(frozen=True)
 class ProductBlueprint:
-    program: Program
+    """A program that multiplies."""
+
+    prototype: Prototype
     variant: Variant
     epilogue: Epilogue
     design: Design
+    role = "product"
 
 
 Blueprint = CopyBlueprint | FoldBlueprint | ReduceBlueprint | ProductBlueprint
 
 
-def _fold(rule: str, element: str, output: str) -> FoldBlueprint:
-    program = Program(f"fold_{rule}_{element}_{output}", contracts.fold_contract(element, output))
-    return FoldBlueprint(program, rule)
-
-
-def _operand_copies(design: Design) -> dict[str, Blueprint]:
-    copies: dict[str, Blueprint] = {}
-    for letter, operand in zip("ab", design.operands, strict=True):
-        name, bits = operand.element.name, 8 * operand.element.size
-        if operand.encoding is DECOMPOSED:
-            program = Program(f"decompose_{name}", contracts.decompose_contract(name))
-        else:
-            program = Program(f"repack_{bits}", contracts.repack_contract(bits))
-        if operand.interleave == 1:
-            copies[f"repack_{letter}"] = CopyBlueprint(program)
-    return copies
-
-
-def _plane_copies(elements: list[str]) -> dict[str, Blueprint]:
-    widths = {ELEMENTS[ELEMENTS[e].real].bits for e in elements if not ELEMENTS[e].is_quantised}
-    programs = (
-        Program(f"copy_planes_{n}", contracts.copy_planes_contract(n)) for n in sorted(widths)
-    )
-    return {program.name: CopyBlueprint(program) for program in programs}
-
-
 def draw(
     name: str, operation: str, variant: Variant, design: Design, epilogue: Epilogue
-) -> tuple[Kernel, list[Blueprint]]:
-    """A kernel's record, and the blueprints of every program that it may launch."""
-    outputs = output_elements(variant, epilogue)
-    elements = [variant.element, variant.element_b, variant.output, *outputs.values()]
-    elements += input_elements(variant, epilogue).values()
-    helpers: dict[str, Blueprint] = {**_operand_copies(design), **_plane_copies(elements)}
-    if design.tactic.split_k == "parallel":
-        reduce = Program(
-            reduce_name(operation, variant), contracts.reduce_contract(variant, epilogue)
-        )
-        helpers["reduce"] = ReduceBlueprint(reduce, variant, epilogue)
-    for output, element in outputs.items():
-        if rule := epilogue.outputs[output].rule:
-            arithmetic = Typing(variant, epilogue).element_of(epilogue.outputs[output].value)
-            helpers[f"fold_{output}"] = _fold(rule, arithmetic, element)
-            if epilogue.outputs[output].shape == "scalar":
-                helpers[f"prefold_{output}"] = _fold(rule, arithmetic, arithmetic)
+) -> tuple[Product, list[Blueprint]]:
+    """A kernel, and the blueprints of every program that it may launch."""
+    prototype = product_prototype(name, variant, design, epilogue)
+    blueprints: list[Blueprint] = [ProductBlueprint(prototype, variant, epilogue, design)]
 
-    product = Program(name, contracts.product_contract(variant, design, epilogue))
-    kernel = Kernel(
-        **(vars(variant) | vars(design.tactic)),
-        name=name,
-        operation=operation,
-        _product=product,
-        _helpers={purpose: each.program for purpose, each in helpers.items()},
+    def added(blueprint: Blueprint) -> Prototype:
+        blueprints.append(blueprint)
+        return blueprint.prototype
+
+    def preparation(operand: Operand) -> InPlace:
+        if operand.interleave > 1:
+            return InPlace()
+        kind, blueprint = _COPIES[operand.encoding]
+        return kind(added(blueprint(operand.element)))
+
+    computed, outputs = as_computed(variant, epilogue), output_elements(variant, epilogue)
+    elements = {"a": variant.element, "b": variant.element_b, "out": variant.output}
+    elements |= input_elements(variant, epilogue) | outputs
+    preparations = preparation(design.operands[0]), preparation(design.operands[1])
+    reals = {ELEMENTS[ELEMENTS[each].real] for each in elements.values()}
+    sizes = sorted({each.size for each in reals if not each.is_quantised})
+    plane_copies = {size: added(_plane_copy(8 * size)) for size in sizes}
+
+    # Each lane takes two sums, if one access can carry them.
+    strip_width, reduce = 32 * min(2, 16 // ELEMENTS[sum_element(variant)].size), None
+    if design.tactic.split_k == "parallel":
+        reduce = reduce_prototype(reduce_name(operation, variant), variant, epilogue)
+        blueprints.append(ReduceBlueprint(reduce, variant, epilogue, strip_width))
+    reductions = []
+    for output, each in epilogue.outputs.items():
+        if each.rule:
+            partial = Typing(variant, epilogue).element_of(each.value)
+            results = [partial, outputs[output]] if each.shape == "scalar" else [outputs[output]]
+            folds = tuple(added(_fold(each.rule, partial, result)) for result in results)
+            reductions.append(
+                Reduction(output, shape_in_kernel(each.shape, computed), partial, folds)
+            )
+
+    product = Product(
+        variant,
+        design.tactic,
+        prototype,
+        is_transposed(computed),
+        elements,
+        pairing_of(epilogue).ranges,
+        design.piece,
+        design.sum_registers,
+        epilogue.effort,
+        preparations,
+        reduce,
+        strip_width,
+        tuple(reductions),
+        plane_copies,
     )
-    return kernel, [ProductBlueprint(product, variant, epilogue, design), *helpers.values()]
+    return product, blueprints
+
+
+@cache
+def _repack(element: Element) -> CopyBlueprint:
+    bits = 8 * element.size
+    elements = dict.fromkeys(("original", "copy"), "c128" if bits == 128 else f"u{bits}")
+    return CopyBlueprint(helper_prototype(f"repack_{bits}", elements, 1024, 0, True), "repack")
+
+
+@cache
+def _decompose(element: Element) -> CopyBlueprint:
+    elements = dict.fromkeys(("original", "transposed"), element.name)
+    elements |= {"copy": "f32", "scales": "f32"}
+    return CopyBlueprint(helper_prototype(f"decompose_{element.name}", elements, 256), "decompose")
+
+
+_COPIES: dict[object, tuple[type[Copy], Callable[[Element], CopyBlueprint]]] = {
+    PLAIN: (Repack, _repack),
+    DECOMPOSED: (Decompose, _decompose),
+}
+
+
+@cache
+def _plane_copy(bits: int) -> CopyBlueprint:
+    elements = dict.fromkeys(("from_real", "to_real", "from_imag", "to_imag"), f"u{bits}")
+    return CopyBlueprint(helper_prototype(f"copy_planes_{bits}", elements, 256), "copy_planes")
+
+
+@cache
+def _fold(rule: str, element: str, output: str) -> FoldBlueprint:
+    name, elements = f"fold_{rule}_{element}_{output}", {"partials": element, "joined": output}
+    return FoldBlueprint(helper_prototype(name, elements, 512, 512 * ELEMENTS[element].size), rule)

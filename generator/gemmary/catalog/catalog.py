@@ -3,9 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from gemmary.bundle.records import Kernel, Signature
+from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.blueprints import Blueprint, draw
 from gemmary.catalog.epilogues import read_epilogue
 from gemmary.catalog.expansion import Expansion, too_many_combinations
+from gemmary.catalog.launches.contracts import write_kernel
+from gemmary.catalog.launches.product import Product
+from gemmary.catalog.launches.schedules import write_schedule
+from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError
 from gemmary.hardware.architectures import ARCHITECTURES
@@ -25,6 +30,9 @@ class Catalog:
         self.epilogues: dict[str, Epilogue] = {}
         self.blueprints: dict[str, Blueprint] = {}
         """The blueprint of each program of the kernels that have been asked for, by name."""
+        self.helpers: dict[str, list[str]] = {}
+        """The roles of the other programs that each of those kernels may launch."""
+        self._products: dict[str, Product] = {}
         self._owners: dict[str, str] = {}
         self._folded_names: dict[str, str] = {}
         self._expansions: dict[tuple[str, str], Expansion] = {}
@@ -45,7 +53,7 @@ class Catalog:
             raise ManifestError(*sorted(mistakes, key=lambda each: (each.file, each.line or 0)))
 
     def expansion(
-        self, operation: str, target: str, most_searches: int = MOST_REMEDIES
+        self, operation: str, target: str, max_searches: int = MOST_REMEDIES
     ) -> Expansion:
         if (operation, target) not in self._expansions:
             self._expansions[operation, target] = Expansion(
@@ -53,9 +61,13 @@ class Catalog:
                 operation,
                 self.epilogues[operation],
                 ARCHITECTURES[target],
-                most_searches,
+                max_searches,
             )
         return self._expansions[operation, target]
+
+    def schedule(self, kernel: Kernel) -> Schedule:
+        """The launches of a kernel that has been asked for."""
+        return write_schedule(self._products[kernel.name])
 
     def origin(self, program: str) -> str:
         """The file, line and name of the operation that a program is for."""
@@ -67,13 +79,17 @@ class Catalog:
         if (operation, target) not in self._kernels:
             kernels = []
             for name, (variant, design) in self.expansion(operation, target).designs.items():
-                kernel, blueprints = draw(
+                product, blueprints = draw(
                     name, operation, variant, design, self.epilogues[operation]
                 )
-                kernels.append(kernel)
+                self._products[name] = product
+                self.helpers[name] = list(dict.fromkeys(each.role for each in blueprints[1:]))
+                kernels.append(
+                    write_kernel(operation, product, MAINLOOPS[design.tactic.mainloop].traits)
+                )
                 for each in blueprints:
-                    self.blueprints[each.program.name] = each
-                    self._owners.setdefault(each.program.name, operation)
+                    self.blueprints[each.prototype.program.name] = each
+                    self._owners.setdefault(each.prototype.program.name, operation)
             self._kernels[operation, target] = kernels
         return self._kernels[operation, target]
 
@@ -99,5 +115,6 @@ class Catalog:
             epilogue.inputs,
             {name: output.shape for name, output in epilogue.outputs.items()},
             epilogue.is_symmetric,
+            epilogue.stacks_rows,
             epilogue.conjugates,
         )

@@ -1,6 +1,6 @@
 """How an operand's values are stored for wgmma. csrc_templates/encoding/ has the device's side."""
 
-from gemmary.bundle.contract import DECOMPOSED_RUN
+from gemmary.catalog.launches.copies import DECOMPOSED_RUN
 from gemmary.catalog.rejection import require
 from gemmary.hardware.coords import GemmCoord
 

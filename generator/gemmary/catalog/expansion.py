@@ -53,9 +53,9 @@ class Expansion:
         operation: str,
         epilogue: Epilogue,
         target: Architecture,
-        most_searches: int,
+        max_searches: int,
     ) -> None:
-        """A search for a remedy is slow, so only the first `most_searches` mistakes get one."""
+        """A search for a remedy is slow, so only the first `max_searches` mistakes get one."""
         self._document, self._operation, self._target = document, operation, target
         self._epilogue = epilogue
         self._entry = document.operations[operation]
@@ -68,17 +68,16 @@ class Expansion:
             try:
                 check_variant(variant, epilogue, target)
             except Rejection as rejection:
+                rejection.__traceback__ = None
                 self.skips.append(Skip(operation, variant, Choices(), rejection, None))
             else:
                 self._expand(variant)
         if barren := self._barren_values():
             barren.sort(key=lambda skip: self._mistake(skip, False).line or 0)
-            raise ManifestError(
-                *(self._mistake(s, i < most_searches) for i, s in enumerate(barren))
-            )
+            raise ManifestError(*(self._mistake(s, i < max_searches) for i, s in enumerate(barren)))
         if not self.designs:
             outcome = f"no kernel is left for {target.name}"
-            raise ManifestError(self._mistake(self.skips[0], most_searches > 0, outcome))
+            raise ManifestError(self._mistake(self.skips[0], max_searches > 0, outcome))
 
     def _require_complex_elements(self) -> None:
         if real := [name for name in self._entry.element if not ELEMENTS[name].part]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gemmary.catalog.choices import Request
 from gemmary.catalog.design import Design
+from gemmary.catalog.launches.contracts import MainloopTraits
 from gemmary.catalog.rejection import Unsuited
 from gemmary.hardware.architectures import Architecture, Feature
 from gemmary.hardware.coords import GemmCoord
@@ -23,6 +24,8 @@ class Mainloop:
     """Yields the drafts worth trying, best first. Mainloops that share one are passed together."""
     design: Callable[["Draft"], Design]
     """Works a draft out in full, or raises a Rejection."""
+    traits: MainloopTraits
+    """Gives the cost model its numbers for one of the family's kernels."""
     needs: frozenset[Feature] = frozenset()
     needs_rule: str = ""
     """What to tell the user of an architecture that lacks them."""

@@ -34,7 +34,8 @@ def _best(request: Request, arch: Architecture) -> Design | Rejection:
     for outcome in _attempts(request, arch):
         if isinstance(outcome, Design):
             return outcome
-        rejections.append(outcome)
+        # Its traceback would tie this frame, and so a caller's arrays, into a cycle.
+        rejections.append(outcome.with_traceback(None))
     # The most telling objection is a fitting mainloop's, to something that the user wrote.
     given = request.choices.given()
     return min(rejections, key=lambda each: (isinstance(each, Unsuited), each.field not in given))

@@ -12,7 +12,7 @@ from gemmary.cli.options import say
 from gemmary.errors import DeviceError
 from gemmary.loading import device_opener
 from gemmary.manifest.document import MANIFESTS_FOLDER
-from gemmary.runtime.views import HOST
+from gemmary.runtime.devices.device import HOST
 
 _MANIFEST = MANIFESTS_FOLDER / "examples" / "linear_gelu.yaml"
 

@@ -16,7 +16,7 @@ from gemmary.errors import DeviceError, GemmaryError
 from gemmary.loading import default_target, device_opener
 from gemmary.manifest.document import MANIFESTS_FOLDER
 from gemmary.manifest.models import Manifest
-from gemmary.runtime.views import HOST
+from gemmary.runtime.devices.device import HOST
 from gemmary.toolchain import cache as store
 from gemmary.toolchain.cubins import check_pipelined
 from gemmary.toolchain.cxx import host_compiler
@@ -100,11 +100,12 @@ def _host_compiler() -> str:
 
 
 def _gpu(cubins: list[bytes]) -> str:
-    from gemmary.runtime.cuda import open_gpu
+    from gemmary.runtime.devices.cuda import open_gpu
 
     gpu = open_gpu(HOST)
-    if not gpu.card.targets:
-        raise DeviceError(f"{gpu.card.name} runs no target of gemmary's.")
+    if not gpu.properties.targets:
+        raise DeviceError(f"{gpu.properties.name} runs no target of gemmary's.")
     for image in cubins:
         gpu.module(image)
-    return f"{gpu.card.name}, with a driver for {gpu.driver}. It runs {', '.join(gpu.card.targets)}"
+    card = gpu.properties
+    return f"{card.name}, with a driver for {gpu.driver}. It runs {', '.join(card.targets)}"

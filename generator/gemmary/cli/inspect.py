@@ -9,7 +9,6 @@ import typer
 from rich.table import Table
 
 from gemmary.building import matching, open_catalog
-from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.cli.options import (
     Arch,
@@ -22,7 +21,7 @@ from gemmary.cli.options import (
     read_toolchain,
     say,
 )
-from gemmary.loading import is_bundle
+from gemmary.loading import is_bundle, open_bundle
 
 
 def check(
@@ -58,7 +57,7 @@ def list_operations(
 ) -> None:
     """Show the operation table."""
     if manifests and len(manifests) == 1 and is_bundle(manifests[0]):
-        bundle = Bundle(manifests[0])
+        bundle = open_bundle(manifests[0])
         signatures = bundle.signatures
         every = {
             name: bundle.kernels(name, read_targets(arch) if arch else None) for name in signatures

@@ -12,11 +12,11 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from gemmary import building
-from gemmary.bundle.reader import Bundle
 from gemmary.bundle.tuning import read_tuning
 from gemmary.cli import options
 from gemmary.cli.options import Arch, KernelGlob, Manifests, count, read_targets, say
 from gemmary.errors import GemmaryError
+from gemmary.loading import open_bundle
 from gemmary.manifest.document import stock_manifests
 from gemmary.toolchain.cluster import dask_farm
 from gemmary.toolchain.cubins import local_farm
@@ -55,7 +55,7 @@ def build(
             report = building.build(source, targets, out, pattern, farm, on_progress)
         for each in report.built:
             if each.spilled_bytes:
-                say(f"{each.program.name} spills {each.spilled_bytes} bytes on {each.target}")
+                say(f"{each.program} spills {each.spilled_bytes} bytes on {each.target}")
         say(
             f"{report.bundle}: {count(len(report.built), 'cubin')} for {', '.join(targets)}, "
             f"{report.compiled} compiled, in {time.monotonic() - started:.1f} s"
@@ -124,7 +124,7 @@ def docs(
     # Mistakes surface here, in our words and not as a plugin's failure.
     catalog = building.open_catalog(manifests or [], targets)
     if bundle:
-        Bundle(bundle)
+        open_bundle(bundle)
     if measurements:
         read_measurements(measurements)
     settings = {

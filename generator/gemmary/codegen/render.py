@@ -6,7 +6,6 @@ from typing import Any
 
 import jinja2
 
-from gemmary.bundle.contract import Field
 from gemmary.bundle.records import Variant
 from gemmary.catalog.blueprints import (
     Blueprint,
@@ -15,6 +14,7 @@ from gemmary.catalog.blueprints import (
     ProductBlueprint,
     ReduceBlueprint,
 )
+from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.types import Typing, arithmetic_element, passed_as, sum_element
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
@@ -32,14 +32,15 @@ def render(blueprint: Blueprint) -> str:
     """The text of the program's .cu file."""
     context: dict[str, Any]
     match blueprint:
-        case CopyBlueprint(program):
+        case CopyBlueprint(_, role):
             template, context = "copy.cu.j2", {}
-            context["components"] = {"kernel": f"kernel/{program.contract.role}"}
+            context["components"] = {"kernel": f"kernel/{role}"}
         case FoldBlueprint(_, rule):
             template, context = "fold.cu.j2", {"rule": rule}
             context["components"] = {"kernel": "kernel/fold"}
-        case ReduceBlueprint(_, variant, epilogue):
+        case ReduceBlueprint(_, variant, epilogue, strip_width):
             template, context = "reduce.cu.j2", _epilogue_context(variant, epilogue)
+            context["strip_width"] = strip_width
             context["components"] = {
                 "kernel": "kernel/reduce",
                 "pairing": pairing_of(epilogue).header,
@@ -52,7 +53,9 @@ def render(blueprint: Blueprint) -> str:
             context["instruction"] = render_instruction(design.instruction, *majors)
             context["held_inputs"] = design.held_inputs
             context |= {"design": design, "components": design.components, "operands": operands}
-    return _environment().get_template(template).render(program=blueprint.program, **context)
+    program, parameters = blueprint.prototype
+    context |= {"program": program, "parameters": parameters}
+    return _environment().get_template(template).render(context)
 
 
 @cache

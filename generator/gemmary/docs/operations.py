@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature
+from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature, contract_of
 from gemmary.catalog.catalog import Catalog
 from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
 from gemmary.epilogue.printers import to_mathml
@@ -16,7 +16,6 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.library import python_signature
 from gemmary.manifest.document import MANIFESTS_FOLDER, Document
-from gemmary.runtime.selection import operand_elements
 
 _AXES = {"scalar": "", "per_row": "m", "per_column": "n", "matrix": "m, n"}
 
@@ -52,7 +51,7 @@ def describe_operation(
 
 def example(home: Document, signature: Signature, kernel: Kernel, target: str) -> str:
     """A runnable call of the operation's first variant, on the emulator."""
-    elements = operand_elements(kernel)
+    elements = contract_of(kernel).elements
 
     def ones(name: str, axes: str, layout: str = "row") -> str:
         element, shape = ELEMENTS[elements[name]], f"({axes})" if "," in axes else axes
@@ -64,10 +63,11 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
             return f'gemmary.pack({array}, "{element.name}", "{layout}")'
         return f'{array[:-1]}, order="F")' if layout == "col" else array
 
+    sides_of_b = "k, n" if signature.columns_per_output == 1 else "k, 2 * n"
     lines = [
         "m, n, k = 32, 24, 64",
         f"a = {ones('a', 'm, k', kernel.layout_a)}",
-        f"b = {ones('b', 'k, n' if signature.halves == 1 else 'k, 2 * n', kernel.layout_b)}",
+        f"b = {ones('b', sides_of_b, kernel.layout_b)}",
     ]
     keywords = ""
     for name, shape in signature.inputs.items():
@@ -120,12 +120,12 @@ def _formulas(epilogue: Epilogue) -> list[str]:
 def _operands(
     signature: Signature, kernels: Sequence[Kernel], values: Mapping[str, list[str]]
 ) -> list[Operand]:
-    axes = {"a": "m, k", "b": "k, n" if signature.halves == 1 else "k, 2n"}
+    axes = {"a": "m, k", "b": "k, n" if signature.columns_per_output == 1 else "k, 2n"}
     kinds = {**signature.inputs, "out": "matrix", **signature.outputs}
     axes |= {name: _AXES[kind] for name, kind in kinds.items()}
     layouts = {name: values["layout_d"] for name, kind in kinds.items() if kind == "matrix"}
     layouts |= {"a": values["layout_a"], "b": values["layout_b"]}
-    elements = list(map(operand_elements, kernels))
+    elements = [contract_of(kernel).elements for kernel in kernels]
     return [
         Operand(
             name,
@@ -148,7 +148,7 @@ def _statuses(
     causes = {
         Status.SUCCESS: "The call would run.",
         Status.INVALID_PROBLEM: "Shapes disagree, "
-        + ("B has an odd number of columns, " if signature.halves == 2 else "")
+        + ("B has an odd number of columns, " if signature.columns_per_output == 2 else "")
         + "an input is missing or unknown, or a result is read-only or overlaps an operand.",
         Status.INVALID_DATA_TYPE: "An operand's element is not one of those above.",
         Status.INVALID_LAYOUT: "A result overlaps itself, or an operand "

@@ -15,10 +15,10 @@ from mkdocs.structure import pages, toc
 from mkdocs.structure.files import File, Files, InclusionLevel
 
 from gemmary.building import open_catalog
-from gemmary.bundle.reader import Bundle
 from gemmary.docs.reference import Page, Reference
 from gemmary.errors import GemmaryError
 from gemmary.hardware.architectures import ARCHITECTURES, DEFAULT_TARGET
+from gemmary.loading import open_bundle
 from gemmary.profiler.measurements import read_measurements
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -46,7 +46,7 @@ class ReferencePlugin(BasePlugin[Options]):  # type: ignore[no-untyped-call]
             reference = Reference(
                 open_catalog(list(map(Path, options.manifests)), options.arch),
                 options.arch,
-                Bundle(Path(options.bundle)) if options.bundle else None,
+                open_bundle(Path(options.bundle)) if options.bundle else None,
                 read_measurements(Path(options.measurements)) if options.measurements else (),
             )
         except GemmaryError as error:

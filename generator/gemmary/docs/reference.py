@@ -13,7 +13,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from gemmary.bundle.reader import Bundle
-from gemmary.bundle.records import Kernel, helpers_of, product_of
+from gemmary.bundle.records import Kernel, contract_of
 from gemmary.catalog.blueprints import ProductBlueprint
 from gemmary.catalog.catalog import Catalog
 from gemmary.catalog.names import name_words
@@ -94,11 +94,11 @@ class Reference:
     def _kernel(self, kernel: Kernel) -> Callable[[], Mapping[str, Any]]:
         blueprint = self._catalog.blueprints[kernel.name]
         assert isinstance(blueprint, ProductBlueprint)
-        helpers = dict.fromkeys(each.contract.role for each in helpers_of(kernel).values())
+        helpers = self._catalog.helpers[kernel.name]
         return lambda: {
             "kernel": kernel,
             "words_of_name": name_words(kernel.operation, kernel, kernel),
-            "contract": product_of(kernel).contract,
+            "program": contract_of(kernel).program,
             "tiles": drawings.tiles(kernel),
             "graph": drawings.parts_graph(blueprint.design.components),
             "helpers": helpers,

@@ -2,19 +2,26 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from gemmary.bundle.contract import Program
 from gemmary.emulator.machine import EntryPoint, entry_point_of, run_request
 from gemmary.emulator.settings import Settings
-from gemmary.emulator.tensor_maps import encode_tensor_map
+from gemmary.emulator.tensor_maps import encode_tensor_map, replace_address
 from gemmary.errors import DeviceError, OperandError, Status
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
-from gemmary.runtime.device import Card, KernelSource, Launch, Region, TensorLayout, Zero
-from gemmary.runtime.views import HOST
+from gemmary.hardware.coords import GemmCoord
+from gemmary.runtime.devices.device import (
+    HOST,
+    DeviceProperties,
+    KernelSource,
+    Launch,
+    Memory,
+    Region,
+    TensorLayout,
+)
 from gemmary.toolchain.host import compile_for_host
 
 _POISON = 0xFF
@@ -26,6 +33,8 @@ class _Function(NamedTuple):
 
 
 class Emulator:
+    """A device that runs kernels on the CPU."""
+
     reads_host_memory, driver = True, ""
 
     def __init__(self, settings: Settings) -> None:
@@ -33,7 +42,7 @@ class Emulator:
         self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
         self._functions = weakref.WeakKeyDictionary()
         arch = ARCHITECTURES[settings.arch]
-        self.card = Card(
+        self.properties = DeviceProperties(
             name=f"the {arch.name} emulator",
             capability=arch.capability,
             multiprocessors=settings.multiprocessors or arch.multiprocessors,
@@ -41,14 +50,19 @@ class Emulator:
             targets=tuple(targets_for(arch.capability)),
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Emulator, (self._settings,)
+
     def open(self, ordinal: int) -> "Emulator":
         if ordinal != HOST:
             message = f"The arrays are on GPU {ordinal}, but the emulator takes arrays on the host."
             raise OperandError(Status.NOT_SUPPORTED, message)
         return self
 
-    def admit(self, multiply_adds: int) -> None:
-        settings = self._settings
+    def admit(self, m: int, n: int, k: int, batch: int, tile: GemmCoord) -> None:
+        settings, padded = self._settings, GemmCoord(m, n, k).ceil_div(tile) * tile
+        # The least depth stands for the epilogue.
+        multiply_adds = batch * padded.mn.product() * max(padded.k, 256)
         if multiply_adds > settings.limit:
             raise OperandError(
                 Status.NOT_SUPPORTED,
@@ -65,7 +79,7 @@ class Emulator:
         return functions[program.name]
 
     def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
-        return max(1, self.card.multiprocessors // cluster_blocks) * cluster_blocks
+        return max(1, self.properties.multiprocessors // cluster_blocks) * cluster_blocks
 
     @contextmanager
     def scratch(self, size: int, stream: int) -> Iterator[int]:
@@ -74,32 +88,44 @@ class Emulator:
         yield -(-ctypes.addressof(memory) // 256) * 256
 
     def run(
-        self,
-        launches: Sequence[Launch | Zero],
-        stream: int,
-        regions: Callable[[Mapping[str, int]], Iterable[Region]],
-        addresses: Mapping[str, int],
+        self, launches: Sequence[Launch], stream: int, memory: Memory, values: list[Any]
     ) -> None:
         settings = self._settings
-        memory = _words(*(number for region in regions(addresses) for number in region))
-        for launch in launches:
-            if isinstance(launch, Zero):
-                ctypes.memset(launch.address, 0, launch.size)
+        regions = _words(*(number for region in memory.regions(values) for number in region))
+        for function, size, cluster_blocks, word in launches:
+            address = ctypes.c_uint64.from_address(word).value
+            if function is None:
+                ctypes.memset(address, 0, size)
                 continue
-            (program, entry_point), blocks, cluster_blocks, parameters, _ = launch
+            program, entry_point = function
             # The fields of Request, in csrc_templates/emulator/machine/state.h.
             request = _words(
-                ctypes.addressof(parameters),
-                ctypes.addressof(memory),
-                *(program.contract.parameter_bytes, len(memory) // len(Region._fields)),
-                *(blocks, cluster_blocks, program.contract.threads, program.contract.shared_bytes),
+                address,
+                ctypes.addressof(regions),
+                *(program.parameter_bytes, len(regions) // len(Region._fields)),
+                *(size, cluster_blocks, program.threads, program.shared_bytes),
                 *(settings.seed, min(settings.timeout, 2**31), settings.check_banks),
             )
             if (fault := run_request(entry_point, request)) is not None:
                 raise DeviceError(f"{program.name}, {fault.decode()}.")
 
-    def map_encoder(self, layout: TensorLayout) -> Callable[[int], bytes]:
-        return partial(encode_tensor_map, layout)
+    def encode_map(self, layout: TensorLayout) -> bytes:
+        return encode_tensor_map(layout)
+
+    def map_at(self, address: int) -> int:
+        return address
+
+    def replace_address(self, tensor_map: int, address: int) -> None:
+        replace_address(tensor_map, address)
+
+    def is_current(self) -> bool:
+        return True
+
+    def current(self, stream: int) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def hold(self, owners: object, stream: int) -> None:
+        pass
 
     def order(self, first: int, then: int) -> None:
         pass

@@ -103,3 +103,9 @@ class Epilogue:
         """Whether it treats rows and columns alike, and so also suits the transposed problem."""
         shapes = {*self.inputs.values(), *(output.shape for output in self.outputs.values())}
         return shapes <= {"scalar", "matrix"} and self.built_ins.isdisjoint(INDICES + HALVES)
+
+    @property
+    def stacks_rows(self) -> bool:
+        """Whether a batch of A's matrices, stacked as one, gives the same results stacked."""
+        shapes = {output.shape for output in self.outputs.values()}
+        return shapes <= {"matrix", "per_row"} and "row" not in self.built_ins

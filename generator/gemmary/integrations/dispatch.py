@@ -1,46 +1,58 @@
 """Sends a call straight to the device, or through the framework that is watching it."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from gemmary.runtime.caller import Caller
-from gemmary.runtime.packed import unwrapped
+from gemmary.runtime.arrays.libraries import KNOWN_ADAPTERS, Watched
+from gemmary.runtime.dispatcher import Dispatcher
+from gemmary.runtime.operands.arguments import leaves
 
 
 def is_compiling() -> bool:
-    """torch.compile reads this, and all that `trace` leads to, as Python."""
+    """Whether torch.compile is reading this as Python, and so all that `trace` leads to."""
     torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_compiling()
+    # torch.compiler.is_compiling would also be true while another thread compiles.
+    return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
-def trace(key: str, given: Mapping[str, Any]) -> Any:
+def is_watching(torch: Any) -> Any:
+    """Whether torch must see every call: to compile it, or for a mode, or for its tangents."""
+    return (
+        torch.compiler.is_dynamo_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def trace(name: str, given: Mapping[str, Any]) -> Any:
+    """Makes a call to the dispatcher of that name as torch's custom op."""
     from gemmary.integrations.torch_op import call_as_custom_op
 
-    return call_as_custom_op(key, given)
+    return call_as_custom_op(name, given)
 
 
-def dispatch(caller: Caller, given: Mapping[str, Any]) -> Any:
+def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     torch = sys.modules.get("torch")
-    is_watched = torch is not None and (
-        torch._C._len_torch_dispatch_stack() or torch.autograd.forward_ad._current_level >= 0
-    )
-    if not is_watched and (result := caller.repeat(given)) is not None:
-        return result
-
-    arrays = list(_arrays(given))
-    if torch is not None and isinstance(arrays[0], torch.Tensor):
-        tensors = [each for each in arrays if isinstance(each, torch.Tensor)]
-        needs_grad = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-        if is_watched or needs_grad or any(map(torch._C._functorch.is_batchedtensor, tensors)):
-            return trace(caller.key, given)
-    if isinstance(arrays[0], getattr(sys.modules.get("jax"), "Array", ())):
+    if (
+        torch is not None
+        and is_watching(torch)
+        and (is_compiling() or _is_of(given, "torch", "Tensor"))
+    ):
+        return trace(dispatcher.name, given)
+    if type(given["a"]) not in KNOWN_ADAPTERS and _is_of(given, "jax", "Array"):
         from gemmary.integrations.jax_call import call_in_jax
 
-        return call_in_jax(caller, given)
-    return caller.call(given)
+        return call_in_jax(dispatcher, given)
+    try:
+        return dispatcher.call(given)
+    except Watched:
+        if not _is_of(given, "torch", "Tensor"):
+            raise
+    return trace(dispatcher.name, given)
 
 
-def _arrays(given: Mapping[str, Any]) -> Iterator[Any]:
-    for value in given.values():
-        yield from value if isinstance(value, tuple) and value else [unwrapped(value)]
+def _is_of(given: Mapping[str, Any], module: str, kind: str) -> bool:
+    """Whether A is such an array, or is made of them."""
+    _, _, array, _ = leaves("a", given["a"])[0]
+    return isinstance(array, getattr(sys.modules.get(module), kind, ()))

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gemmary.bundle.records import VARIANT_FIELDS, Kernel, Signature
+from gemmary.bundle.records import VARIANT_FIELDS, Kernel
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.keywords import variant_value
-from gemmary.runtime.arguments import OPTIONS, check_inputs, read_option
+from gemmary.runtime.arrays.adapter import Reader
+from gemmary.runtime.arrays.spec import ArraySpec
+from gemmary.runtime.call import Outline
+from gemmary.runtime.choose.table import KernelTable
+from gemmary.runtime.devices.device import HOST
+from gemmary.runtime.operands.arguments import IMAG, NUMBER, OPTION, leaves, read_arguments
+from gemmary.runtime.operands.checks import check_operands
 from gemmary.runtime.packed import Packed
-from gemmary.runtime.planner import Planner
-from gemmary.runtime.recipe import choose_results
-from gemmary.runtime.views import IMAG, Form, Packing
 
 
 class Flat(NamedTuple):
@@ -55,65 +58,38 @@ def with_variant_values(
 def flatten(given: Mapping[str, Any], is_array: Callable[[Any], bool], framework: str) -> Flat:
     arrays, numbers, words = [], [], []
     sides: list[int] = []
-    for name, value in given.items():
-        if value is None and name not in ("a", "b"):
-            continue
-        if name in ("stream", "workspace", "out", "outputs"):
-            message = f"{framework} places this call and its memory, so it takes no {name}="
+    for argument, value in given.items():
+        if value is not None and argument in ("stream", "workspace", "out", "outputs"):
+            message = f"{framework} places this call and its memory, so it takes no {argument}="
             raise OperandError(Status.NOT_SUPPORTED, f"{message}. Leave it out.")
-        if name in OPTIONS:
-            word = f"{name}={value.name if isinstance(value, Kernel) else value}"
-            words.append(word.replace(" ", "_"))
-        elif isinstance(value, Packed):
-            words.append(f"{name}:{value.element}:{value.layout}")
-            arrays.append(value.array)
-            sides.extend(value.shape[-2:])
-        elif isinstance(value, tuple) and len(value) == 2:
-            words.extend((name, name + IMAG))
-            arrays.extend(value)
-        elif is_array(value) or name in ("a", "b") or len(getattr(value, "shape", ())) > 0:
-            words.append(name)
-            arrays.append(value)
-        else:
-            words.append(f"#{name}")
-            numbers.append(value)
-    if not all(is_array(each) for each in arrays):
-        message = f"In a call that {framework} records, every array must be {framework}'s."
-        raise OperandError(Status.INVALID_DATA_TYPE, message)
+        for name, kind, leaf, packing in leaves(argument, value):
+            if kind == OPTION:
+                word = f"{name}={leaf.name if isinstance(leaf, Kernel) else leaf}"
+                words.append(word.replace(" ", "_"))
+            elif kind != NUMBER and is_array(leaf):
+                words.append(f"{name}:{packing.element}:{packing.layout}" if packing else name)
+                arrays.append(leaf)
+                sides.extend(packing.shape[-2:] if packing else ())
+            # A traced number is no longer of Python's types.
+            elif name not in ("a", "b") and len(getattr(leaf, "shape", ())) == 0:
+                words.append(f"#{name}")
+                numbers.append(leaf)
+            else:
+                message = f"In a call that {framework} records, every array must be {framework}'s."
+                raise OperandError(Status.INVALID_DATA_TYPE, message)
     return Flat(arrays, numbers, sides, " ".join(words))
 
 
-class Outline(NamedTuple):
-    """What is known of a call before its arrays exist."""
+class Traced(Reader):
+    """Reads arrays that have no memory yet."""
 
-    planner: Planner
-    kernel: Kernel
-    """Any of the variant that will run."""
-    forms: dict[str, Form]
-    options: dict[str, Any]
-    results: Mapping[str, Form]
+    def __init__(self, spec_of: Callable[[str, Any], ArraySpec]) -> None:
+        self._spec_of = spec_of
 
-    @property
-    def signature(self) -> Signature:
-        return self.planner.signature
+    def read(self, name: str, array: Any) -> tuple[int, Any, Any]:
+        return 0, self._spec_of(name, array), array
 
-
-def outline(
-    planner: Planner, given: Mapping[str, Any], form_of: Callable[[str, Any], Form]
-) -> Outline:
-    forms, options, scalars = {}, {}, {}
-    for name, value in given.items():
-        if name in OPTIONS:
-            options[name] = read_option(name, value)
-        elif isinstance(value, Packed):
-            packing = Packing(value.element, value.layout, value.shape)
-            forms[name] = form_of(name, value.array)._replace(packing=packing)
-        elif isinstance(value, tuple):
-            forms[name], forms[name + IMAG] = (form_of(name, each) for each in value)
-        elif getattr(value, "dtype", None) is None:
-            scalars[name] = value
-        else:
-            forms[name] = form_of(name, value)
-    check_inputs(planner.signature, forms.keys(), scalars)
-    kernels, results = choose_results(planner.signature, planner.runnable_kernels(), forms, options)
-    return Outline(planner, kernels[0], forms, options, results)
+    def outline(self, table: KernelTable, given: Mapping[str, Any]) -> Outline:
+        """What is known of a call on such arrays."""
+        operands = check_operands(table.signature, read_arguments(given, self)[0])
+        return Outline(table, operands, table.open_device(HOST))

@@ -10,21 +10,21 @@ from gemmary.epilogue.parser import parse_formula
 from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.integrations.flat import Outline
-from gemmary.loading import MATMUL
-from gemmary.runtime.views import IMAG
+from gemmary.loading import MATMUL, stock_name
+from gemmary.runtime.call import Outline
+from gemmary.runtime.operands.arguments import IMAG
 
 _NOT_AFFINE = 2
 
 
 def check_differentiable(call: Outline) -> None:
-    kernel, cause = call.kernel, ""
-    results = [form.element for form in call.results.values()]
+    kernel, cause = call.variant.kernels[0], ""
+    results = [spec.element for spec in call.results.values()]
     for element in (kernel.element, kernel.element_b, *results):
         if ELEMENTS[element].is_quantised or element == "c32":
             cause = element
-    for name, form in (*call.forms.items(), *call.results.items()):
-        if form.packing or name.endswith(IMAG):
+    for name, spec in (*call.specs.items(), *call.results.items()):
+        if spec.packing or name.endswith(IMAG):
             cause = "packed or planar operands"
     if cause:
         message = f"An operand requires grad, but {call.signature.name} has no gradient for {cause}"
@@ -38,13 +38,42 @@ def gradients(
     incoming: Sequence[Any],
     call_operation: Callable[[str, Mapping[str, Any]], Any],
 ) -> dict[str, Any]:
-    signature, kernel = call.signature, call.kernel
+    """The gradient of each wanted operand, given those of the results."""
+    lifted = {name: _as_matrices(call, name, value) for name, value in given.items()}
+    incoming = [_as_matrices(call, *each) for each in zip(call.results, incoming, strict=True)]
+    found = _of_matrices(call, lifted, wanted, incoming, call_operation)
+    return {name: gradient.reshape(given[name].shape) for name, gradient in found.items()}
+
+
+def _as_matrices(call: Outline, name: str, tensor: Any) -> Any:
+    """With the axis of one element that a vector, as A or B, takes away."""
+    if name not in call.specs | call.results or None not in (call.shape.m, call.shape.n):
+        return tensor
+    kind = {"a": "per_row", "b": "per_column"}.get(name) or call.signature.kind_of(name)
+    if name in call.signature.inputs and tensor.dim() > len(call.shape.of(kind)):
+        tensor = tensor.squeeze(0)
+    if call.shape.n is None and kind in ("matrix", "per_column"):
+        tensor = tensor.unsqueeze(-1)
+    if call.shape.m is None and kind in ("matrix", "per_row"):
+        has_columns = name == "a" or (kind == "matrix" and tensor.dim() > 0)
+        tensor = tensor.unsqueeze(-2 if has_columns else -1)
+    return tensor
+
+
+def _of_matrices(
+    call: Outline,
+    given: Mapping[str, Any],
+    wanted: Collection[str],
+    incoming: Sequence[Any],
+    call_operation: Callable[[str, Mapping[str, Any]], Any],
+) -> dict[str, Any]:
+    signature, kernel = call.signature, call.variant.kernels[0]
     epilogue = parse_formula(signature.formula, signature.inputs, signature.conjugates)
     a, b = (given[name].conj() if name in signature.conjugates else given[name] for name in "ab")
 
     def multiply(a: Any, b: Any, **options: str) -> Any:
         given = {"a": a, "b": b, "math": kernel.math, **options}
-        return call_operation(MATMUL + call.planner.device_name(), given)
+        return call_operation(stock_name(MATMUL, call.device.name), given)
 
     varied = {name: given[name] for name in wanted if name not in ("a", "b")}
     if _is_affine(epilogue, varied):

@@ -8,12 +8,16 @@ import torch
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
 from gemmary.hardware.keywords import variant_value
-from gemmary.integrations.flat import Flat, Outline, flatten, outline, with_variant_values
+from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
 from gemmary.integrations.torch_gradients import check_differentiable, gradients
-from gemmary.loading import find_caller
-from gemmary.runtime.framework import element_of
+from gemmary.loading import find_dispatcher
+from gemmary.runtime.arrays.adapter import element_of
+from gemmary.runtime.arrays.spec import ArraySpec
+from gemmary.runtime.call import Outline
+from gemmary.runtime.devices.device import HOST
+from gemmary.runtime.operands.arguments import output_buffers
+from gemmary.runtime.operands.checks import check_output_names
 from gemmary.runtime.packed import Packed, unwrapped
-from gemmary.runtime.views import Form
 
 _ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
 _SCHEMA = "(str key, Tensor[] arrays, Scalar[] numbers, SymInt[] sides, str legend) -> Tensor[]"
@@ -21,13 +25,15 @@ _SCHEMA = "(str key, Tensor[] arrays, Scalar[] numbers, SymInt[] sides, str lege
 
 def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
     given = with_variant_values(given, _variant_value)
-    out, buffers = given.pop("out", None), given.pop("outputs", None) or {}
+    out, buffers = given.pop("out", None), given.pop("outputs", None)
+    buffers = {} if buffers is None else output_buffers(buffers)
     if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
         given["output"] = _ELEMENTS[out.dtype]
     flat = flatten(given, torch.is_tensor, "torch")
-    if not torch.compiler.is_compiling():
+    if not torch.compiler.is_dynamo_compiling():
         _refuse_tangents(flat)
-    names, layout = _results_of(key, given.get("layout_d"))
+    operation, names, layout = _results_of(key, given.get("layout_d"))
+    check_output_names(operation, [name for name, _ in names[1:]], buffers)
     arrays = torch.ops.gemmary.product(key, *flat)
 
     results = {}
@@ -47,12 +53,13 @@ def _refuse_tangents(flat: Flat) -> None:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _results_of(key: str, layout_d: str | None) -> tuple[tuple[tuple[str, bool], ...], str]:
-    """Each result's name and whether it is a matrix; and the matrices' layout."""
-    planner = find_caller(key).first(lambda planner: planner)
-    shapes = {"out": "matrix", **planner.signature.outputs}
+def _results_of(key: str, layout_d: str | None) -> tuple[str, tuple[tuple[str, bool], ...], str]:
+    """The operation's name; each result's, and whether it is a matrix; and the matrices' layout."""
+    table = find_dispatcher(key).tables[0]
+    shapes = {"out": "matrix", **table.signature.outputs}
     names = tuple((name, shape == "matrix") for name, shape in shapes.items())
-    return names, layout_d or planner.runnable_kernels()[0].layout_d
+    first = table.runnable_kernels(table.open_device(HOST).properties)[0]
+    return table.signature.name, names, layout_d or first.layout_d
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -61,12 +68,13 @@ def _variant_value(field: str, value: Any) -> str:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _halves_of(key: str) -> int:
-    return find_caller(key).first(lambda planner: planner.signature.halves)
+def _columns_per_output(key: str) -> int:
+    return find_dispatcher(key).tables[0].signature.columns_per_output
 
 
 def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
-    shape = (*array.shape[:-3], given["a"].shape[-2], given["b"].shape[-1] // _halves_of(key))
+    n = given["b"].shape[-1] // _columns_per_output(key)
+    shape = (*array.shape[:-3], given["a"].shape[-2], n)
     return Packed(array, shape, _ELEMENTS[array.dtype], layout)
 
 
@@ -85,19 +93,20 @@ def _fill(name: str, buffer: Any, result: Any) -> Any:
     return buffer
 
 
-def _outline(key: str, flat: Flat) -> Outline:
-    def form_of(name: str, tensor: Any) -> Form:
-        return Form(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
+def _spec_of(name: str, tensor: Any) -> ArraySpec:
+    return ArraySpec(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
 
-    given = flat.given()
-    return find_caller(key).first(lambda planner: outline(planner, given, form_of))
+
+def _outline(key: str, flat: Flat) -> Outline:
+    # A symbolic number cannot say whether it is zero without fixing the graph to that answer.
+    numbers = [each if isinstance(each, int | float | complex) else 1 for each in flat.numbers]
+    given = flat._replace(numbers=numbers).given()
+    return find_dispatcher(key).first(Traced(_spec_of).outline, given)
 
 
 def _run(key: str, *flat: Any) -> list[Any]:
-    caller, given = find_caller(key), Flat(*flat).given()
     with torch.no_grad():
-        if (result := caller.repeat(given)) is None:
-            result = caller.call(given)
+        result = find_dispatcher(key).call(Flat(*flat).given())
     d, outputs = result if isinstance(result, tuple) else (result, {})
     return [unwrapped(each) for each in (d, *outputs.values())]
 
@@ -105,9 +114,9 @@ def _run(key: str, *flat: Any) -> list[Any]:
 def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
     return [
         arrays[0].new_empty_strided(
-            form.shape, form.strides, dtype=getattr(torch, ELEMENTS[form.element].array_name)
+            spec.shape, spec.strides, dtype=getattr(torch, ELEMENTS[spec.element].array_name)
         )
-        for form in _outline(key, Flat(arrays, *rest)).results.values()
+        for spec in _outline(key, Flat(arrays, *rest)).results.values()
     ]
 
 
@@ -122,7 +131,7 @@ def _backward(ctx: Any, incoming: list[Any]) -> tuple[Any, ...]:
     arrays = ctx.saved_tensors
     # Each array's place in the list, by its name.
     places = Flat(range(len(arrays)), *ctx.rest).given()
-    names = [name for name in places if name in ctx.outline.forms]
+    names = [name for name in places if name in ctx.outline.specs]
     wanted = [name for name in names if ctx.needs_input_grad[1][places[name]]]
     given = Flat(arrays, *ctx.rest).given()
     found = gradients(ctx.outline, given, wanted, incoming, call_as_custom_op)

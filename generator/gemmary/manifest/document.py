@@ -1,5 +1,6 @@
 """Reads a manifest, and remembers the line of everything in it."""
 
+import json
 import os
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -77,19 +78,43 @@ def read_text(path: Path, remedy_for_zip: str = _REMEDY_FOR_BUNDLE) -> str:
     raise ManifestError(Mistake(str(path), None, "", rule, remedy))
 
 
-def read_all(manifests: Iterable[Path | models.Manifest]) -> list[Document]:
+def read_all(manifests: Iterable[Path | models.Manifest | Mapping[str, Any]]) -> list[Document]:
     # A file named twice is read once. Path.resolve would raise on a link to itself.
     distinct = {os.path.realpath(m) if isinstance(m, Path) else id(m): m for m in manifests}
     return list(map(_read, distinct.values()))
 
 
-def _read(manifest: Path | models.Manifest) -> Document:
+def _read(manifest: Path | models.Manifest | Mapping[str, Any]) -> Document:
     if isinstance(manifest, models.Manifest):
         return Document(Path("Manifest"), manifest.model_dump_json(), None, manifest.operations)
+    if isinstance(manifest, Mapping):
+        return _read_mapping(manifest)
     try:
         return parse(manifest, read_text(manifest))
     except ManifestError as error:
         return Document(manifest, "", None, {}, error.mistakes)
+
+
+def _read_mapping(mapping: Mapping[str, Any]) -> Document:
+    """Reads it as the file that it would be saved as, which has no lines worth naming."""
+    path = Path("Manifest")
+    try:
+        text = json.dumps(mapping, ensure_ascii=False, default=_as_json)
+    except (TypeError, ValueError, RecursionError) as error:
+        rule, remedy = f"a file could not hold it ({error})", "Use text, numbers, lists and dicts"
+        return Document(path, "", None, {}, [Mistake(str(path), None, "", rule, remedy)])
+    document = parse(path, text)
+    mistakes = [mistake._replace(line=None) for mistake in document.mistakes]
+    return Document(path, text, None, document.operations, mistakes)
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, models.Model):
+        return value.model_dump(mode="json")
+    if isinstance(value, Mapping):
+        return dict(value)
+    # Such as a GemmCoord, or a dtype.
+    return value.__name__ if isinstance(value, type) else str(value).removeprefix("torch.")
 
 
 def parse(path: Path, text: str) -> Document:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gemmary.bundle.records import Kernel
+from gemmary.bundle.records import Kernel, contract_of
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
@@ -10,9 +10,8 @@ from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.arrays import Arrays, HostArrays
 from gemmary.profiler.factors import spread_for
 from gemmary.profiler.workload import Row
+from gemmary.runtime.operands.shapes import Shape
 from gemmary.runtime.packed import pack, unwrapped
-from gemmary.runtime.problem import output_shape
-from gemmary.runtime.selection import operand_elements
 
 
 class Case:
@@ -33,7 +32,7 @@ class Case:
         self._line_multiple = line_multiple
         self.row, self.epilogue, self.arrays, self._kernel = row, epilogue, arrays, kernel
         self._batch = (row.batch,) if row.batch > 1 else ()
-        elements = operand_elements(kernel)
+        elements = contract_of(kernel).elements
         n, scale = row.n // epilogue.halves, spread_for(kernel.element, row.k)
         self.operands: dict[str, Any] = {
             "a": self._matrix(row.m, row.k, kernel.element, row.layout_a or kernel.layout_a, scale),
@@ -58,7 +57,7 @@ class Case:
             self.operands["beta"] = 3
         self.operands |= {n: v for n in ("alpha", "beta") if (v := getattr(row, n)) is not None}
         self.outputs = {
-            name: arrays.random(output_shape(each.shape, (*self._batch, row.m, n)), elements[name])
+            name: arrays.random(Shape(self._batch, row.m, n).of(each.shape), elements[name])
             if each.rule
             else self._matrix(row.m, n, elements[name], kernel.layout_d)
             for name, each in epilogue.outputs.items()

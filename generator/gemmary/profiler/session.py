@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from gemmary.building import OnDemand
+from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Kernel
 from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.coords import GemmCoord
@@ -18,14 +19,14 @@ from gemmary.profiler.peers import peers_for
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.verification import verify
 from gemmary.profiler.workload import Row
+from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.packed import unwrapped
-from gemmary.runtime.recipe import Recipe, padded_work
-from gemmary.runtime.steps import Step
-from gemmary.runtime.views import HOST
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """What became of one row of a workload."""
+
     row: Row
     refusal: str = ""
     kernel: str = ""
@@ -75,10 +76,12 @@ class Measurement:
 
 
 class Session:
+    """A device and some manifests, on which problems are verified and timed."""
+
     def __init__(self, source: OnDemand, device: str) -> None:
         open_device = device_opener(device)
         self.source, self.device = source, open_device(HOST)
-        self.card, self.library = self.device.card, Library(source, open_device)
+        self.card, self.library = self.device.properties, Library(source, open_device)
         self.is_timed = not self.device.reads_host_memory
         self._arrays: Arrays = GpuArrays() if self.is_timed else HostArrays()
         self._compiled: set[str] = set()
@@ -96,7 +99,10 @@ class Session:
         """Refuses a problem that is too large for the device, as a call refuses its operands."""
         # Before any operand is made: Linux grants more memory than it has, and kills on first use.
         size, kernels = GemmCoord(row.m, row.n, row.k), self.kernels_for(row)
-        self.device.admit(min(padded_work(size, each.tile) for each in kernels) * row.batch)
+        smallest = min(
+            (kernel.tile for kernel in kernels), key=lambda t: (size.ceil_div(t) * t).product()
+        )
+        self.device.admit(row.m, row.n, row.k, row.batch, smallest)
         exhausted = import_torch().OutOfMemoryError if self.is_timed else MemoryError
         try:
             yield
@@ -129,10 +135,9 @@ class Session:
         count = sets_to_outgrow_cache(sum(unwrapped(first.operands[name]).nbytes for name in "ab"))
         return [first, *(self.case(row) for _ in range(min(count, most or count) - 1))]
 
-    def compile(self, recipes: Iterable[Recipe]) -> None:
-        """All at once, where loading would take them one at a time."""
-        steps = [step for recipe in recipes for step in recipe.steps if isinstance(step, Step)]
-        if self.is_timed and (names := {step.program.name for step in steps} - self._compiled):
+    def compile(self, programs: Iterable[Program]) -> None:
+        """Compiles them all at once, where loading would take them one at a time."""
+        if self.is_timed and (names := {program.name for program in programs} - self._compiled):
             self.source.compile((name, self.card.targets[0]) for name in names)
             self._compiled |= names
 

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gemmary.bundle.tuning import Choice
+from gemmary.bundle import tuning
 from gemmary.errors import DeviceError
 from gemmary.profiler.case import Case
 from gemmary.profiler.session import Session
 from gemmary.profiler.timing import time_contenders
 from gemmary.profiler.verification import verify
 from gemmary.profiler.workload import Row
-from gemmary.runtime.arguments import read_arguments
-from gemmary.runtime.candidates import Candidate
-from gemmary.runtime.cost import estimate
+from gemmary.runtime.choose.candidates import Choice
+from gemmary.runtime.choose.table import KernelTable
+from gemmary.runtime.dispatcher import check_call
+from gemmary.runtime.operands.arguments import read_arguments
 from gemmary.runtime.plan import Plan
-from gemmary.runtime.recipe import Survey
 
 MOST_CANDIDATES, MOST_OF_ONE_KERNEL, WORST_ESTIMATE = 32, 4, 1.7
 FINALISTS = 4
@@ -25,23 +25,24 @@ _WORTHWHILE = 0.99
 
 
 class Contest:
+    """One problem's candidates."""
+
     def __init__(self, session: Session, row: Row) -> None:
         self._session, self._row = session, row
-        self._signature = signature = session.source.signatures[row.operation]
         with session.within_memory(row):
             self._first = session.case(row)
-        arguments = read_arguments(signature, self._first.arguments())
-        forms = {name: view.form for name, view in arguments.views.items()}
-        kernels = session.library[row.operation].kernels
-        self._survey = Survey(signature, kernels, forms, arguments.options, session.card)
+        self._table = KernelTable(row.operation, session.source, lambda _: session.device)
+        self._call = call = check_call(self._table, read_arguments(self._first.arguments())[0])
+        self._candidates = call.variant.candidates(call.problem)
 
     @property
     def is_settled(self) -> bool:
-        return self._survey.tuned(self._session.source.tuning) is not None
+        tuned = self._candidates.tuned(self._call.problem, self._session.source.tuning)
+        return tuned is not None
 
-    def leading(self) -> list[Candidate]:
+    def leading(self) -> list[Choice]:
         """Those worth timing, with the cost model's choice first."""
-        estimates = [(estimate(each, self._session.card), each) for each in self._survey.candidates]
+        estimates = self._candidates.estimates(self._call.problem.m)
         # A problem and its transpose are often the same work.
         distinct = {(cycles, each.kernel.name): each for cycles, each in reversed(estimates)}
         seen, kept, least = Counter[str](), [], min(distinct)[0]
@@ -52,17 +53,17 @@ class Contest:
         return kept[:MOST_CANDIDATES]
 
     def quick_times(
-        self, candidates: Sequence[Candidate], *peers: Callable[[Case], object]
+        self, candidates: Sequence[Choice], *peers: Callable[[Case], object]
     ) -> list[float]:
         sets = self._session.rotation(self._row, _QUICK_SETS)
         contenders = [*self._contenders(candidates, sets), *peers]
         return time_contenders(contenders, sets, _QUICK_MICROSECONDS, _QUICK_REPLAYS)
 
-    def winner(self) -> Choice:
+    def winner(self) -> tuning.Choice:
         with self._session.within_memory(self._row):
             return self._winner()
 
-    def _winner(self) -> Choice:
+    def _winner(self) -> tuning.Choice:
         candidates = self.leading()
         quick = self.quick_times(candidates)
         ranks = sorted(range(len(quick)), key=quick.__getitem__)[:FINALISTS]
@@ -71,25 +72,20 @@ class Contest:
         times = time_contenders(self._contenders(finalists, sets), sets)
         best = times.index(min(times)) if min(times) < _WORTHWHILE * times[0] else 0
 
-        kernel, _, transposed, _, slices = finalists[best]
+        kernel, transposed, slices, _ = finalists[best]
         (run,) = self._contenders([finalists[best]], [self._first])
+        card, problem = self._session.card.name, self._candidates.name_of(self._call.problem)
         if verify(self._first, kernel, lambda: run(self._first)) > 1:
-            raise DeviceError(f"{kernel.name} gave a wrong result for {self._survey.problem_name}.")
-        card, problem = self._session.card.name, self._survey.problem_name
-        return Choice(card, problem, kernel.name, transposed, slices, round(times[best], 2))
+            raise DeviceError(f"{kernel.name} gave a wrong result for {problem}.")
+        return tuning.Choice(card, problem, kernel.name, transposed, slices, round(times[best], 2))
 
     def _contenders(
-        self, candidates: Sequence[Candidate], sets: Sequence[Case]
+        self, candidates: Sequence[Choice], sets: Sequence[Case]
     ) -> list[Callable[[Case], object]]:
-        device, source = self._session.device, self._session.source
-        arguments = {case: read_arguments(self._signature, case.arguments()) for case in sets}
-        recipes = list(map(self._survey.recipe, candidates))
-        self._session.compile(recipes)
+        self._session.compile(p for each in candidates for p in self._call.lower(each).programs())
 
-        def contender(index: int) -> Callable[[Case], object]:
-            for step in recipes[index].steps:
-                step.load(device, source)
-            plans = {c: Plan(self._signature, device, recipes[index], arguments[c]) for c in sets}
+        def contender(choice: Choice) -> Callable[[Case], object]:
+            plans = {case: Plan(self._table, case.arguments(), choice) for case in sets}
             return lambda case: plans[case].run()
 
-        return list(map(contender, range(len(recipes))))
+        return list(map(contender, candidates))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import Kernel
+from gemmary.bundle.records import Kernel, contract_of
 from gemmary.epilogue.evaluation import Estimate
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import Arrays
@@ -18,7 +18,6 @@ from gemmary.profiler.case import Case
 from gemmary.profiler.factors import exact_factors, random_factors, random_values
 from gemmary.profiler.reference import expected, product, shares_of_bound
 from gemmary.runtime.packed import Packed, pack
-from gemmary.runtime.selection import operand_elements
 
 # Primes, so that no tile starts where another did in the pattern.
 _PERIODS = {"batch": 7, "row": 67, "column": 71}
@@ -56,7 +55,7 @@ class _Trial:
     def __init__(
         self, case: Case, kernel: Kernel, generator: np.random.Generator, is_exact: bool
     ) -> None:
-        self._case, self._kernel, self._elements = case, kernel, operand_elements(kernel)
+        self._case, self._kernel, self._elements = case, kernel, contract_of(kernel).elements
         row, epilogue = case.row, case.epilogue
         self._extents = {"batch": row.batch, "row": row.m, "column": row.n // epilogue.halves}
         self._periods = {axis: min(n, _PERIODS[axis]) for axis, n in self._extents.items()}

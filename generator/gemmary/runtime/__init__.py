@@ -1,1 +1,1 @@
-"""Checks a call, chooses a kernel and launches it."""
+"""Takes a call from its arguments to its launches: read, choose, lower, bind, launch."""

@@ -7,8 +7,8 @@ from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.runtime.frameworks import new_like, view_of
-from gemmary.runtime.views import Form, Packing, View
+from gemmary.runtime.arrays.libraries import new_like, spec_of
+from gemmary.runtime.arrays.spec import ArraySpec, Packing
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Packed:
 
     def unpack(self) -> Any:
         """An ordinary array of the same kind. Sub-byte elements become `int8`, and c32 c64."""
-        operand_view("the packed array", self)
+        with_packing("the packed array", spec_of("the packed array", self.array), packing_of(self))
         element, layout = ELEMENTS[self.element], LAYOUTS[self.layout]
         if layout.interleave > 1:
             runs = self.array.swapaxes(-2, -3)
@@ -51,7 +51,7 @@ class Packed:
 
 def pack(values: Any, element: Any = None, layout: str = "row") -> Packed:
     """Stores a NumPy, torch or CuPy array of matrices as `element`, in `layout`."""
-    held = view_of("values", values).form.element
+    held = spec_of("values", values).element
     element, layout = variant_value("element", element or held), variant_value("layout", layout)
     packing = _checked(Packing(element, layout, tuple(values.shape)))
     kind = ELEMENTS[packing.element]
@@ -77,10 +77,10 @@ def pack(values: Any, element: Any = None, layout: str = "row") -> Packed:
     return Packed(array, packing.shape, kind.name, layout)
 
 
-def check_packable(name: str, form: Form) -> None:
-    """A library without c32 gets such a result as a `Packed`, which holds only matrices."""
-    if form.element == "c32" and len(form.shape) < 2:
-        message = f"{name} is c32 of shape {form.shape}, which only torch's arrays can hold"
+def check_packable(name: str, spec: ArraySpec) -> None:
+    """Refuses a c32 result that is no matrix, since a library without c32 gets a `Packed`."""
+    if spec.element == "c32" and len(spec.shape) < 2:
+        message = f"{name} is c32 of shape {spec.shape}, which only torch's arrays can hold"
         remedy = "Pass a (real, imaginary) pair for it in outputs=, or declare it c64"
         raise OperandError(Status.NOT_SUPPORTED, f"{message}. {remedy}.")
 
@@ -89,31 +89,32 @@ def unwrapped(operand: Any) -> Any:
     return operand.array if isinstance(operand, Packed) else operand
 
 
-def operand_view(name: str, packed: Any) -> View:
-    view = view_of(name, unwrapped(packed))
-    if not isinstance(packed, Packed):
-        return view
-    packing = _checked(Packing(packed.element, packed.layout, tuple(packed.shape)))
-    wanted = packing.storage, packing.storage_shape
-    if view.form[:2] != wanted:
-        message = f"{name} should be stored as {wanted}, but its array is {view.form[:2]}."
+def packing_of(packed: Packed) -> Packing:
+    return Packing(packed.element, packed.layout, tuple(packed.shape))
+
+
+def with_packing(name: str, spec: ArraySpec, packing: Packing) -> ArraySpec:
+    """The spec of a `Packed`, once its array is known to be what it says."""
+    _checked(packing)
+    wanted, stored = (packing.storage, packing.storage_shape), (spec.element, spec.shape)
+    if stored != wanted:
+        message = f"{name} should be stored as {wanted}, but its array is {stored}."
         raise OperandError(Status.INVALID_LAYOUT, message)
     if LAYOUTS[packing.layout].interleave > 1:
-        if view.form.size and view.form.strides[-1] != 1:
-            raise OperandError(
-                Status.INVALID_LAYOUT, f"{name}'s interleaved runs are not contiguous."
-            )
+        if spec.size and spec.strides[-1] != 1:
+            message = f"{name}'s interleaved runs are not contiguous."
+            raise OperandError(Status.INVALID_LAYOUT, message)
     elif packing.element == "c32":
-        _check_pairs(name, view.form, packing)
+        _check_pairs(name, spec, packing)
     elif ELEMENTS[packing.element].per_byte == 1:
-        return view
-    return view._replace(form=view.form._replace(packing=packing))
+        return spec
+    return spec._replace(packing=packing)
 
 
-def _check_pairs(name: str, form: Form, packing: Packing) -> None:
-    steps = [stride if n > 1 else 0 for stride, n in zip(form.strides, form.shape, strict=True)]
+def _check_pairs(name: str, spec: ArraySpec, packing: Packing) -> None:
+    steps = [stride if n > 1 else 0 for stride, n in zip(spec.strides, spec.shape, strict=True)]
     is_adjacent = steps.pop(-1 if packing.layout == "row" else -2) == 1
-    if form.size and (not is_adjacent or form.misalignment % 4 or any(n % 2 for n in steps)):
+    if spec.size and (not is_adjacent or spec.misalignment % 4 or any(n % 2 for n in steps)):
         message = f"{name}'s pairs must be adjacent and aligned to 4 bytes. Pass (real, imaginary)."
         raise OperandError(Status.MISALIGNED_OPERAND, message)
 

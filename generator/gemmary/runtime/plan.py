@@ -1,177 +1,125 @@
-"""A call that has been checked and can be run many times."""
+"""An executable, with the arrays that it runs on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gemmary.bundle.records import Kernel, Signature
-from gemmary.errors import OperandError, Status
-from gemmary.hardware.elements import ELEMENTS
-from gemmary.runtime.arguments import Arguments, read_arguments
-from gemmary.runtime.device import Device, Launch, Zero
-from gemmary.runtime.frameworks import framework_of, stream_handle
-from gemmary.runtime.launcher import Launcher
-from gemmary.runtime.packed import operand_view, unwrapped
-from gemmary.runtime.recipe import Recipe
-from gemmary.runtime.steps import pack_scalar
-from gemmary.runtime.transfer import copies_on
-from gemmary.runtime.views import HOST, View
+from gemmary.bundle.records import Kernel, contract_of
+from gemmary.errors import OperandError
+from gemmary.hardware.coords import ceil_div
+from gemmary.runtime.arrays.libraries import stream_handle
+from gemmary.runtime.bind.convention import Convention
+from gemmary.runtime.choose.table import KernelTable
+from gemmary.runtime.dispatcher import check_call
+from gemmary.runtime.executable import Executable
+from gemmary.runtime.lower.evaluator import Clear
+from gemmary.runtime.operands.arguments import OPTIONS, Entry, output_buffers, read_arguments
+from gemmary.runtime.operands.checks import check_operands, invalid
 
 
 class Plan:
-    """Made by `Operation.plan`. It keeps its arrays alive, and reads them afresh on each run."""
+    """A call that has been checked, and can be run many times. Made by `Operation.plan`.
 
-    def __init__(
-        self,
-        signature: Signature,
-        device: Device,
-        recipe: Recipe,
-        arguments: Arguments,
-        stream: Any = None,
-    ) -> None:
-        self._signature, self._device, self._recipe = signature, device, recipe
+    It keeps its arrays alive, and reads them afresh on each run.
+    """
+
+    def __init__(self, table: KernelTable, given: Mapping[str, Any], choice: Any = None) -> None:
+        stream, self._table, self._choice = given.get("stream"), table, choice
         self._stream = None if stream is None else stream_handle(stream)
-        self._launches: list[Launch | Zero] | None
-        self._adopt(arguments)
+        self._key: tuple[Entry, ...] = ()
+        self._adopt(given)
 
     @property
     def kernel(self) -> Kernel:
         """The kernel that computes the product."""
-        return self._recipe.kernel
+        return self._lowered.choice.kernel
 
     @property
     def workspace_size(self) -> int:
         """Bytes of scratch memory that each run needs."""
-        return self._recipe.workspace_size
+        return self._lowered.workspace_size
 
     def explain(self) -> str:
         """What a run does, and why."""
-        launches = [f"  {step}" for step in self._recipe.steps]
-        return "\n".join(
-            [
-                f"{self._signature.name} on {self._device.card.name}: {self._signature.formula}",
-                *self._recipe.notes,
-                f"Workspace: {self.workspace_size} bytes. Launches: {len(launches)}",
-                *dict.fromkeys(launches),
-            ]
-        )
+        call, launches = self._call, []
+        for step, launch in zip(self._lowered.steps, self._executable.image.launches, strict=True):
+            if isinstance(step, Clear):
+                launches.append(f"  zero {step.size} bytes of counters")
+            else:
+                launches.append(f"  {step.program.name}: {launch[1]} blocks")
+        title = f"{call.signature.name} on {call.device.properties.name}: {call.signature.formula}"
+        reasons = ["D is empty."] if call.problem.is_empty else self._reasons()
+        sizes = f"Workspace: {self.workspace_size} bytes. Launches: {len(launches)}"
+        return "\n".join([title, *reasons, sizes, *dict.fromkeys(launches)])
+
+    def _reasons(self) -> Iterator[str]:
+        call, (kernel, transposed, _, chooser) = self._call, self._lowered.choice
+        if "kernel" in call.operands.options and chooser != "Tuning":
+            chooser = "The call"
+        yield f"{chooser} chose {kernel.name}, for {call.problem}."
+        if transposed:
+            yield "It computes the transposed problem."
+        for name in call.staging.offsets:
+            yield f"{name} is a planar pair or a lazy view, so it passes through the workspace."
+        yield from (note.worded(transposed) for note in self._lowered.notes if note)
+        slices = call.operands.options.get("split_k_slices", 1)
+        if slices > max(1, ceil_div(call.problem.k, contract_of(kernel).traits.tile_depth)):
+            yield f"K has too few steps of {kernel.tile.k} for {slices} slices."
 
     def update(self, **changes: Any) -> None:
         """Takes other scalars, or other arrays of the same elements, shapes and strides."""
-        before = self._arguments
-        given = before.operands | before.scalars
-        outputs = {name: given.pop(name) for name in given.keys() & self._signature.outputs}
-        if isinstance(changes.get("outputs"), Mapping):
-            changes["outputs"] = {**outputs, **changes["outputs"]}
-        after = read_arguments(self._signature, given | {"outputs": outputs} | changes)
-        if fixed := [*after.options, *changes.keys() & {"stream"}]:
-            raise _needs_new_plan(f"{', '.join(fixed)} cannot be updated")
-        if type(self._launcher.framework) is not type(framework_of(unwrapped(after.arrays["a"]))):
-            raise _needs_new_plan("a is another kind of array than was planned for")
-        if after.ordinal != before.ordinal:
-            raise _needs_new_plan("the arrays are on another device than was planned for")
-        planned = {**self._recipe.results, **{n: v.form for n, v in before.views.items()}}
-        for name in (before.views.keys() | after.views.keys()) - {"workspace"}:
-            form = after.views[name].form if name in after.views else None
-            if form != planned.get(name):
-                raise _needs_new_plan(f"{name} is {form}, but {planned.get(name)} was planned for")
-        self._adopt(after)
+        for name, value in changes.items():
+            if name == "stream" or (name in OPTIONS and value is not None):
+                raise _needs_new_plan(f"{name} cannot be updated")
+        given = self._given | {name: v for name, v in changes.items() if name not in OPTIONS}
+        if changes.get("outputs") is not None:
+            given["outputs"] = {**self._given["outputs"], **output_buffers(changes["outputs"])}
+        self._adopt(given)
 
     def run(self, stream: Any = None) -> Any:
         """Queues the work and returns D, or `(D, outputs)`. Those that were not given are new."""
-        launcher = self._launcher
+        # A tensor moves when its layer is converted, and a DLPack array may be a new one each time.
+        for adapter, address, owner in self._arrays:
+            if adapter.address(owner) != address:
+                self._adopt(self._given)
+                break
         handle = self._stream if stream is None else stream_handle(stream)
-        if not self._is_fixed:
-            return self._run_afresh(handle)
-        if self._launches is None:
-            self._launches = launcher.bind(self._addresses, self._scalars)
-        if handle is None:
-            handle = launcher.framework.current_stream(launcher.ordinal)
-        launcher.queue(self._launches, self._addresses, handle)
-        return self._result(self._arguments.operands)
+        return self._executable.run(self._given, self._values.copy(), self._owners, handle)
 
     __call__ = run
 
-    def _adopt(self, arguments: Arguments) -> None:
-        if "workspace" in arguments.views:
-            _check_workspace(arguments.views["workspace"], self.workspace_size)
-        elements, device = self._recipe.elements, self._device
-        self._scalars = {n: pack_scalar(n, v, elements[n]) for n, v in arguments.scalars.items()}
-        self._arguments = arguments
-        self._addresses = {name: view.address for name, view in arguments.views.items()}
-        arrays = [unwrapped(array) for array in arguments.arrays.values()]
-        framework = framework_of(unwrapped(arguments.arrays["a"]))
-        self._launcher = launcher = Launcher(device, self._recipe, framework, arguments.views)
-        self._is_copied = arguments.ordinal == HOST and not device.reads_host_memory
-        # Arrays that may be in use on some other stream.
-        self._visitors = [
-            array
-            for array in arrays
-            if arguments.ordinal != HOST
-            and (framework.is_foreign or framework_of(array) is not framework)
-        ]
-        self._is_direct = not (self._is_copied or self._visitors)
-        self._is_fixed = self._is_direct and not (launcher.missing or launcher.needs_workspace)
-        self._launches = None
+    def _adopt(self, given: Mapping[str, Any]) -> None:
+        """Takes on some arguments, or refuses them and stays as it was."""
+        key, values, owners = read_arguments(given)
+        if key != self._key:
+            if self._key:
+                self._check_same(key)
+            call = check_call(self._table, key)
+            lowered = call.lower(self._choice or call.choose())
+            executable = Executable(Convention(call, key), call, lowered)
+            executable.check(values)
+            executable.load(lowered)
+            self._key, self._call, self._lowered, self._executable = key, call, lowered, executable
+        self._executable.check(values)
+        self._values, self._owners = values, owners
+        self._given = {**given, "outputs": dict(given.get("outputs") or {})}
+        self._arrays: Any = [(e[2], values[i], owners[i]) for i, e in enumerate(key) if e[2]]
+        # While its memory is held, no other array can take an address and pass for it.
+        self._pins = [adapter.pin(owner) for adapter, _, owner in self._arrays]
 
-    def _can_be_repeated(self) -> bool:
-        """Whether a shortcut would need nothing but plain arrays of its framework."""
-        forms = self._launcher.missing.values()
-        return self._is_direct and not any(form.packing or form.element == "c32" for form in forms)
-
-    def _run_afresh(self, stream: int | None) -> Any:
-        launcher, (operands, arrays, views, *_) = self._launcher, self._arguments
-        if stream is None:
-            stream = launcher.framework.stream_of(unwrapped(arrays["a"]), launcher.ordinal) or 0
-        new = {name: launcher.new_result(form, stream) for name, form in launcher.missing.items()}
-        if self._is_copied:
-            views = views | {name: operand_view(name, array) for name, array in new.items()}
-            with copies_on(self._device, arrays | new, views, launcher.written, stream) as copies:
-                launcher.run(copies, self._scalars, stream)
-        else:
-            made = {
-                name: launcher.framework.address(unwrapped(array)) for name, array in new.items()
-            }
-            others = self._await_visitors(stream)
-            if new and launcher.framework.is_foreign:
-                others.add(0)
-            launcher.run(self._addresses | made, self._scalars, stream)
-            for other in others:
-                self._device.order(stream, other)
-        return self._result(operands | new)
-
-    def _await_visitors(self, stream: int) -> set[int]:
-        """Returns the streams that should wait in their turn."""
-        others = set()
-        # A graph cannot wait for work outside it.
-        for array in (
-            self._visitors if self._visitors and not self._device.is_capturing(stream) else ()
-        ):
-            framework = framework_of(array)
-            if (other := framework.stream_of(array, self._launcher.ordinal)) is None:
-                framework.hand_over(array, stream)
-            else:
-                others.add(other)
-        for other in others:
-            self._device.order(other, stream)
-        return others
-
-    def _result(self, operands: Mapping[str, Any]) -> Any:
-        if names := self._signature.outputs:
-            return operands["out"], {name: operands[name] for name in names}
-        return operands["out"]
-
-
-def _check_workspace(workspace: View, size: int) -> None:
-    low, high = workspace.bounds()
-    if high - low > workspace.form.size * ELEMENTS[workspace.form.element].size:
-        raise OperandError(Status.INVALID_LAYOUT, "workspace has gaps. Pass a contiguous array.")
-    if high - low < size:
-        message = f"workspace has {high - low} bytes, but this call needs {size}."
-        raise OperandError(Status.WORKSPACE_TOO_SMALL, message)
-    if size and (low % 16 or low != workspace.address):
-        message = "workspace must start on a multiple of 16 bytes, and run forwards."
-        raise OperandError(Status.MISALIGNED_OPERAND, message)
+    def _check_same(self, key: tuple[Entry, ...]) -> None:
+        """Refuses arrays that the plan's launches do not suit."""
+        before, after = self._call.operands, check_operands(self._call.signature, key)
+        if key[0][2] is not self._key[0][2]:
+            raise _needs_new_plan("a is another kind of array than was planned for")
+        if after.ordinal != before.ordinal:
+            raise _needs_new_plan("the arrays are on another device than was planned for")
+        given = before.originals or before.specs
+        for name in (given.keys() | after.specs.keys()) - {"workspace"}:
+            specs = after.specs.get(name), (self._call.results | given).get(name)
+            new, old = (each and each._replace(ordinal=0, writable=True) for each in specs)
+            if new != old:
+                raise _needs_new_plan(f"{name} is {specs[0]}, but {specs[1]} was planned for")
 
 
 def _needs_new_plan(cause: str) -> OperandError:
-    return OperandError(Status.INVALID_PROBLEM, f"{cause}. Make a new plan.")
+    return invalid(f"{cause}. Make a new plan.")

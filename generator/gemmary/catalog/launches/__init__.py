@@ -1,0 +1,1 @@
+"""Writes each kernel's launches as data. It reads no manifest, so it serves old bundles too."""

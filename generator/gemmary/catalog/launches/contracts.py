@@ -1,0 +1,108 @@
+"""A product's contract: the layouts that it takes, what it copies first, and what it costs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gemmary.bundle.contract import Contract, Remark, Traits
+from gemmary.bundle.records import Kernel
+from gemmary.catalog.launches.product import Product
+from gemmary.catalog.launches.splits import SPLITS
+from gemmary.hardware.elements import ELEMENTS
+
+MainloopTraits = Callable[[Product], dict[str, Any]]
+"""Gives the fields of `Traits` that a family of mainloops decides."""
+
+_REGISTERS = 64 * 1024
+_NOT_REPACKED = (
+    "Interleaved operands are not repacked: make them, and any matrix input of an interleaved D, "
+    "with gemmary.pack."
+)
+
+
+def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTraits) -> Kernel:
+    """The kernel's record, with its contract."""
+    of_a, of_b = (preparation.passes(factor) for factor, preparation in product.factors())
+    traits = Traits(
+        tile_columns=product.tactic.tile.n // product.ranges,
+        tile_depth=product.depth,
+        sum_bytes=product.sum_bytes,
+        epilogue_instructions=product.epilogue_instructions,
+        steps_in_flight=product.tactic.stages - 1,
+        thread_sums=product.tactic.warp_tile.mn.product() / 128,
+        **mainloop_traits(product),
+        **SPLITS[product.tactic.split_k].traits,
+    )
+    program, refusals = product.prototype.program, tuple(_refusals(product))
+    contract = Contract(
+        program, product.elements, product.transposed, refusals, (of_a, of_b), traits
+    )
+    fields = vars(product.variant) | vars(product.tactic)
+    return Kernel(**fields, name=program.name, operation=operation, _contract=contract)
+
+
+def _refusals(product: Product) -> Iterator[Remark]:
+    mismatches = []
+    for field in product.arrays():
+        name = field.operand
+        rows, columns = ("column", "row") if field.transposed else ("row", "column")
+        differs = f"{name}.{rows}_run != {field.row_interleave}"
+        differs += f" or {name}.{columns}_run != {field.interleave}"
+        mismatches.append(f"{name}.buffer and ({differs})")
+    yield Remark(" or ".join(mismatches), _NOT_REPACKED)
+    for factor, preparation in product.factors():
+        rule = _NOT_REPACKED
+        if factor.ranges > 1:
+            rule = f"Each half of b must be a multiple of {product.tactic.alignment} columns."
+        yield Remark(f"not {preparation.is_possible(factor)}", rule)
+
+
+def warpgroup_traits(product: Product) -> dict[str, Any]:
+    """Of a mainloop in which wgmma reads both operands from shared memory."""
+    tile, cluster = product.tactic.tile, product.tactic.cluster
+    multiply_adds, bits = _real_products(product)
+    bits = 16 if product.variant.math == "split" else bits
+    return {
+        "most_resident": 1,
+        "math_cycles": multiply_adds * bits / 32768,
+        "shared_lines": (tile.m + tile.n) * tile.k / 64,
+        "fetched_lines": (tile.m / cluster.column + tile.n / cluster.row) * tile.k / 64,
+        "overlaps_epilogue": tile == product.tactic.warp_tile,
+    }
+
+
+def warp_traits(product: Product) -> dict[str, Any]:
+    """Of a mainloop in which every warp both loads and multiplies."""
+    variant, tactic, threads = product.variant, product.tactic, product.prototype.program.threads
+    multiply_adds, bits = _real_products(product)
+    if bits == 64:
+        rate = 128 if tactic.op_class == "tensorop" else 64
+    else:
+        rate = 128 * tactic.instruction.k if tactic.op_class == "simt" else 20000 // bits
+    narrow_loads = (128 / _widest_bits(product) / tactic.alignment) ** 0.5
+    gathers_bytes = bits == 8 and (variant.layout_a, variant.layout_b) != ("row", "col")
+    # An estimate, since a kernel is chosen before it is compiled.
+    registers = min(255, 100 + product.sum_registers * 16 // 15)
+    return {
+        "most_resident": max(1, _REGISTERS // (registers * threads)),
+        "math_cycles": multiply_adds / rate * narrow_loads * (2 if gathers_bytes else 1),
+        "fragment_loads": 1 / tactic.warp_tile.m + 1 / tactic.warp_tile.n,
+        "loading_warps": threads // 32,
+    }
+
+
+def register_staged_traits(product: Product) -> dict[str, Any]:
+    """Of such a mainloop whose tiles pass through registers on their way to shared memory."""
+    return warp_traits(product) | {"loads_through_registers": True}
+
+
+def _widest_bits(product: Product) -> int:
+    return max(ELEMENTS[product.variant.element].bits, ELEMENTS[product.variant.element_b].bits)
+
+
+def _real_products(product: Product) -> tuple[int, int]:
+    """The real multiply-adds in one step of K, and the bits of their factors."""
+    variant, bits = product.variant, _widest_bits(product)
+    multiply_adds = product.tactic.tile.product() * (3 if variant.math == "split" else 1)
+    if ELEMENTS[variant.element].part:
+        return multiply_adds * (3 if variant.math == "3m" else 4), bits // 2
+    return multiply_adds, bits

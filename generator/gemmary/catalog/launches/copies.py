@@ -1,0 +1,173 @@
+"""The launches that copy an operand into a form that a product can read."""
+
+from functools import cache
+from typing import NamedTuple
+
+from gemmary.bundle.expressions import Expression
+from gemmary.bundle.schedule import Schedule
+from gemmary.catalog.launches.parameters import Field, Prototype
+from gemmary.catalog.launches.tensors import WIDEST_ACCESS, Tensor, choice, either, operand
+from gemmary.catalog.launches.tiling import Tiling
+from gemmary.catalog.launches.writer import Writer, blocks_for_warps
+
+DECOMPOSED_RUN = 64
+"""How many values of K share a scale in a decomposed operand."""
+# TMA's limit, which is beyond any card's memory but for a stride that is never taken.
+_LONGEST_STRIDE_BYTES = 2**40
+_GROUP_ROWS = 16
+_PLANE_COLUMNS_PER_WARP = 128
+
+
+class Factor(NamedTuple):
+    """A or B, and how a product wants to read it."""
+
+    field: Field
+    tensor: Tensor
+    """As the kernel sees it, with its contiguous axis last."""
+    by_tma: bool
+    ranges: int
+    """How many equal ranges of its columns a tile reads. Each must start aligned."""
+
+    @property
+    def width(self) -> Expression:
+        """Of one range."""
+        columns = self.tensor.columns
+        return columns if self.ranges == 1 else f"({columns} // {self.ranges})"
+
+    def is_readable(self) -> Expression:
+        """Whether the kernel can read it where it is."""
+        tensor, alignment = self.tensor, self.field.alignment
+        needs = [f"{tensor.row_alignment} >= {alignment}"]
+        if self.ranges > 1:
+            needs.append(f"{self.width} * {tensor.element_size} % {alignment} == 0")
+        if self.by_tma:
+            stride = f"{tensor.row_stride} * {tensor.element_size}"
+            needs += [f"{stride} > 0", f"{stride} < {_LONGEST_STRIDE_BYTES}"]
+        return f"(k == 0 or {' and '.join(needs)})"
+
+
+class Prepared(NamedTuple):
+    """What a product reads for one factor."""
+
+    tensor: Tensor
+    spacing: Expression
+    """The columns from the start of one range to the start of the next."""
+    scales: Tensor | None = None
+
+
+class InPlace:
+    """The preparation of a factor that cannot be copied. The others override what differs."""
+
+    def is_possible(self, factor: Factor) -> Expression:
+        return factor.is_readable()
+
+    def passes(self, factor: Factor) -> Expression:
+        """How often the factor's bytes cross memory."""
+        return "0"
+
+    def write(self, writer: Writer, factor: Factor) -> Prepared:
+        return Prepared(factor.tensor, factor.width)
+
+
+class Copy(InPlace):
+    """A preparation by a program of its own, which takes any strides."""
+
+    def __init__(self, prototype: Prototype) -> None:
+        self.prototype = prototype
+
+    def is_possible(self, factor: Factor) -> Expression:
+        return "1"
+
+
+class Repack(Copy):
+    """Copies a factor into aligned rows, if the kernel cannot read it where it is."""
+
+    def passes(self, factor: Factor) -> Expression:
+        # A transposing copy uses its cache lines less well.
+        return choice(
+            factor.is_readable(), "0", f"(2 if {factor.tensor.column_stride} == 1 else 3)"
+        )
+
+    def write(self, writer: Writer, factor: Factor) -> Prepared:
+        name, original, width = factor.field.name, factor.tensor, factor.width
+        wanted = writer.let(f"repacks_{name}", f"m and n and not {factor.is_readable()}")
+        spacing = f"round_up({width}, {WIDEST_ACCESS})"
+        sides = (original.rows, " + ".join([*[spacing] * (factor.ranges - 1), width]))
+        batch, size = original.stored_batch(), original.element_size
+        copy = writer.scratch(f"copy_of_{name}", wanted, size, sides, batch)
+        # A tile is one vector of the copy, and a warp takes 32.
+        vectors = f"ceil_div({width}, {WIDEST_ACCESS // size})"
+        tiling = Tiling(original.rows, vectors, *batch, _group_rows(original))
+        for index in range(factor.ranges):
+            tensors = {
+                "original": original.from_range(index, width),
+                "copy": copy.from_range(index, spacing),
+            }
+            writer.launch(
+                wanted,
+                self.prototype,
+                tensors,
+                (original.rows, width, "0"),
+                tiling,
+                blocks="ceil_div(tile_count, 32)",
+                fits_device="1",
+            )
+        line = "$column" if factor.field.transposed else "$row"
+        writer.note(
+            wanted,
+            f"${name} is repacked on the device, since the kernel needs each {line} contiguous "
+            f"and aligned to {factor.field.alignment} bytes.",
+        )
+        copy = copy._replace(flipped=original.flipped)
+        return Prepared(
+            writer.named(f"read_{name}", either(wanted, copy, original)),
+            choice(wanted, spacing, width),
+        )
+
+
+class Decompose(Copy):
+    """Rewrites a factor as f16 highs and lows, and an f32 scale for each run of K."""
+
+    def passes(self, factor: Factor) -> Expression:
+        return "(2 if k else 0)"
+
+    def write(self, writer: Writer, factor: Factor) -> Prepared:
+        name, original, wanted = factor.field.name, factor.tensor, "m and n and k"
+        batch = original.stored_batch()
+        lines = f"{original.rows} * {original.element_size // 4}"
+        runs = f"ceil_div(k, {DECOMPOSED_RUN})"
+        sides = (lines, f"{runs} * {DECOMPOSED_RUN}")
+        copy = writer.scratch(f"copy_of_{name}", wanted, 4, sides, batch)
+        scales = writer.scratch(f"scales_of_{name}", wanted, 4, (runs, lines), batch)
+        tensors = {"original": original, "transposed": original.transposed()}
+        # A warp takes one run of 16 lines.
+        tiling = Tiling(f"ceil_div({lines}, 16)", runs, *batch, _group_rows(original))
+        writer.launch(
+            wanted,
+            self.prototype,
+            tensors | {"copy": copy, "scales": scales},
+            (original.rows, original.columns, "0"),
+            tiling,
+            blocks_for_warps(self.prototype),
+        )
+        writer.note(wanted, f"${name} is decomposed into scaled f16 halves on the device.")
+        return Prepared(copy._replace(flipped=original.flipped), factor.width, scales)
+
+
+def _group_rows(original: Tensor) -> Expression:
+    """Numbers a copy's tiles so that neighbours read neighbours in the original."""
+    transposes = f"abs({original.row_stride}) < abs({original.column_stride})"
+    return choice(transposes, f"min({_GROUP_ROWS}, tile_rows)", "1")
+
+
+@cache
+def plane_copy(prototype: Prototype, element_size: int) -> Schedule:
+    """Copies one or two real matrices of m by n between any strides."""
+    names = [field.operand for field in prototype.fields if field.kind == "matrix"]
+    tensors = {name: operand(name, element_size, "m", "n") for name in names}
+    tiling = Tiling("m", f"ceil_div(n, {_PLANE_COLUMNS_PER_WARP})")
+    writer = Writer()
+    writer.launch(
+        "m and n", prototype, tensors, ("m", "n", "0"), tiling, blocks_for_warps(prototype)
+    )
+    return writer.schedule({})

@@ -1,0 +1,70 @@
+"""A product kernel with the programs that serve it: all that its launches are written from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gemmary.bundle.records import Tactic, Variant
+from gemmary.catalog.launches.copies import Factor, InPlace
+from gemmary.catalog.launches.parameters import Field, Prototype
+from gemmary.catalog.launches.reductions import Reduction
+from gemmary.catalog.launches.tensors import Tensor, operand
+from gemmary.hardware.elements import ELEMENTS
+
+
+@dataclass(frozen=True)
+class Product:
+    """One kernel, as the catalog designed it or as a bundle of format 1 recorded it."""
+
+    variant: Variant
+    tactic: Tactic
+    prototype: Prototype
+    transposed: bool
+    elements: Mapping[str, str]
+    """The element of each of a call's arguments."""
+    ranges: int
+    """How many equal ranges B's columns fall into. Each gives one sum to an element of D."""
+    piece: tuple[int, int]
+    """The rows and columns of D that a warp finishes at one time."""
+    sum_registers: int
+    epilogue_instructions: int
+    preparations: tuple[InPlace, InPlace]
+    """How A, and B, come into the form that it reads."""
+    reduce: Prototype | None
+    """What adds up parallel slices."""
+    strip_width: int
+    """The columns of D that each of that program's warps takes."""
+    reductions: tuple[Reduction, ...]
+    plane_copies: Mapping[int, Prototype]
+    """By the bytes in a real element."""
+
+    @property
+    def sum_bytes(self) -> int:
+        return max(4, ELEMENTS[self.variant.accumulator].size)
+
+    @property
+    def depth(self) -> int:
+        """The tile's K, in the units that store its elements."""
+        return self.tactic.tile.k // ELEMENTS[self.variant.element].per_byte
+
+    def arrays(self) -> list[Field]:
+        """The fields of the call's own arrays."""
+        matrices = (field for field in self.prototype.fields if field.kind == "matrix")
+        return [field for field in matrices if not field.operand.startswith("@")]
+
+    def tensor(self, field: Field) -> Tensor:
+        """The array behind one of those, before the kernel turns it."""
+        columns = "n" if self.ranges == 1 else f"({self.ranges} * n)"
+        sides = {"a": ("m", "k"), "b": ("k", columns)}.get(field.operand, ("m", "n"))
+        return operand(field.operand, ELEMENTS[field.element].size, *sides)
+
+    def factors(self) -> list[tuple[Factor, InPlace]]:
+        """A and B, each with its preparation."""
+        by_tma = {field.operand for field in self.prototype.fields if field.kind == "tensor_map"}
+        factors = []
+        for name, preparation in zip("ab", self.preparations, strict=True):
+            field = self.prototype.field(name)
+            # Where K is contiguous, the ranges are of rows, and any row starts aligned.
+            ranges = self.ranges if name == "b" and not field.transposed else 1
+            factor = Factor(field, self.tensor(field).seen_by(field), name in by_tma, ranges)
+            factors.append((factor, preparation))
+        return factors

@@ -1,0 +1,92 @@
+"""A product's schedule: copies, the product, the sum of its slices and the folds, in that order."""
+
+from gemmary.bundle.expressions import Expression
+from gemmary.bundle.schedule import Schedule
+from gemmary.catalog.launches.copies import plane_copy
+from gemmary.catalog.launches.product import Product
+from gemmary.catalog.launches.splits import SPLITS, Cut
+from gemmary.catalog.launches.tensors import Tensor
+from gemmary.catalog.launches.tiling import Tiling
+from gemmary.catalog.launches.writer import Writer
+from gemmary.hardware.elements import ELEMENTS
+
+
+def write_schedule(product: Product) -> Schedule:
+    """Everything that the kernel may launch, and when."""
+    writer, split = Writer(), SPLITS[product.tactic.split_k]
+    tensors = {field.operand: product.tensor(field) for field in product.arrays()}
+    spacing = "n" if product.ranges > 1 else "0"
+    for factor, preparation in product.factors():
+        name, prepared = factor.field.name, preparation.write(writer, factor)
+        tensors[name] = prepared.tensor.transposed() if factor.field.transposed else prepared.tensor
+        if prepared.scales:
+            tensors[f"@{name}_scales"] = prepared.scales
+        if factor.ranges > 1:
+            spacing = prepared.spacing
+
+    height, width = product.tactic.tile.mn * product.tactic.cluster
+    writer.let("tiles_down", f"ceil_div(m, {height})")
+    writer.let("tiles_across", f"ceil_div({product.ranges} * n, {width})")
+    writer.let("tiles", "tiles_down * tiles_across * outer * inner")
+    writer.let("steps", f"ceil_div(k, {product.depth})")
+    cut = split.cut(writer, product)
+    tensors |= cut.tensors
+    for number, reduction in enumerate(product.reductions):
+        tensors[reduction.partials] = reduction.reserve(writer, number, cut.piece)
+
+    _multiply(writer, product, tensors, cut, spacing)
+    split.finish(writer, product, tensors)
+    for number, reduction in enumerate(product.reductions):
+        reduction.fold(writer, number, tensors[reduction.partials])
+    return writer.schedule(_staging(product))
+
+
+def _multiply(
+    writer: Writer, product: Product, tensors: dict[str, Tensor], cut: Cut, spacing: Expression
+) -> None:
+    def reads_once(tensor: Tensor, readers: Expression) -> Expression:
+        own = f"(outer == 1 or {tensor.outer_stride}) and (inner == 1 or {tensor.inner_stride})"
+        return f"1 if tiles * {cut.slices} <= resident_clusters or {readers} == 1 and {own} else 0"
+
+    blocks = str(product.tactic.cluster.product())
+    tiling = Tiling(
+        "tiles_down",
+        "tiles_across",
+        group_rows=_group_rows(product),
+        step_count="steps",
+        slice_count=cut.slices,
+        streamed_count=cut.streamed_tiles,
+        range_spacing=spacing,
+        reads_a_once=reads_once(tensors["a"], "tiles_across"),
+        reads_b_once=reads_once(tensors["b"], "tiles_down"),
+        blocks_per_job=blocks,
+    )
+    writer.launch(
+        "m and n",
+        product.prototype,
+        tensors,
+        ("m", "n", "k"),
+        tiling,
+        blocks=f"{cut.jobs} * {blocks}",
+        cluster_blocks=cut.cluster_blocks or blocks,
+        fits_device=f"not {cut.cooperates}" if product.prototype.program.persistent else "0",
+    )
+
+
+def _group_rows(product: Product) -> Expression:
+    """How many rows of tiles are numbered down each column, before the next column."""
+    if product.tactic.swizzle != "grouped":
+        return "tile_rows" if product.tactic.swizzle == "identity" else "1"
+    # The tiles in flight read least when they cover a square of D.
+    height, width = product.tactic.tile.mn * product.tactic.cluster
+    squared = f"4 * tile_rows * tile_rows * {height} // (resident_clusters * {width})"
+    return f"ceil_div(tile_rows, max(1, (isqrt({squared}) + 1) // 2))"
+
+
+def _staging(product: Product) -> dict[str, Schedule]:
+    reals = (ELEMENTS[ELEMENTS[name].real] for name in sorted(product.elements.values()))
+    return {
+        real.name: plane_copy(product.plane_copies[real.size], real.size)
+        for real in reals
+        if not real.is_quantised
+    }

@@ -1,0 +1,109 @@
+"""Tensors whose extents, strides and places are expressions, and the words that describe them."""
+
+from typing import NamedTuple
+
+from gemmary.bundle.expressions import FACTS, Expression
+from gemmary.bundle.schedule import TensorMap, Word
+from gemmary.catalog.launches.parameters import Field
+
+WIDEST_ACCESS = 16
+
+
+class Tensor(NamedTuple):
+    """A batch of matrices. Each expression is a single term, so it needs no brackets."""
+
+    element_size: int
+    rows: Expression
+    columns: Expression
+    buffer: Expression
+    offset: Expression
+    row_stride: Expression
+    column_stride: Expression
+    outer_stride: Expression
+    inner_stride: Expression
+    row_run: Expression = "1"
+    column_run: Expression = "1"
+    row_alignment: Expression = "0"
+    column_alignment: Expression = "0"
+    flipped: Expression = "0"
+
+    def transposed(self) -> "Tensor":
+        return self._replace(
+            rows=self.columns,
+            columns=self.rows,
+            row_stride=self.column_stride,
+            column_stride=self.row_stride,
+            row_run=self.column_run,
+            column_run=self.row_run,
+            row_alignment=self.column_alignment,
+            column_alignment=self.row_alignment,
+        )
+
+    def seen_by(self, field: Field) -> "Tensor":
+        """As a kernel sees it. An axis of one element gets a stride that suits every kernel."""
+        turned = self.transposed() if field.transposed else self
+        if max(field.interleave, field.row_interleave) > 1:
+            return turned
+        return turned._replace(
+            row_stride=choice(f"{turned.rows} > 1", turned.row_stride, str(WIDEST_ACCESS)),
+            column_stride=choice(f"{turned.columns} > 1", turned.column_stride, "1"),
+        )
+
+    def from_range(self, index: int, spacing: Expression) -> "Tensor":
+        """From one of some ranges of its columns, which start that many columns apart."""
+        shift = f"{index} * {spacing} * {self.column_stride} * {self.element_size}"
+        return self._replace(offset=f"({self.offset} + {shift})") if index else self
+
+    def stored_batch(self) -> tuple[Expression, Expression]:
+        """Its batch, with 1 along an axis over which it is broadcast."""
+        return choice(self.outer_stride, "outer", "1"), choice(self.inner_stride, "inner", "1")
+
+    def words(self, field: Field) -> list[Word]:
+        """The members of a `Matrix` that follow its address."""
+        strides = (self.row_stride, self.column_stride, self.outer_stride, self.inner_stride)
+        return [
+            *(Word(field.offset + 8 + 8 * i, "s64", stride) for i, stride in enumerate(strides)),
+            Word(field.offset + 40, "s32", self.row_alignment),
+            Word(field.offset + 44, "u32", self.flipped),
+        ]
+
+    def tensor_map(self, field: Field) -> TensorMap:
+        size, (box_rows, box_columns) = self.element_size, field.box
+        outer, inner = self.stored_batch()
+        # Otherwise the kernel has nothing to load, or stores D by itself.
+        needs = (self.rows, self.columns, self.row_stride, f"{self.row_alignment} == 16")
+        batch_strides = (self.inner_stride, self.outer_stride)
+        clipped = f"min({box_rows}, {self.rows})" if field.clips_box else str(box_rows)
+        return TensorMap(
+            field.offset,
+            " and ".join(needs),
+            self.buffer,
+            self.offset,
+            size,
+            (self.columns, self.rows, inner, outer),
+            (f"{self.row_stride} * {size}", *(f"{each} * {size} or 16" for each in batch_strides)),
+            (str(box_columns), clipped, "1", "1"),
+            field.rounds_to_tf32,
+        )
+
+
+def operand(name: str, element_size: int, rows: Expression, columns: Expression) -> Tensor:
+    """One of a call's arrays."""
+    return Tensor(element_size, rows, columns, **{fact: f"{name}.{fact}" for fact in FACTS})
+
+
+def term(expression: Expression) -> Expression:
+    """In brackets, unless it is a single name or number."""
+    return f"({expression})" if " " in expression else expression
+
+
+def choice(condition: Expression, chosen: Expression, otherwise: Expression) -> Expression:
+    is_certain = condition == "1" or chosen == otherwise
+    return term(chosen) if is_certain else f"({chosen} if {condition} else {otherwise})"
+
+
+def either(condition: Expression, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    """One of two tensors of the same element."""
+    names = ("rows", "columns", *FACTS)
+    facts = {n: choice(condition, getattr(chosen, n), getattr(otherwise, n)) for n in names}
+    return Tensor(chosen.element_size, **facts)

@@ -1,0 +1,102 @@
+"""The parameters, threads and shared memory of each program that the catalog generates."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from gemmary.bundle.contract import Program
+from gemmary.bundle.records import Variant
+from gemmary.catalog.design import Design, Operand
+from gemmary.catalog.launches.parameters import Field, Prototype, lay_out
+from gemmary.catalog.launches.reductions import partials_of
+from gemmary.catalog.launches.splits import SPLITS
+from gemmary.catalog.types import Typing, input_elements, output_elements, sum_element
+from gemmary.catalog.variants import as_computed
+from gemmary.epilogue.tree import Epilogue
+from gemmary.hardware.layouts import LAYOUTS
+
+_EXTENTS = (Field("problem", "problem"), Field("tiling", "tiling"))
+
+
+def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epilogue) -> Prototype:
+    def factor(name: str, operand: Operand, transposed: bool) -> Field:
+        element, interleave = operand.element, operand.interleave
+        alignment = design.tactic.alignment * element.bits // 8
+        return Field(name, "matrix", name, element.storage, transposed, interleave, 1, alignment)
+
+    a, b = design.operands
+    matrices = [
+        factor("a", a, transposed=not a.k_major),
+        factor("b", b, transposed=b.k_major),
+        *_epilogue_fields(variant, epilogue),
+    ]
+    maps = [
+        each._replace(
+            name=f"{each.name}_map",
+            kind="tensor_map",
+            box=design.boxes[each.name],
+            rounds_to_tf32=each.name in ("a", "b") and design.instruction.a == "tf32",
+            clips_box=each.name in design.clipped_boxes,
+        )
+        for each in matrices
+        if each.name in design.boxes
+    ]
+    maps += [
+        Field(f"{name}_scales", "tensor_map", f"@{name}_scales", "f32", box=box)
+        for name, box in design.scale_boxes.items()
+    ]
+    fields = [*maps, *matrices, *SPLITS[design.tactic.split_k].fields(sum_element(variant))]
+    persistent = design.grid == "persistent"
+    return _prototype(
+        name, fields, design.threads, design.shared_bytes, design.dependent_launch, persistent
+    )
+
+
+def reduce_prototype(name: str, variant: Variant, epilogue: Epilogue) -> Prototype:
+    partials = SPLITS["parallel"].fields(sum_element(variant))
+    return _prototype(name, [*_epilogue_fields(variant, epilogue), *partials], threads=256)
+
+
+def helper_prototype(
+    name: str,
+    elements: Mapping[str, str],
+    threads: int,
+    shared_bytes: int = 0,
+    persistent: bool = False,
+) -> Prototype:
+    """Of a program that takes only matrices, with these names and elements."""
+    matrices = [Field(each, "matrix", each, element) for each, element in elements.items()]
+    return _prototype(name, matrices, threads, shared_bytes, persistent=persistent)
+
+
+def _prototype(
+    name: str,
+    fields: Iterable[Field],
+    threads: int,
+    shared_bytes: int = 0,
+    dependent_launch: bool = True,
+    persistent: bool = False,
+) -> Prototype:
+    placed, size = lay_out([*fields, *_EXTENTS])
+    return Prototype(
+        Program(name, size, threads, shared_bytes, dependent_launch, persistent), placed
+    )
+
+
+def _epilogue_fields(variant: Variant, epilogue: Epilogue) -> Iterator[Field]:
+    computed, run = as_computed(variant, epilogue), LAYOUTS[variant.layout_d].interleave
+    runs = (run, 1) if computed == variant else (1, run)
+
+    def like_d(name: str, operand: str, element: str) -> Field:
+        return Field(name, "matrix", operand, element, False, *runs)
+
+    yield like_d("d", "d", variant.output)
+    for name, element in input_elements(variant, epilogue).items():
+        if (shape := epilogue.inputs[name]) == "matrix":
+            yield like_d(f"{name}_input", name, element)
+        else:
+            yield Field(f"{name}_input", "scalar" if shape == "scalar" else "matrix", name, element)
+    for name, element in output_elements(variant, epilogue).items():
+        if epilogue.outputs[name].shape == "matrix":
+            yield like_d(f"{name}_output", name, element)
+        else:
+            value = Typing(variant, epilogue).element_of(epilogue.outputs[name].value)
+            yield Field(f"{name}_output", "matrix", partials_of(name), value)

@@ -1,0 +1,1 @@
+"""Gives launches their addresses and scalars."""

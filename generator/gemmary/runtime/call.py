@@ -1,0 +1,101 @@
+"""A checked call with no addresses, and its way through choosing and lowering."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gemmary.bundle.contract import Program
+from gemmary.bundle.records import contract_of
+from gemmary.runtime.arrays.spec import ArraySpec, dense_spec
+from gemmary.runtime.choose.candidates import Choice
+from gemmary.runtime.choose.cost import occupancy
+from gemmary.runtime.choose.table import KernelTable
+from gemmary.runtime.devices.device import Device
+from gemmary.runtime.lower.evaluator import Clear, Said, Step
+from gemmary.runtime.lower.staging import Staging, whole_elements
+from gemmary.runtime.operands.checks import Operands
+from gemmary.runtime.operands.problem import Problem, describe_problem
+from gemmary.runtime.operands.shapes import product_shape, result_specs
+
+
+class Outline:
+    """A call's variant and the specs of its results. Its sizes may be symbolic."""
+
+    def __init__(self, table: KernelTable, operands: Operands, device: Device) -> None:
+        self.table, self.operands, self.device = table, operands, device
+        self.signature, options = table.signature, operands.options
+        self.specs = {n: spec.logical() for n, spec in operands.specs.items() if n != "workspace"}
+        a, b = self.specs["a"].shape, self.specs["b"].shape
+        self.shape = product_shape(a, b, self.signature.columns_per_output)
+        elements = tuple(whole_elements(self.specs).items())
+        self.variant = variant = table.variant(device.properties, elements, tuple(options.items()))
+        layout = options.get("layout_d", variant.kernels[0].layout_d)
+        self.results = result_specs(
+            self.signature, self.shape, operands.specs, variant.elements, layout
+        )
+        """D, as `out`, and the other outputs."""
+
+
+class Call(Outline):
+    """An outline of a call on real arrays, with the problem that it poses and the candidates."""
+
+    def __init__(self, table: KernelTable, operands: Operands, device: Device) -> None:
+        super().__init__(table, operands, device)
+        self.staging = staging = Staging(self.specs)
+        specs = {name: spec.logical() for name, spec in self.results.items()} | staging.specs
+        self.problem = describe_problem(self.signature, self.shape, specs, staging.offsets)
+        self.candidates = None if self.problem.is_empty else self.variant.candidates(self.problem)
+
+    @property
+    def takes_any_rows(self) -> bool:
+        """Whether nothing in its problem but m depends on A's rows, if those are evenly spaced."""
+        a, b = self.specs["a"], self.specs["b"]
+        is_one_matrix = len(b.shape) == 2 and (len(a.shape) == 2 or self.signature.stacks_rows)
+        are_rows = not any(each.is_column_major or each.packing for each in self.results.values())
+        return is_one_matrix and are_rows and not (self.staging.offsets or self.problem.is_empty)
+
+    def with_rows(self, specs: Mapping[str, ArraySpec]) -> "Call":
+        """The same call on arrays of other rows, with no check made again.
+
+        It can be chosen for and lowered. Its `specs` and `shape` are still the first call's.
+        """
+        # copy.copy would take ten times as long.
+        call, rows = object.__new__(Call), specs["a"].shape[:-1]
+        vars(call).update(vars(self))
+        (given, *rest), (_, *sides) = self.operands, self.problem
+        call.operands, call.results = Operands._make(({**given, **specs}, *rest)), {**self.results}
+        call.problem = Problem._make((math.prod(rows), *sides))
+        for name, spec in self.results.items():
+            if self.signature.kind_of(name) in ("matrix", "per_row"):
+                shape = rows + spec.shape[len(rows) :]
+                call.results[name] = specs.get(name) or dense_spec(spec.element, shape)
+        return call
+
+    def choose(self) -> Choice:
+        if self.candidates is None:
+            return Choice(first := self.variant.kernels[0], contract_of(first).transposed, 1)
+        tuned = self.candidates.tuned(self.problem, self.table.source.tuning)
+        return tuned or self.candidates.cheapest(self.problem.m)
+
+    def lower(self, choice: Choice) -> "Lowered":
+        """Evaluates the chosen kernel's schedule."""
+        kernel, card, staging = choice.kernel, self.device.properties, self.staging
+        problem = self.problem.transposed() if choice.transposed else self.problem
+        evaluate, (_, clusters) = self.table.evaluator(kernel), occupancy(kernel, card)
+        facts = choice.slices, card.multiprocessors, clusters
+        steps, size, notes = evaluate(problem, *facts, "workspace", staging.size)
+        if staging.offsets:
+            steps = staging.surround(steps, evaluate, self.results)
+        return Lowered(choice, steps, size, notes)
+
+
+class Lowered(NamedTuple):
+    """All that a call queues, with no addresses yet."""
+
+    choice: Choice
+    steps: list[Step]
+    workspace_size: int
+    notes: list[Said | None]
+
+    def programs(self) -> list[Program]:
+        return [step.program for step in self.steps if not isinstance(step, Clear)]

@@ -1,0 +1,1 @@
+"""Chooses a kernel, which way round it takes the problem, and how it cuts K."""

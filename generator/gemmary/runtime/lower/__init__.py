@@ -1,0 +1,1 @@
+"""Turns a choice into launches, by evaluating what the catalog wrote."""

@@ -1,0 +1,1 @@
+"""Reads a call's arguments, checks them, and states the problem that they pose."""

@@ -1,0 +1,136 @@
+"""Checks a call's key against what its operation takes."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from gemmary.bundle.records import Signature
+from gemmary.errors import OperandError, Status, suggest
+from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
+from gemmary.runtime.arrays.spec import ArraySpec
+from gemmary.runtime.devices.device import HOST
+from gemmary.runtime.operands.arguments import IMAG, OPTION, OPTIONS, OUTPUT, Entry
+from gemmary.runtime.packed import with_packing
+
+
+class Operands(NamedTuple):
+    """A call that suits its operation's signature, with no addresses or numbers."""
+
+    specs: dict[str, ArraySpec]
+    """Of each array. A planar pair's second is `name.imag`."""
+    options: dict[str, Any]
+    numbers: list[str]
+    """The scalars that are on the host."""
+    defaults: dict[str, int]
+    """The scalars that were left out."""
+    written: list[str]
+    originals: dict[str, ArraySpec] | None = None
+    """Of the caller's own arrays, if `specs` are of their copies on a GPU."""
+
+    @property
+    def ordinal(self) -> int:
+        return self.specs["a"].ordinal
+
+
+def check_operands(signature: Signature, key: Iterable[Entry]) -> Operands:
+    specs, options, is_zero, written = {}, {}, {}, []
+    for name, kind, reader, facts, packing in key:
+        operand = name.removesuffix(IMAG)
+        if kind == OPTION:
+            options[name] = facts
+            continue
+        if kind == OUTPUT:
+            check_output_names(signature.name, signature.outputs, [operand])
+        elif operand not in ("a", "b", "out", "workspace") and operand not in signature.inputs:
+            raise _unknown(signature, operand)
+        if reader is None:
+            if signature.inputs.get(name) != "scalar":
+                message = f"{name} is a number. Pass an array."
+                raise OperandError(Status.INVALID_DATA_TYPE, message)
+            is_zero[name] = facts
+            continue
+        spec = reader.spec(name, facts)
+        specs[name] = with_packing(name, spec, packing) if packing else spec
+        if name != operand:
+            _check_planes(operand, specs[operand], spec)
+        if kind == OUTPUT or operand in ("out", "workspace"):
+            written.append(name)
+    operands = Operands(
+        specs, options, list(is_zero), _defaults(signature, specs, is_zero), written
+    )
+    _check_same_device(operands)
+    for name in written:
+        if not specs[name].writable:
+            raise invalid(f"{name} is read-only.")
+        if specs[name].overlaps_itself():
+            raise OperandError(Status.INVALID_LAYOUT, f"{name}'s elements overlap one another.")
+    return operands
+
+
+def check_output_names(operation: str, outputs: Collection[str], names: Iterable[Any]) -> None:
+    for name in names:
+        if name not in outputs:
+            remedy = suggest(str(name), outputs) if outputs else "It has only D"
+            raise invalid(f"{operation} has no output {name}. {remedy}.")
+
+
+def check_workspace(workspace: ArraySpec, size: int) -> None:
+    low, high = workspace.bounds()
+    if high - low > workspace.size * ELEMENTS[workspace.element].size:
+        raise OperandError(Status.INVALID_LAYOUT, "workspace has gaps. Pass a contiguous array.")
+    if high - low < size:
+        message = f"workspace has {high - low} bytes, but this call needs {size}."
+        raise OperandError(Status.WORKSPACE_TOO_SMALL, message)
+    if size and (workspace.misalignment or low):
+        message = "workspace must start on a multiple of 16 bytes, and run forwards."
+        raise OperandError(Status.MISALIGNED_OPERAND, message)
+
+
+def invalid(message: str) -> OperandError:
+    return OperandError(Status.INVALID_PROBLEM, message)
+
+
+def _unknown(signature: Signature, name: str) -> OperandError:
+    remedy = suggest(name, [*signature.inputs, "out", "stream", "workspace", *OPTIONS])
+    if name in signature.outputs:
+        remedy = "Pass its buffer inside outputs="
+    elif name in ("alpha", "beta", "c"):
+        remedy = "Leave it out"
+    return invalid(f"{signature.name} ({signature.formula}) takes no {name}. {remedy}.")
+
+
+def _check_planes(name: str, real: ArraySpec, imag: ArraySpec) -> None:
+    if real.element not in COMPLEX_ELEMENTS or imag.element != real.element:
+        message = f"{name}'s parts are {real.element} and {imag.element}"
+        remedy = f"Make both one of {', '.join(COMPLEX_ELEMENTS)}"
+        raise OperandError(Status.INVALID_DATA_TYPE, f"{message}. {remedy}.")
+    if real.shape != imag.shape:
+        raise invalid(f"{name}'s parts have shapes {real.shape} and {imag.shape}.")
+
+
+def _defaults(
+    signature: Signature, arrays: Collection[str], is_zero: dict[str, bool]
+) -> dict[str, int]:
+    """The values of the inputs that were left out, which must be ones that may be."""
+    defaults = {}
+    for name, shape in signature.inputs.items():
+        if name in arrays or name in is_zero:
+            continue
+        if name == "alpha":
+            defaults[name] = 1
+        elif name == "beta":
+            defaults[name] = int("c" in arrays)
+        elif name != "c" or "beta" not in signature.inputs:
+            raise invalid(f"{signature.name} needs {name}=, which is {shape}.")
+        elif "beta" in arrays or not is_zero.get("beta", True):
+            raise invalid("beta may not be 0, but there is no c. Pass c, or leave beta out.")
+    return defaults
+
+
+def _check_same_device(operands: Operands) -> None:
+    for name, spec in operands.specs.items():
+        if spec.ordinal != operands.ordinal:
+            here, there = (
+                "the host" if ordinal == HOST else f"GPU {ordinal}"
+                for ordinal in (operands.ordinal, spec.ordinal)
+            )
+            raise invalid(f"a is on {here}, but {name} is on {there}. Move them together.")

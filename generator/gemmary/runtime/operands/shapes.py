@@ -1,0 +1,84 @@
+"""The shape of a product, by `numpy.matmul`'s rules, and the specs of its results.
+
+Sizes may be symbolic here, since torch asks this of the calls that it traces.
+"""
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gemmary.bundle.records import Signature
+from gemmary.errors import OperandError, Status
+from gemmary.hardware.layouts import LAYOUTS
+from gemmary.runtime.arrays.spec import ArraySpec, Packing, dense_spec, packed_spec
+from gemmary.runtime.operands.checks import invalid
+
+# Coordinates are 32 bits wide, and a cluster of tiles may hang over the edge.
+LONGEST_SIDE = 2**31 - 2**12
+
+Sides = tuple[int | None, int | None]
+"""An operand's rows and columns, with None for an axis that it lacks."""
+
+
+class Shape(NamedTuple):
+    """The shape of D. It lacks m if A has one axis, and n if B has."""
+
+    batch: tuple[int, ...]
+    m: int | None
+    n: int | None
+
+    def sides(self, kind: str) -> Sides:
+        """Of an input or output that is a `matrix`, `per_row`, `per_column` or `scalar`."""
+        rows = self.m if kind in ("matrix", "per_row") else None
+        return rows, self.n if kind in ("matrix", "per_column") else None
+
+    def of(self, kind: str) -> tuple[int, ...]:
+        return (*self.batch, *[side for side in self.sides(kind) if side is not None])
+
+
+def product_shape(a: tuple[int, ...], b: tuple[int, ...], columns_per_output: int) -> Shape:
+    for name, shape in (("a", a), ("b", b)):
+        if not shape:
+            raise invalid(f"{name} has shape (), but a product needs at least one axis.")
+        if max(shape[-2:]) > LONGEST_SIDE:
+            message = f"{name} has shape {shape}, and no side may exceed {LONGEST_SIDE}."
+            raise OperandError(Status.NOT_SUPPORTED, message)
+    depth, columns = b[-2:] if len(b) > 1 else (b[0], 1)
+    if a[-1] != depth:
+        shapes = f"a has shape {a} and b has shape {b}"
+        raise invalid(f"{shapes}: a's {a[-1]} columns must match b's {depth} rows.")
+    if columns % columns_per_output:
+        raise invalid(f"b has {columns} columns, which do not make two equal halves.")
+    batch = []
+    for left, right in itertools.zip_longest(a[-3::-1], b[-3::-1], fillvalue=1):
+        if left != right and 1 not in (left, right):
+            shapes = f"a has shape {a} and b has shape {b}"
+            raise invalid(f"{shapes}: their leading axes do not broadcast.")
+        batch.append(right if left == 1 else left)
+    m, n = a[-2] if len(a) > 1 else None, columns // columns_per_output if len(b) > 1 else None
+    return Shape(tuple(reversed(batch)), m, n)
+
+
+def result_specs(
+    signature: Signature,
+    shape: Shape,
+    given: Mapping[str, ArraySpec],
+    elements: Mapping[str, str],
+    layout: str,
+) -> dict[str, ArraySpec]:
+    """Of D, as `out`, and of the other outputs. Those that were not given are dense."""
+    results = {}
+    for name, kind in {"out": "matrix", **signature.outputs}.items():
+        wanted, is_matrix = shape.of(kind), all(each is not None for each in shape.sides(kind))
+        if name in given:
+            results[name] = given[name]
+            if (found := given[name].logical().shape) != wanted:
+                raise invalid(f"{name} has shape {found}, but must have shape {wanted}.")
+        elif kind != "matrix" or LAYOUTS[layout].interleave == 1:
+            results[name] = dense_spec(elements[name], wanted, is_matrix and layout == "col")
+        elif is_matrix:
+            results[name] = packed_spec(Packing(elements[name], layout, wanted))
+        else:
+            message = f"{name} is {layout}, so it must be a matrix. Give a and b two axes each."
+            raise OperandError(Status.INVALID_LAYOUT, message)
+    return results
