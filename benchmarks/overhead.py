@@ -59,13 +59,22 @@ def report_calls(torch: Any) -> None:
     a, b, out = (torch.randn(64, 64, dtype=torch.float16, device="cuda") for _ in range(3))
     gemm = gemmary.load()["gemm"]
     plan = gemm.plan(a, b, out=out)
-    others = itertools.cycle(list(torch.randn(16384, 64, 64, dtype=a.dtype, device="cuda")))
+    # Enough that no address comes round again.
+    pool = torch.randn(4 * CALLS_IN_A_BATCH * BATCHES, 64, 64, dtype=a.dtype, device="cuda")
+    others, scales = iter(list(pool)), itertools.count()
+    theirs, ours = (kind(64, 64).to(a) for kind in (torch.nn.Linear, gemmary.torch.Linear))
+    tokens = a.view(4, 16, 64)
     calls: dict[str, Callable[[], object]] = {
         "torch.matmul(a, b)": lambda: torch.matmul(a, b),
         "operation(a, b)": lambda: gemm(a, b),
         "gemmary.matmul(a, b)": lambda: gemmary.matmul(a, b),
-        "torch.matmul(another, b)": lambda: torch.matmul(next(others), b),
-        "operation(another, b)": lambda: gemm(next(others), b),
+        "torch.matmul(new, new)": lambda: torch.matmul(next(others), next(others)),
+        "operation(new, new)": lambda: gemm(next(others), next(others)),
+        "operation(a, b, alpha=new)": lambda: gemm(a, b, alpha=next(scales)),
+        "torch.nn.Linear": lambda: theirs(a),
+        "gemmary.torch.Linear": lambda: ours(a),
+        "torch.nn.Linear, 3 axes": lambda: theirs(tokens),
+        "gemmary.torch.Linear, 3 axes": lambda: ours(tokens),
         "torch.matmul(a, b, out=out)": lambda: torch.matmul(a, b, out=out),
         "operation(a, b, out=out)": lambda: gemm(a, b, out=out),
         "plan.run()": lambda: plan.run(),
@@ -80,7 +89,7 @@ def report_calls(torch: Any) -> None:
 
     batches = [list(map(microseconds, calls.values())) for _ in range(BATCHES)]
     for name, times in zip(calls, zip(*batches, strict=True), strict=True):
-        print(f"{name:28}{statistics.median(times):6.1f} us")
+        print(f"{name:30}{statistics.median(times):6.1f} us")
 
 
 def report_memory(torch: Any) -> None:
@@ -107,7 +116,8 @@ def main(bundle: str = "build/thousand/kernels.zip") -> None:
         build_large_bundle(Path(bundle))
     import torch
 
-    report_calls(torch)
+    with torch.no_grad():
+        report_calls(torch)
     report_memory(torch)
     print(f"from gemmary import load: {seconds_to(TIME_IMPORT):.3f} s")
     print(f"load 1,000 kernels and call one: {seconds_to(TIME_FIRST_CALL, bundle):.3f} s")
