@@ -114,6 +114,7 @@ def endless():
         ),
         ({"operations": {"op": {"element": "f16", "kernels": {"stages": 99}}}}, "^Manifest: .*99"),
         ({"operations": {("a", "b"): {}}}, "a file could not hold it"),
+        ({"operations": {"op": {"summary": "\ud800"}}}, "a file could not hold it"),
         (endless(), "a file could not hold it"),
     ],
 )

@@ -99,13 +99,13 @@ def _read_mapping(mapping: Mapping[str, Any]) -> Document:
     """Reads it as the file that it would be saved as, which has no lines worth naming."""
     path = Path("Manifest")
     try:
-        text = json.dumps(mapping, ensure_ascii=False, default=_as_json)
+        saved = json.dumps(mapping, ensure_ascii=False, default=_as_json).encode()
     except (TypeError, ValueError, RecursionError) as error:
         rule, remedy = f"a file could not hold it ({error})", "Use text, numbers, lists and dicts"
         return Document(path, "", None, {}, [Mistake(str(path), None, "", rule, remedy)])
-    document = parse(path, text)
+    document = parse(path, saved.decode())
     mistakes = [mistake._replace(line=None) for mistake in document.mistakes]
-    return Document(path, text, None, document.operations, mistakes)
+    return Document(path, document.text, None, document.operations, mistakes)
 
 
 def _as_json(value: object) -> object:
