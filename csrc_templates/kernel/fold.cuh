@@ -27,8 +27,8 @@ class Fold {
     Value joined = Rule::identity();
 #pragma unroll 8
     for (int row = warp; row < rows; row += kWarps) {
-      joined =
-          Rule::join(joined, arch::load_global<Value>(params.partials.address(batch, {row, column})));
+      joined = Rule::join(joined,
+                          arch::load_global<Value>(params.partials.address(batch, {row, column})));
     }
     arch::store_shared(slot(warp, lane), joined);
     arch::sync_block();
