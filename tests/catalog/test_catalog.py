@@ -96,6 +96,11 @@ def test_only_hopper_has_wgmma_and_it_has_everything_else():
     assert ARCHITECTURES["sm_90a"].features == set(Feature)
 
 
+def test_an_element_that_the_target_cannot_multiply_is_named_as_the_cause():
+    with pytest.raises(ManifestError, match=r"multiplying e4m3 by e4m3 .* needs sm_89"):
+        listing("{element: e4m3, layout_b: col}", "sm_80")
+
+
 def test_an_entry_for_an_older_architecture_keeps_its_name_unless_it_needs_what_was_dropped():
     (kernel,) = listing(
         "{element: f16, layout_b: col, kernels: [{arch: sm_100}]}", "sm_120"

@@ -37,8 +37,12 @@ def _best(request: Request, arch: Architecture) -> Design | Rejection:
         # Its traceback would tie this frame, and so a caller's arrays, into a cycle.
         rejections.append(outcome.with_traceback(None))
     # The most telling objection is a fitting mainloop's, to something that the user wrote.
+    # The least telling only rules out a mainloop.
     given = request.choices.given()
-    return min(rejections, key=lambda each: (isinstance(each, Unsuited), each.field not in given))
+    return min(
+        rejections,
+        key=lambda r: (isinstance(r, Unsuited), r.field not in given, r.field == "mainloop"),
+    )
 
 
 def _attempts(request: Request, arch: Architecture) -> Iterator[Design | Rejection]:
