@@ -36,6 +36,7 @@ def swapped(fields, entry):
     ("fields", "entry"),
     [
         ("element: bf16, layout_b: col", "tile: 256x128x64, cluster: 1x2, stages: 2"),
+        ("element: bf16, layout_b: col", "tile: 192x128x64, warp_tile: 192x128x64, stages: 2"),
         ("element: f16, layout_b: row", "tile: 64x256x64, cluster: 2x1, stages: 2"),
         ("element: f16, layout_b: col", "tile: 40x192x32, cluster: 2x2, stages: 3"),
         ("element: f16, layout_a: col, layout_d: col", "tile: 48x64x128, stages: 2"),
@@ -49,6 +50,13 @@ def swapped(fields, entry):
 )
 def test_elements_layouts_and_tiles(fields, entry, device):
     assert kernel_error(*swapped(fields, entry), device) <= 1
+
+
+def test_only_a_lean_epilogue_leaves_registers_for_192_sums():
+    entry = "tile: 192x128x64, warp_tile: 192x128x64"
+    assert swapped(f"element: f16, layout_b: col, {HALVES}", entry)[1].tile.m == 192
+    with pytest.raises(ManifestError, match="192 sums, and there are registers for 160"):
+        swapped(f"element: f16, layout_b: col, {INPUTS}", entry)
 
 
 @pytest.mark.parametrize("split", ["parallel", "serial", "cluster", "stream"])

@@ -28,6 +28,8 @@ from gemmary.hardware.layouts import LAYOUTS
 _REGISTER_BUDGETS = {2: (40, 232, 160), 3: (32, 160, 96)}
 # Where most of the sums are only terms on their way, the epilogue has their registers to itself.
 _MAX_SUMS_WITH_TERMS = 192
+# For two consumers that need more, and whose epilogue is lean enough to do with what is left.
+_TIGHT_BUDGET = 24, 240, 192
 # A tile that starts on a multiple of this many columns can move any element in 16-byte vectors.
 _VECTOR_COLUMNS = 16
 _MAX_UNROLLED_EFFORT = 24
@@ -47,7 +49,8 @@ def design_warp_specialized(draft: Draft) -> Design:
     _check_fixed_fields(choices, a, draft.instruction.shape)
     consumers = _count_consumers(place, math, tile, group_tile)
     sums = math.sum_registers(place.in_wgmma(group_tile))
-    producer_registers, consumer_registers = _budget_registers(math, sums, consumers)
+    is_lean = place.has_small_pieces and pairing.sums + epilogue.matrices <= 2
+    producer_registers, consumer_registers = _budget_registers(math, sums, consumers, is_lean)
     require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
     place.check_tile(tile, group_tile, pairing)
 
@@ -190,11 +193,13 @@ def _count_consumers(place: Place, math: GroupMath, tile: GemmCoord, group_tile:
     return max(2, groups)
 
 
-def _budget_registers(math: GroupMath, sums: int, consumers: int) -> tuple[int, int]:
+def _budget_registers(math: GroupMath, sums: int, consumers: int, is_lean: bool) -> tuple[int, int]:
     """A producer's registers and a consumer's, or zeros if none need move between them."""
     producer, consumer, max_sums = _REGISTER_BUDGETS[consumers]
     if math.term_sets and consumers == 2:
         max_sums = _MAX_SUMS_WITH_TERMS
+    elif is_lean and consumers == 2 and sums > max_sums:
+        producer, consumer, max_sums = _TIGHT_BUDGET
     rule = f"each thread would hold {sums} sums, and there are registers for {max_sums}"
     require(sums <= max_sums, "warp_tile", rule)
     return (producer, consumer) if sums > 64 or consumers > 2 else (0, 0)

@@ -18,6 +18,8 @@ class Place:
     """`operands: straight`: a tile's M is wgmma's M. The other overrides what differs."""
 
     header = "warp/group_place"
+    has_small_pieces = False
+    """Whether finishing a piece takes few registers, which leaves more for the sums."""
 
     def in_wgmma(self, shape: GemmCoord) -> GemmCoord:
         """A shape as wgmma sees it; or, from that, as D does."""
@@ -64,6 +66,7 @@ class Swapped(Place):
     """A tile's M is wgmma's N, which comes in steps fine enough to fit any m."""
 
     header = "warp/swapped_place"
+    has_small_pieces = True
 
     def in_wgmma(self, shape: GemmCoord) -> GemmCoord:
         return GemmCoord(shape.n, shape.m, shape.k)
