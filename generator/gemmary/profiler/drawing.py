@@ -74,9 +74,25 @@ class _Sizes(random.Random):
         layout_a, layout_b = self.choice((("row", "row"), ("row", "col"), ("col", "row")))
         return Row(*sides, layout_a=layout_a if sides[0] >= 64 else "row", layout_b=layout_b)
 
+    def gram(self) -> Row:
+        """A small and nearly square D, from a long sum."""
+        layout_a, layout_b = self.choice((("row", "col"), ("row", "col"), ("col", "row")))
+        m = self.round(64, 4096 if layout_a == "col" else 1024)
+        sides = m, self.round(max(64, m // 6), min(1024, 2 * m)), 64 * self.round(192, 8192)
+        return Row(*sides, layout_a=layout_a, layout_b=layout_b)
+
     def batched(self) -> Row:
         m, n, k = (self.round(64, 2048) for _ in range(3))
         return Row(m, n, k, self.round(4, 8192), layout_b=self.choice(("row", "col")))
+
+    def heads(self) -> Row:
+        """Attention's two products, in which n or k is the width of a head."""
+        tokens, width, count = self.round(64, 4096), self.round(48, 256), self.round(16, 4096)
+        scores = Row(tokens, tokens, width, count, layout_b="col")
+        return self.choice((scores, Row(tokens, width, tokens, count, layout_b="row")))
+
+    def cube(self) -> Row:
+        return Row(self.round(256, 4096), self.round(256, 4096), self.round(256, 4096))
 
     def ragged(self) -> Row:
         k = self.any(256, 32768) if self.random() < 0.5 else self.round(256, 4096)
@@ -84,7 +100,7 @@ class _Sizes(random.Random):
         return Row(*sides, layout_b=self.choice(("row", "col")))
 
     def any_kind(self) -> Row:
-        return self.choice((self.product, self.product, self.deep, self.batched))()
+        return self.choice((self.product, self.product, self.cube, self.deep, self.batched))()
 
 
 def drawn_rows(seed: int = 0) -> Iterator[Row]:
@@ -94,14 +110,16 @@ def drawn_rows(seed: int = 0) -> Iterator[Row]:
     def bounded(draw: Callable[[], Row], slowness: int) -> Row:
         while True:
             row = draw()
-            m, n, k, batch = row.m, row.n, row.k, row.batch * slowness
-            is_short = m * n * k * batch < _MOST_MULTIPLY_ADDS
-            if is_short and (m * k + k * n + m * n) * batch < _MOST_ELEMENTS:
+            m, n, k, batch = row.m, row.n, row.k, row.batch
+            is_short = m * n * k * batch * slowness < _MOST_MULTIPLY_ADDS
+            # The slow elements are also wider, but at most eight times.
+            if is_short and (m * k + k * n + m * n) * batch * min(slowness, 8) < _MOST_ELEMENTS:
                 return row
 
     kinds = [sizes.layer, sizes.product, sizes.fused, sizes.layer, sizes.deep, sizes.input_gradient]
     kinds += [sizes.layer, sizes.ragged, sizes.fused, sizes.product, sizes.weight_gradient]
-    kinds += [sizes.layer, sizes.batched]
+    kinds += [sizes.layer, sizes.batched, sizes.gram, sizes.fused, sizes.heads, sizes.gram]
+    kinds += [sizes.fused]
     others = cycle(_OTHER_TYPES)
     while True:
         for kind in kinds:
