@@ -8,19 +8,21 @@ presets:
       - {operands: swapped, tile: [192x192x64, 160x256x64], cluster: 2x1}
       - {operands: swapped, tile: 128x64x128}
       # Several widths, so that one of them fills the last wave.
-      - {tile: [128x256x64, 128x224x64, 128x192x64, 128x128x64], cluster: 2x1}
-      - {tile: 128x64x64}
-      # One warpgroup to a tile, and two that take turns: for short K and for skinny problems.
-      - {operands: swapped, tile: 160x128x64, warp_tile: 160x128x64, cluster: 1x2}
+      - {tile: [128x256x64, 128x224x64, 128x192x64], cluster: 2x1}
+      - {tile: 128x64x64, cluster: [1x1, 1x2]}
+      # One warpgroup to a tile, and two that take turns, so that each hides the other's epilogue.
+      - {operands: swapped, tile: 192x128x64, warp_tile: 192x128x64, cluster: 1x2}
+      - {operands: swapped, tile: 128x128x64, warp_tile: 128x128x64, cluster: 2x1}
       - {tile: 128x128x64, warp_tile: 128x128x64, cluster: [1x1, 1x2]}
-      - {tile: [64x64x64, 64x64x128, 64x48x128, 64x32x128]}
+      - {tile: [64x64x64, 64x80x128, 64x64x128, 64x48x128, 64x32x128]}
       # A small problem cannot afford a second launch.
       - {tile: [64x64x128, 64x32x128], split_k: cluster}
   # A swapped kernel would have to repack this A.
   - targets: sm_90a
     when: {element: [f16, bf16], converts: "no", interleaved: "no", output_bits: "16"}
     kernels:
-      - {tile: [128x256x64, 128x224x64, 128x192x64, 192x192x64, 128x128x64], cluster: 2x1}
+      - {tile: [128x256x64, 128x224x64, 128x192x64, 192x192x64], cluster: 2x1}
+      - {tile: 128x128x64, cluster: [2x1, 2x2]}
       - {tile: 128x64x64, cluster: [1x1, 1x2]}
       - {tile: 128x96x64}
       - {tile: 128x128x64, warp_tile: 128x128x64, cluster: 1x2}

@@ -41,7 +41,7 @@ def test_a_fit_learns_another_card_well_enough_for_problems_that_it_never_saw():
         cache_bytes_per_cycle=25,
         reduce_launch_cycles=9000,
         step_cycles=100,
-        cluster_block_cycles=600,
+        partial_sum_cycles=60,
     )
     fitted, unseen = fit_costs(trials_under(card, 1), STOCK), trials_under(card, 2)
     assert regret(unseen, fitted) < 1.005 < 1.02 < regret(unseen, STOCK)

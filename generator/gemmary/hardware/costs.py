@@ -27,8 +27,6 @@ class Costs(NamedTuple):
     """The clock under load."""
 
     launch_cycles: float
-    cluster_block_cycles: float
-    """For each block of a cluster after its first."""
     full_card_cycles: float
     """What starting on every multiprocessor adds."""
     shared_start_cycles: float
@@ -69,8 +67,6 @@ class Costs(NamedTuple):
     """When several blocks each load the larger operand for themselves."""
     memory_overlap_power: float
     """Of the norm that joins the times of work, memory and L2. Infinity would take the longest."""
-    exposed_cache_share: float
-    """How much of L2's time never overlaps."""
 
     step_cycles: float
     """The barriers of one step of K."""
@@ -117,14 +113,17 @@ class Costs(NamedTuple):
     """Those four are for each element of a piece of 64 columns, and grow as pieces narrow: always,
     with an unaligned D, in a loop, and for each reduction."""
     lone_warpgroup_factor: float
-    """How many times as long a tile takes to finish, when one warpgroup does it alone."""
+    """How many times as long a tile takes to finish, when another is being multiplied beside it."""
     showing_share: float
     """Of the time by which an overlapped epilogue outlasts the mainloop beside it."""
     last_tile_share: float
     """Of the last tile's finishing, whose rest overlaps the next launch."""
+    unaligned_sum_cycles: float
+    """What D's rows add to that if they are not aligned, for each sum that a thread finishes."""
 
     partial_bytes_per_cycle: float
-    """Storing a slice's partial sums."""
+    partial_sum_cycles: float
+    """Storing a slice's partial sums, and passing over each that a thread holds, used or not."""
     reduce_launch_cycles: float
     reduce_slice_cycles: float
     reduce_bytes_per_cycle: float
@@ -133,8 +132,6 @@ class Costs(NamedTuple):
     cluster_slice_cycles: float
     cluster_sum_cycles: float
     """For each slice that meets in a cluster, and for each sum that a thread reads from one."""
-    cluster_finishing_share: float
-    """How much faster each further block of the cluster makes the finishing."""
     clear_cycles: float
     """Zeroing counters before a launch."""
     handover_cycles: float

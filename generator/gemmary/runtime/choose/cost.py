@@ -39,6 +39,7 @@ class CostModel:
         self._setting, self._ways, self._load = facts.setting, ways, load_of(facts, ways)
         self._cluster = facts.a.cluster_blocks * facts.b.cluster_blocks
         self._is_fitted = facts.traits.row_unit < facts.a.tile_lines
+        self._used_sums = facts.traits.thread_sums * self._load.height / facts.a.tile_lines
 
     def cycles(self, costs: Costs) -> Array:
         traits, ways, load, a, b = self._traits, self._ways, self._load, self._a, self._b
@@ -49,9 +50,10 @@ class CostModel:
         of_a = self._reading(costs, a, ways.m, load.height, across)
         of_b = self._reading(costs, b, columns, b.tile_lines, ways.down)
 
-        resident = minimum(load.jobs, self._setting.resident)
-        step, finishing = self._step(costs, resident, of_a.loaded + of_b.loaded), self._tile(costs)
+        resident = load.jobs / ceil(load.jobs / self._setting.resident)
+        step, last = self._step(costs, resident, of_a.loaded + of_b.loaded), self._tile(costs)
         mainloops = step * load.steps
+        finishing = last * where(traits.overlaps_epilogue, costs.lone_warpgroup_factor, 1)
         # A long epilogue cannot all hide behind a short mainloop.
         showing = costs.showing_share * maximum(0, finishing - mainloops / load.jobs)
         between = where(traits.overlaps_epilogue + (resident > 1), showing, finishing)
@@ -61,15 +63,18 @@ class CostModel:
         cache = self._cache(costs, of_a.fetched + of_b.fetched)
         memory = self._memory(costs, of_a.streamed + of_b.streamed)
         overlapped = _norm(costs.memory_overlap_power, work, cache, memory)
-        exposed = costs.exposed_cache_share * cache + costs.last_tile_share * finishing
-        exposed += costs.filling_steps * step + self._overrunning(costs)
+        exposed = costs.filling_steps * step + self._overrunning(costs)
+        exposed += costs.last_tile_share * last
+        is_unaligned = (self._setting.d_alignment < 16) * (load.cut == 1)
+        exposed += is_unaligned * costs.unaligned_sum_cycles * self._used_sums
         start = of_a.copying + of_b.copying + self._launch(costs)
         return start + overlapped + exposed + self._reducing(costs)
 
     def _launch(self, costs: Costs) -> Array:
         a, b = self._a, self._b
-        cycles = costs.launch_cycles + costs.cluster_block_cycles * (self._cluster - 1)
-        cycles += costs.full_card_cycles * (1 - self._load.idle)
+        cycles = costs.launch_cycles + costs.full_card_cycles * (1 - self._load.idle)
+        # A reduction's partials are folded by a launch of their own.
+        cycles += costs.reduce_launch_cycles * (self._traits.reductions > 0)
         cycles += costs.shared_start_cycles * (1 - 1 / (self._ways.down * a.cluster_blocks))
         return cycles + costs.sum_setup_cycles * a.tile_lines * b.tile_lines
 
@@ -169,10 +174,8 @@ class CostModel:
 
         is_deferred = (cut > 1) * traits.reduces_later
         each = where(is_deferred, traits.sum_bytes / costs.partial_bytes_per_cycle, each)
-        each /= 1 + costs.cluster_finishing_share * (cut - 1) * traits.reduces_in_cluster
         size = minimum(self._load.height, self._ways.m) * minimum(traits.tile_columns, self._ways.n)
-        slowness = where(traits.overlaps_epilogue, costs.lone_warpgroup_factor, 1)
-        return (costs.tile_cycles + size * each) * slowness
+        return costs.tile_cycles + size * each
 
     def _reducing(self, costs: Costs) -> Array:
         """Bringing partial sums together: of equal slices, or of tiles that workers share."""
@@ -181,9 +184,9 @@ class CostModel:
         each = cut * traits.sum_bytes / costs.reduce_bytes_per_cycle
         each += (setting.d_alignment == 0) * costs.scattered_reduce_cycles
         later = costs.reduce_launch_cycles + costs.reduce_slice_cycles * cut + size * each
+        later += costs.partial_sum_cycles * traits.thread_sums
 
-        sums = traits.thread_sums * load.height / self._a.tile_lines
-        meeting = cut * (costs.cluster_slice_cycles + costs.cluster_sum_cycles * sums)
+        meeting = cut * (costs.cluster_slice_cycles + costs.cluster_sum_cycles * self._used_sums)
         in_cluster = load.jobs * meeting + (load.jobs - 1) * costs.launch_cycles
 
         tile_bytes = load.height * self._b.tile_lines * traits.sum_bytes
