@@ -23,6 +23,14 @@ def test_weighing_only_a_pages_contenders_never_loses_the_cheapest(n, k):
         assert candidates.cheapest(m) in candidates.choices(ways.of(cycles == cycles.min()))
 
 
+@pytest.mark.parametrize(("n", "layout"), [(37, "col"), (3001, "row")])
+def test_an_unaligned_b_is_repacked_along_k_only_if_it_is_narrower_than_a_tile(n, layout):
+    table = gemmary.load(device="emulator:multiprocessors=132,limit=1e13")["gemm"]._table
+    operands = {"a": np.empty((6000, 2048), np.float16), "b": np.empty((2048, n), np.float16)}
+    kernel, transposed, *_ = check_call(table, read_arguments(operands)[0]).choose()
+    assert (kernel.layout_b, transposed) == (layout, False)
+
+
 @pytest.mark.parametrize("operation", ["gemm", "swiglu", "row_sum_of_squares"])
 def test_a_fused_operation_has_the_reach_of_a_plain_one(operation):
     candidates = candidates_for(operation, 4096, 4096)

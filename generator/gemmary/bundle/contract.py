@@ -39,6 +39,9 @@ class Traits(NamedTuple):
     """What a tile's height is a multiple of. If that is less than the tile's M, it can vary."""
     tile_depth: int
     """In the units that store the operands."""
+    a_is_k_major: bool
+    b_is_k_major: bool
+    """Whether K is the contiguous axis of what it loads, which may be a copy of the operand."""
     sum_bytes: int
     epilogue_instructions: int
     """For each element of D."""

@@ -26,6 +26,8 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         tile_columns=product.tactic.tile.n // product.ranges,
         row_unit=product.row_unit,
         tile_depth=product.depth,
+        a_is_k_major=not product.prototype.field("a").transposed,
+        b_is_k_major=product.prototype.field("b").transposed,
         sum_bytes=product.sum_bytes,
         epilogue_instructions=product.epilogue_instructions,
         unrolls_epilogue=product.unrolls_epilogue,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from operator import attrgetter
+from operator import attrgetter, le
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -196,10 +196,11 @@ def _readable(kernels: Sequence[Kernel], problem: Problem, symmetric: bool) -> l
 
 
 def _least_copying(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Drops each that copies no less, of A and of B, than a rival that differs only in layout."""
+    """Drops each that has a rival, differing only in layout, which copies and fills no more."""
 
     def is_no_worse(one: Candidate, other: Candidate) -> bool:
-        return all(a <= b for a, b in zip(one.copy_passes, other.copy_passes, strict=True))
+        copies_no_more = all(map(le, one.copy_passes, other.copy_passes))
+        return copies_no_more and _fills_b_with_zeros(one) <= _fills_b_with_zeros(other)
 
     rivals: dict[object, list[Candidate]] = defaultdict(list)
     for each in candidates:
@@ -207,6 +208,15 @@ def _least_copying(candidates: Sequence[Candidate]) -> list[Candidate]:
         if not any(is_no_worse(other, each) for other in kept):
             kept[:] = [*(other for other in kept if not is_no_worse(each, other)), each]
     return [each for kept in rivals.values() for each in kept]
+
+
+def _fills_b_with_zeros(candidate: Candidate) -> bool:
+    """Whether it reads the call's B across K, in tiles wider than B. A copy can cost less."""
+    kernel, transposed, problem, _ = candidate
+    traits = contract_of(kernel).traits
+    if transposed:
+        return not traits.a_is_k_major and problem.m < kernel.tile.m
+    return not traits.b_is_k_major and problem.n < traits.tile_columns
 
 
 def _cannot_cut(kernels: Sequence[Kernel], slices: int | None) -> OperandError:

@@ -114,7 +114,7 @@ def _factor(candidate: Candidate, name: str) -> Factor:
     kernel, _, problem, passes = candidate
     traits, tensor, axis = contract_of(kernel).traits, problem.tensors[name], "ab".index(name)
     lines, size = (*kernel.tile,)[axis], tensor.element_size
-    k_major = (tensor.column_stride, tensor.row_stride)[axis] == 1
+    k_major = (traits.a_is_k_major, traits.b_is_k_major)[axis]
     stored = math.prod(n for n, s in zip(problem.batch, tensor.batch_strides, strict=True) if s)
     return Factor(
         tile_lines=lines,
