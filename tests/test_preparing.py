@@ -1,10 +1,12 @@
+import re
+import threading
 import time
 
 import numpy as np
 import pytest
 
 import gemmary
-from gemmary import OperandError, preparing
+from gemmary import BuildError, OperandError, preparing
 from gemmary.bundle.tuning import Choice, Tuning
 from gemmary.emulator import device as emulator
 from gemmary.runtime.choose.cost import CostModel
@@ -113,7 +115,28 @@ def test_kernels_compile_together_and_a_long_wait_shows_progress(loaded, monkeyp
     monkeypatch.setattr(preparing, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(preparing.os, "sched_getaffinity", lambda _: {0, 1})
     gemmary.load(device=LIMITLESS)["swiglu"].prepare(rows(8), rows(1024).T, max_m=4096)
-    assert f"preparing {len(loaded)} kernels" in capsys.readouterr().err
+    assert re.search(r"preparing \d+ kernels", capsys.readouterr().err)
+
+
+def test_cores_that_would_idle_compile_for_other_weights_and_fail_quietly(loaded, monkeypatch):
+    def prepare():
+        gemmary.load(device=LIMITLESS)["swiglu"].prepare(rows(1), rows(1024).T)
+        return set(loaded)
+
+    def compile_until_the_others_have(name, *_):
+        loaded.append(name)
+        if name not in needed:
+            others.release()
+            raise BuildError("This one is not needed.")
+        assert all(others.acquire(timeout=60) for _ in range(3))
+
+    monkeypatch.setattr(preparing.os, "sched_getaffinity", lambda _: range(8))
+    monkeypatch.setattr(preparing, "_QUIET_SECONDS", 60)
+    needed, others = prepare(), threading.Semaphore(0)
+    monkeypatch.setattr(emulator, "compile_for_host", compile_until_the_others_have)
+    monkeypatch.setattr(preparing, "_QUIET_SECONDS", 0)
+    spare = prepare() - needed
+    assert len(spare) >= 3 and all(name.startswith("swiglu__f16_") for name in spare)
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,16 @@
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import nullcontext
 from typing import Any
 
 from gemmary.bundle.contract import Program
+from gemmary.bundle.records import contract_of
 from gemmary.runtime.arrays.spec import ArraySpec, Packing, packed_spec
 from gemmary.runtime.call import Call
+from gemmary.runtime.choose.candidates import Candidates
 from gemmary.runtime.devices.device import Device, KernelSource
 from gemmary.runtime.dispatcher import Dispatcher, check_call
 from gemmary.runtime.operands.arguments import IMAG, read_arguments
@@ -21,40 +23,56 @@ _QUIET_SECONDS = 1
 # An m of each alignment, up to a cache line's, that it can give a column-major operand.
 _SAMPLE_ROWS = (256, *(256 + 2**bit for bit in range(7)))
 
+_Load = tuple[Device, KernelSource, Program]
+
 
 def prepare(examples: Iterable[tuple[Dispatcher, Mapping[str, Any]]], max_m: Any) -> None:
     """Readies calls like the examples for any m up to `max_m`, or else up to their own."""
     if max_m is not None and (not hasattr(max_m, "__index__") or max_m < 1):
         raise invalid(f"max_m is {max_m!r}. Pass a positive whole number.")
-    wanted: list[tuple[Device, KernelSource, Program]] = []
+    wanted: list[_Load] = []
+    others: list[_Load] = []
     # An example may be a model's own parameters.
     with sys.modules["torch"].no_grad() if "torch" in sys.modules else nullcontext():
         for dispatcher, given in examples:
-            call = dispatcher.first(check_call, read_arguments(given)[0])
-            programs = _programs_up_to(call, int(max_m or call.problem.m))
-            wanted += ((call.device, call.table.source, program) for program in programs)
+            example = dispatcher.first(check_call, read_arguments(given)[0])
+            home = example.device, example.table.source
+            for call, candidates, most in _calls_like(example, int(max_m or example.problem.m)):
+                wanted += ((*home, each) for each in _programs_up_to(call, candidates, most))
+                others += ((*home, contract_of(each).program) for each in candidates.kernels())
+    _load(dict.fromkeys(wanted), dict.fromkeys(others))
+
+
+def _load(wanted: Collection[_Load], others: Iterable[_Load]) -> None:
+    """Loads all that is wanted, and as many of the others as can start on cores that would idle.
+
+    One wide kernel compiles for as long as several narrow ones. Without the others, each of a
+    model's weights would wait for another wide kernel.
+    """
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
-        distinct = dict.fromkeys(wanted)
-        _await([pool.submit(device.load, source, program) for device, source, program in distinct])
+        loads = [pool.submit(device.load, source, program) for device, source, program in wanted]
+        finished: Iterable[Future[Any]] = as_completed(loads)
+        if wait(loads, _QUIET_SECONDS).not_done:
+            for device, source, program in others:
+                if (device, source, program) not in wanted:
+                    pool.submit(device.load, source, program)
+            finished = _with_progress(finished, len(loads))
+        for load in finished:
+            load.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _await(loads: list[Future[Any]]) -> None:
-    finished: Iterable[Future[Any]] = as_completed(loads)
-    if wait(loads, _QUIET_SECONDS).not_done:
-        from rich.console import Console
-        from rich.progress import track
+def _with_progress(loads: Iterable[Future[Any]], count: int) -> Iterable[Future[Any]]:
+    from rich.console import Console
+    from rich.progress import track
 
-        title = f"gemmary: preparing {len(loads)} kernels"
-        finished = track(finished, title, len(loads), console=Console(stderr=True))
-    for load in finished:
-        load.result()
+    return track(loads, f"gemmary: preparing {count} kernels", count, console=Console(stderr=True))
 
 
-def _programs_up_to(example: Call, max_m: int) -> Iterator[Program]:
-    """All that any m from 1 to `max_m` launches. This makes every choice, so no later call must."""
+def _calls_like(example: Call, max_m: int) -> Iterator[tuple[Call, Candidates, int]]:
+    """A call for each set of candidates that an m up to `max_m` can have, and the most rows."""
     if example.shape.m is None:
         raise invalid("a has one axis, so it has no m to vary. Pass a matrix.")
     seen = set()
@@ -62,12 +80,16 @@ def _programs_up_to(example: Call, max_m: int) -> Iterator[Program]:
     for rows, most in ((1, 1), *((each, max_m) for each in _SAMPLE_ROWS)):
         specs = {name: _with_rows(example, name, rows) for name in example.specs}
         call = Call(example.table, example.operands._replace(specs=specs), example.device)
-        if call.candidates is None or call.candidates in seen:
-            continue
-        seen.add(call.candidates)
-        choices = call.candidates.reachable(call.problem, most, call.table.source.tuning)
-        for choice in {(c.kernel.name, c.transposed, c.slices == 1): c for c in choices}.values():
-            yield from call.lower(choice).programs()
+        if call.candidates is not None and call.candidates not in seen:
+            seen.add(call.candidates)
+            yield call, call.candidates, most
+
+
+def _programs_up_to(call: Call, candidates: Candidates, max_m: int) -> Iterator[Program]:
+    """All that any m from 1 to `max_m` launches. This makes every choice, so no later call must."""
+    choices = candidates.reachable(call.problem, max_m, call.table.source.tuning)
+    for choice in {(c.kernel.name, c.transposed, c.slices == 1): c for c in choices}.values():
+        yield from call.lower(choice).programs()
 
 
 def _with_rows(call: Call, name: str, m: int) -> ArraySpec:

@@ -93,6 +93,11 @@ class Candidates:
         self._pages: dict[tuple[int, int], list[Choice]] = {}
         self._choice = cache(lambda i, *cuts: Choice(found[i].kernel, found[i].transposed, *cuts))
 
+    def kernels(self) -> list[Kernel]:
+        """Those that copy the least, and so are likely choices for other weights of this layout."""
+        least = min(sum(each.copy_passes) for each in self._all)
+        return [each.kernel for each in self._all if sum(each.copy_passes) == least]
+
     def name_of(self, problem: Problem) -> str:
         """What a tuning file knows a problem by."""
         first = self._first
