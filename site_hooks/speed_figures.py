@@ -9,6 +9,11 @@ from gemmary.profiler.report import missing_peers, suite_ratios, weaker_ratios
 from gemmary.profiler.workload import problem_of
 
 SUITES = {
+    "serving_small": "Ten layers of language models in bf16, on 1 to 128 tokens",
+    "serving_middle": "The same layers, on 129 to 1,024 tokens",
+    "serving_large": "The same layers, on 1,025 to 6,000 tokens",
+    "serving_backward": "Their two backward products, on 129 to 6,000 tokens",
+    "serving_fused": "The seven stock fused operations, on 16 to 6,000 tokens",
     "square": "Square 16-bit products, with sides from 1,024 to 8,192",
     "prefill": "Llama-3-8B's layers in bf16, on 512 and 3,000 tokens",
     "decode": "The same layers, on 1, 16 and 128 tokens",
@@ -42,8 +47,8 @@ _TICKS = (0.5, 1, 2, 4, 8)
 
 
 def ratio(suite: str) -> str:
-    """One headline suite's geometric mean."""
-    return f"{suite_ratios(records('headline'))[suite][0]:.2f}"
+    """One stock suite's geometric mean."""
+    return f"{suite_ratios(records('serving') + records('headline'))[suite][0]:.2f}"
 
 
 def suites(name: str) -> str:

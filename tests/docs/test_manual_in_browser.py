@@ -83,7 +83,7 @@ def column(page, heading):
 
 def test_the_home_page_says_what_it_is_and_when_to_choose_it(page):
     article = page.locator("article")
-    fused = suite_ratios(records("headline"))["fused"][0]
+    fused = suite_ratios(records("serving"))["serving_fused"][0]
     for words in ("linear_relu:", "gemmary.load(", "CUTLASS", "Triton", f"{fused:.2f} times"):
         expect(article).to_contain_text(words)
     expect(article.get_by_role("heading", name="When not to")).to_be_visible()
@@ -101,7 +101,8 @@ def test_no_page_is_wider_than_the_screen(page, manual):
 def test_the_performance_page_lists_exactly_the_problems_that_lose(page):
     page.goto("performance.html")
     expect(page.locator("article")).to_contain_text("Above 1, gemmary is faster")
-    for name, heading in (("headline", "where-it-loses"), ("deepbench", "in-deepbench")):
+    headings = ("in-the-serving-suites", "at-round-sizes", "in-deepbench")
+    for name, heading in zip(("serving", "headline", "deepbench"), headings, strict=True):
         lost = [each for each in records(name) if float(each["ratio"]) < 0.995]
         table = page.locator(f"#{heading} ~ .md-typeset__scrollwrap").first
         shown = [row.split()[:2] for row in table.locator("tbody tr").all_inner_texts()]
@@ -113,7 +114,7 @@ def test_the_performance_page_lists_exactly_the_problems_that_lose(page):
 
 def test_the_plot_can_be_read_and_takes_the_themes_colours(page):
     page.goto("performance.html")
-    assert page.locator(".ratios i").count() == len(records("headline"))
+    assert page.locator(".ratios i").count() == len(records("serving") + records("headline"))
     ink = page.locator("article").evaluate("it => getComputedStyle(it).color")
     for label in page.locator(".ratios > span:not(:empty), .ratios b").all():
         style = label.evaluate("it => ['fontSize', 'color'].map(n => getComputedStyle(it)[n])")
