@@ -61,6 +61,8 @@ class Design:
     """The rows and columns of D behind each partial of a reduction."""
     fit: Fit | None = None
     """How its tiles are fitted to the problem, if they are."""
+    instruction_operands: tuple[Operand, Operand] | None = None
+    """A and B in the order in which the instruction takes them, if that may differ."""
     narrower_instructions: tuple[Instruction, ...] = ()
     """Those that it uses for a tile that is fitted to fewer rows."""
     math: str = ""

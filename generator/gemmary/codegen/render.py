@@ -49,8 +49,7 @@ def render(blueprint: Blueprint) -> str:
         case ProductBlueprint(_, variant, epilogue, design):
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
             operands = dict(zip("ab", design.operands, strict=True))
-            majors = [operand.k_major for operand in design.operands]
-            majors = majors[::-1] if design.tactic.operands == "swapped" else majors
+            majors = [operand.k_major for operand in design.instruction_operands or design.operands]
             context["instruction"] = render_instruction(
                 design.instruction, *majors, design.narrower_instructions
             )

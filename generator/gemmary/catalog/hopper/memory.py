@@ -13,7 +13,7 @@ from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 
 SWIZZLE_SPANS = (128, 64, 32)
-_MAX_STAGES = 12
+MAX_STAGES = 12
 # The ring's and the turns' barriers, then each consumer warp's for its inputs, then a ticket.
 _BARRIER_BYTES, _INPUT_BARRIERS = 384, 256
 
@@ -55,14 +55,14 @@ def lay_out_memory(
     # One staging buffer for each warp.
     buffer_bytes = warps * piece[0] * piece[1] * ELEMENTS[variant.output].size if is_staged else 0
     room = draft.arch.shared_bytes - _BARRIER_BYTES
-    fitting = min(_MAX_STAGES, (room - buffer_bytes) // stage_bytes)
+    fitting = min(MAX_STAGES, (room - buffer_bytes) // stage_bytes)
     require(fitting >= 2, "tile", "two stages of this tile do not fit in shared memory")
 
     # Inputs get room only while that leaves enough stages.
     spare = room - buffer_bytes - (choices.stages or min(3, fitting)) * stage_bytes
     held_sizes = _held_inputs(variant, epilogue, piece, warps * pieces.each, spare)
     room -= sum(held_sizes.values())
-    roomy = min(_MAX_STAGES, (room - min(2, pieces.each) * buffer_bytes) // stage_bytes)
+    roomy = min(MAX_STAGES, (room - min(2, pieces.each) * buffer_bytes) // stage_bytes)
     # A fourth stage is worth more than a second staging buffer.
     stages = choices.stages or max(roomy, min(4, (room - buffer_bytes) // stage_bytes))
     require(2 <= stages <= fitting, "stages", f"this tile has room for 2 to {fitting} stages")
@@ -86,7 +86,6 @@ def lay_out_memory(
         input_barrier_offset=barrier_offset + _INPUT_BARRIERS,
         constants={
             "kStages": stages,
-            "kMostStages": _MAX_STAGES if choices.operands == "swapped" else stages,
             "kStageBytes": stage_bytes,
             "kStagingOffset": staging_offset,
             "kStagingBuffers": buffers,

@@ -5,8 +5,9 @@ from functools import cache
 from math import gcd
 
 from gemmary.bundle.records import Variant
+from gemmary.catalog.design import Operand
 from gemmary.catalog.encodings import PLAIN
-from gemmary.catalog.hopper.memory import SWIZZLE_SPANS, Pieces
+from gemmary.catalog.hopper.memory import MAX_STAGES, SWIZZLE_SPANS, Pieces
 from gemmary.catalog.hopper.warpgroups import GroupMath, group_math
 from gemmary.catalog.pairings import Pairing
 from gemmary.catalog.rejection import Unsuited, require
@@ -24,6 +25,14 @@ class Place:
     def in_wgmma(self, shape: GemmCoord) -> GemmCoord:
         """A shape as wgmma sees it; or, from that, as D does."""
         return shape
+
+    def wgmma_operands(self, a: Operand, b: Operand) -> tuple[Operand, Operand]:
+        """The kernel's A and B, in the order in which wgmma takes them."""
+        return a, b
+
+    def constants(self, stages: int) -> dict[str, int]:
+        """Its part of a Config whose ring has that many `stages` of whole tiles."""
+        return {"kSwapsOperands": 0, "kMostStages": stages}
 
     def math(self, math: GroupMath) -> GroupMath:
         return math
@@ -70,6 +79,13 @@ class Swapped(Place):
 
     def in_wgmma(self, shape: GemmCoord) -> GemmCoord:
         return GemmCoord(shape.n, shape.m, shape.k)
+
+    def wgmma_operands(self, a: Operand, b: Operand) -> tuple[Operand, Operand]:
+        return b, a
+
+    def constants(self, stages: int) -> dict[str, int]:
+        # The same memory holds more stages of a lower tile.
+        return {"kSwapsOperands": 1, "kMostStages": MAX_STAGES}
 
     def math(self, math: GroupMath) -> GroupMath:
         (a, b), (of_a, of_b, of_sums) = math.operands, math.formats
