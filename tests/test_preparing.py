@@ -1,4 +1,3 @@
-import re
 import threading
 import time
 
@@ -111,11 +110,20 @@ def test_kernels_compile_together_and_a_long_wait_shows_progress(loaded, monkeyp
             time.sleep(0.01)
         time.sleep(0.1)
 
+    def prepare():
+        gemmary.load(device=LIMITLESS)["swiglu"].prepare(rows(8), rows(1024).T, max_m=4096)
+
+    # With no long wait, only what the call needs is loaded.
+    monkeypatch.setattr(preparing, "_QUIET_SECONDS", 60)
+    prepare()
+    needed = len(loaded)
+    loaded.clear()
+
     monkeypatch.setattr(emulator, "compile_for_host", compile_beside_another)
     monkeypatch.setattr(preparing, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(preparing.os, "sched_getaffinity", lambda _: {0, 1})
-    gemmary.load(device=LIMITLESS)["swiglu"].prepare(rows(8), rows(1024).T, max_m=4096)
-    assert re.search(r"preparing \d+ kernels", capsys.readouterr().err)
+    prepare()
+    assert f"preparing {needed} kernels" in capsys.readouterr().err
 
 
 def test_cores_that_would_idle_compile_for_other_weights_and_fail_quietly(loaded, monkeypatch):
