@@ -64,6 +64,10 @@ GEMMARY_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+GEMMARY_DEVICE void prefetch_line_to_l1(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 template <class T>
 GEMMARY_DEVICE void store_global(void* address, T value) {
   __builtin_assume(__isGlobal(address));

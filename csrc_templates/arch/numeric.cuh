@@ -73,6 +73,41 @@ GEMMARY_DEVICE f32 rsqrt(f32 x) { return ::rsqrtf(x); }
 GEMMARY_DEVICE f64 rsqrt(f64 x) { return ::rsqrt(x); }
 GEMMARY_DEVICE f32 round(f32 x) { return ::rintf(x); }
 GEMMARY_DEVICE f64 round(f64 x) { return ::rint(x); }
+GEMMARY_DEVICE f32 sin(f32 x) { return ::sinf(x); }
+GEMMARY_DEVICE f64 sin(f64 x) { return ::sin(x); }
+GEMMARY_DEVICE f32 cos(f32 x) { return ::cosf(x); }
+GEMMARY_DEVICE f64 cos(f64 x) { return ::cos(x); }
+GEMMARY_DEVICE f32 floor(f32 x) { return ::floorf(x); }
+GEMMARY_DEVICE f64 floor(f64 x) { return ::floor(x); }
+GEMMARY_DEVICE f32 ceil(f32 x) { return ::ceilf(x); }
+GEMMARY_DEVICE f64 ceil(f64 x) { return ::ceil(x); }
+GEMMARY_DEVICE f32 log1p(f32 x) { return ::log1pf(x); }
+GEMMARY_DEVICE f64 log1p(f64 x) { return ::log1p(x); }
+GEMMARY_DEVICE f32 expm1(f32 x) { return ::expm1f(x); }
+GEMMARY_DEVICE f64 expm1(f64 x) { return ::expm1(x); }
+GEMMARY_DEVICE f32 pow(f32 x, f32 y) { return ::powf(x, y); }
+GEMMARY_DEVICE f64 pow(f64 x, f64 y) { return ::pow(x, y); }
+GEMMARY_DEVICE f32 fmod(f32 x, f32 y) { return ::fmodf(x, y); }
+GEMMARY_DEVICE f64 fmod(f64 x, f64 y) { return ::fmod(x, y); }
+
+// A NaN that one of these returned comes back from it unchanged.
+GEMMARY_DEVICE f32 max_or_nan(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a == a && !(a >= b) ? b : a;
+#endif
+}
+
+GEMMARY_DEVICE f32 min_or_nan(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a == a && !(a <= b) ? b : a;
+#endif
+}
 
 // The f32 forms are one instruction each, good to two units in the last place, and flush
 // subnormal numbers to zero.

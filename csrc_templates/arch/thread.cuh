@@ -65,6 +65,14 @@ GEMMARY_DEVICE void await_previous_kernel() {
 #endif
 }
 
+// Lets the next kernel be launched even before this one has stopped waiting. It still waits for
+// this one to end.
+GEMMARY_DEVICE void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // Keeps the compiler from moving or merging uses of a register across this point.
 GEMMARY_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
 GEMMARY_DEVICE void pin(f64& value) { asm volatile("" : "+d"(value)); }

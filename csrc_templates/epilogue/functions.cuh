@@ -6,18 +6,83 @@
 namespace gemmary::functions {
 
 using arch::abs;
+using arch::ceil;
+using arch::cos;
 using arch::erf;
 using arch::exp;
+using arch::expm1;
+using arch::floor;
 using arch::log;
+using arch::log1p;
+using arch::pow;
 using arch::round;
 using arch::rsqrt;
+using arch::sin;
 using arch::sqrt;
 using arch::tanh;
 
 constexpr f64 kLog2E = 1.4426950408889634;
 
-GEMMARY_DEVICE s64 abs(s64 x) { return x < 0 ? -x : x; }
-GEMMARY_DEVICE s64 round(s64 x) { return x; }
+// For integers. arch/ has the forms for floats.
+template <class T>
+GEMMARY_DEVICE T abs(T x) {
+  return x < 0 ? -x : x;
+}
+template <class T>
+GEMMARY_DEVICE T round(T x) {
+  return x;
+}
+template <class T>
+GEMMARY_DEVICE T floor(T x) {
+  return x;
+}
+template <class T>
+GEMMARY_DEVICE T ceil(T x) {
+  return x;
+}
+
+// Python's `%`, which has the divisor's sign. An integer divided by 0 leaves 0, as in NumPy.
+template <class T>
+GEMMARY_DEVICE T remainder(T x, T y) {
+  T rest;
+  if constexpr (kInteger<T>) {
+    // The lowest integer divided by -1 would overflow.
+    rest = y == 0 || y == -1 ? 0 : x % y;
+  } else {
+    rest = arch::fmod(x, y);
+  }
+  return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+// Python's `//`. An integer divided by 0 gives 0.
+template <class T>
+GEMMARY_DEVICE T floor_divide(T x, T y) {
+  T rest, quotient;
+  if constexpr (kInteger<T>) {
+    if (y == 0 || y == -1) return T(Unsigned<sizeof(T)>(x) * y);
+    rest = x % y;
+    quotient = x / y;
+  } else {
+    if (y == 0) return x / y;
+    // x / y may round up to a whole number that it is really short of.
+    rest = arch::fmod(x, y);
+    quotient = round((x - rest) / y);
+  }
+  return rest != 0 && (rest < 0) != (y < 0) ? quotient - 1 : quotient;
+}
+
+template <int Exponent, class T>
+GEMMARY_DEVICE T whole_power(T x) {
+  if constexpr (Exponent == 0) {
+    return convert<T>(1);
+  } else if constexpr (Exponent == 1) {
+    return x;
+  } else if constexpr (Exponent % 2) {
+    return x * whole_power<Exponent - 1>(x);
+  } else {
+    return whole_power<Exponent / 2>(x * x);
+  }
+}
 
 template <class T>
 GEMMARY_DEVICE T max(T a, T b) {
@@ -43,6 +108,12 @@ GEMMARY_DEVICE auto where(T condition, Then then, Otherwise otherwise) {
 template <class T>
 GEMMARY_DEVICE T abs(Complex<T> x) {
   return arch::hypot(x.real, x.imag);
+}
+
+template <class T>
+GEMMARY_DEVICE Complex<T> exp(Complex<T> x) {
+  const T size = exp(x.real);
+  return {size * cos(x.imag), x.imag == 0 ? x.imag : size * sin(x.imag)};
 }
 
 template <class T>
@@ -87,6 +158,11 @@ GEMMARY_DEVICE T sigmoid(T x) {
 template <class T>
 GEMMARY_DEVICE T silu(T x) {
   return x * sigmoid(x);
+}
+
+template <class T>
+GEMMARY_DEVICE T softplus(T x) {
+  return relu(x) + log1p(exp(-abs(x)));
 }
 
 template <class T>

@@ -33,6 +33,7 @@ T load_global(const void* address) {
 }
 
 inline void prefetch_line(const void* address) { machine::read_global(address, 1); }
+inline void prefetch_line_to_l1(const void* address) { prefetch_line(address); }
 
 template <class T>
 void store_global(void* address, T value) {

@@ -47,8 +47,27 @@ inline f32 erf(f32 x) { return __builtin_erff(x); }
 inline f64 erf(f64 x) { return __builtin_erf(x); }
 inline f32 round(f32 x) { return __builtin_rintf(x); }
 inline f64 round(f64 x) { return __builtin_rint(x); }
+inline f32 sin(f32 x) { return __builtin_sinf(x); }
+inline f64 sin(f64 x) { return __builtin_sin(x); }
+inline f32 cos(f32 x) { return __builtin_cosf(x); }
+inline f64 cos(f64 x) { return __builtin_cos(x); }
+inline f32 floor(f32 x) { return __builtin_floorf(x); }
+inline f64 floor(f64 x) { return __builtin_floor(x); }
+inline f32 ceil(f32 x) { return __builtin_ceilf(x); }
+inline f64 ceil(f64 x) { return __builtin_ceil(x); }
+inline f32 log1p(f32 x) { return __builtin_log1pf(x); }
+inline f64 log1p(f64 x) { return __builtin_log1p(x); }
+inline f32 expm1(f32 x) { return __builtin_expm1f(x); }
+inline f64 expm1(f64 x) { return __builtin_expm1(x); }
+inline f32 pow(f32 x, f32 y) { return __builtin_powf(x, y); }
+inline f64 pow(f64 x, f64 y) { return __builtin_pow(x, y); }
+inline f32 fmod(f32 x, f32 y) { return __builtin_fmodf(x, y); }
+inline f64 fmod(f64 x, f64 y) { return __builtin_fmod(x, y); }
 inline f32 rsqrt(f32 x) { return 1 / sqrt(x); }
 inline f64 rsqrt(f64 x) { return 1 / sqrt(x); }
+
+inline f32 max_or_nan(f32 a, f32 b) { return a == a && !(a >= b) ? b : a; }
+inline f32 min_or_nan(f32 a, f32 b) { return a == a && !(a <= b) ? b : a; }
 
 inline f32 flush_subnormal(f32 x) { return abs(x) < 0x1p-126f ? x * 0 : x; }
 

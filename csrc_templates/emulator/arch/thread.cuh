@@ -59,6 +59,7 @@ void claim_registers() {
 
 // Launches run one after another here.
 inline void await_previous_kernel() {}
+inline void admit_next_kernel() {}
 
 template <class T>
 void pin(T&) {}

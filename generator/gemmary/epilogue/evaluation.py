@@ -1,4 +1,4 @@
-"""Trees evaluated by NumPy in f64, with a bound on what rounding may do to them."""
+"""Trees evaluated by NumPy in f64 and s64, with a bound on what rounding may do to them."""
 
 import functools
 import itertools
@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmary.epilogue.functions import COMPLEX_ULPS, REDUCED_AXES, Function
+from gemmary.epilogue.functions import COMPLEX_ULPS, Function
+from gemmary.epilogue.names import BUILT_INS, Setting
+from gemmary.epilogue.reductions import REDUCED_AXES, Rule
 from gemmary.epilogue.scaling import guarded
-from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name, Number, Output
+from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number, Output
+from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS, Element
 
 _LARGEST_EXACT_INTEGER = 2**53
@@ -26,23 +29,45 @@ class Estimate(NamedTuple):
     error: Any = 0.0
 
 
+class Winners(NamedTuple):
+    """An index that a reduction gives, and which others a right kernel's rounding may favour."""
+
+    value: Any
+    allowed: Any
+    """It has one more axis, along the indices."""
+
+
 def evaluate(
-    epilogue: Epilogue, values: Mapping[str, Estimate], output: str, arithmetic: str
-) -> dict[str, Estimate]:
-    """D, as `out`, and the other outputs, before they are converted to their elements."""
-    epilogue, real = guarded(epilogue), ELEMENTS[ELEMENTS[arithmetic].real]
-    known = {name: Estimate(limit) for name, limit in epilogue.limits(output).items()}
-    known.update(values)
+    epilogue: Epilogue, values: Mapping[str, Estimate], typing: Typing, setting: Setting
+) -> dict[str, Estimate | Winners]:
+    """Any D, as `out`, and the other outputs, before they are converted to their elements.
+
+    `values` has the sums and the inputs.
+    """
+    epilogue, real = guarded(epilogue), ELEMENTS[typing.arithmetic.real]
+    known = dict(values)
+    for name in epilogue.built_ins & BUILT_INS.keys():
+        known[name] = Estimate(BUILT_INS[name].value(setting))
+    shape = np.broadcast_shapes(
+        *(np.shape(values[n].value) for n in epilogue.sum_names if n in values)
+    )
+    results: dict[str, Estimate | Winners] = {}
     with np.errstate(all="ignore"):
-        for name in known.keys() - {"acc", *HALVES}:
-            known[name] = _exactly(known[name].value, real)
+        for name, (value, _) in known.items():
+            if typing.is_integer(Name(name)):
+                known[name] = Estimate(np.asarray(value).astype(np.int64))
+            elif name not in epilogue.sum_names:
+                known[name] = _exactly(value, real)
         for name, expression in epilogue.let.items():
-            known[name] = _estimate(expression, known, real)
-        shape = np.shape(values[HALVES[0] if epilogue.halves == 2 else "acc"].value)
-        return {
-            name: _reduce(each, _estimate(each.value, known, real), shape, real)
-            for name, each in {"out": Output(epilogue.d), **epilogue.outputs}.items()
-        }
+            known[name] = _estimate(expression, known, typing)
+        for name, output in epilogue.results.items():
+            terms = _estimate(output.value, known, typing)
+            is_exact = typing.reduces_integers(name, output)
+            if output.rule and not is_exact and typing.is_integer(output.value):
+                terms = _as_real(terms, real)
+            terms = Estimate(*(np.broadcast_to(each, shape) for each in terms))
+            results[name] = _reduce(output, terms, ELEMENTS["s64"] if is_exact else real)
+    return results
 
 
 def summing_error(count: int, rounding: float) -> float:
@@ -72,27 +97,62 @@ def _exactly(value: Any, real: Element) -> Estimate:
     return Estimate(value, _where_undecided(np.iscomplexobj(value) & ~np.isfinite(value), 0.0))
 
 
-def _reduce(output: Output, terms: Estimate, shape: tuple[int, ...], real: Element) -> Estimate:
-    value, error = (np.broadcast_to(each, shape) for each in terms)
-    if not output.rule:
-        return Estimate(value, error)
-    axes, reduce = REDUCED_AXES[output.shape], getattr(np, output.rule)
-    if output.rule != "sum":
-        return Estimate(reduce(value, axes), error.max(axes))
-    relative = summing_error(math.prod(shape[axis] for axis in axes), real.rounding)
-    sizes = np.abs(value).sum(axes, where=np.isfinite(value))
+def _as_real(integers: Estimate, real: Element) -> Estimate:
+    value = _exactly(integers.value, real).value
+    is_rounded = (integers.error > 0) | (np.abs(value) > _LARGEST_EXACT_INTEGER)
+    return Estimate(value, integers.error + is_rounded * 2 * real.rounding * np.abs(value))
+
+
+def _reduce(output: Output, terms: Estimate, real: Element) -> Estimate | Winners:
+    (value, error), rule = terms, output.rule
+    if rule is None:
+        return terms
+    axes = REDUCED_AXES[output.shape]
+    if rule.gives_index:
+        return _winners(rule, *(np.moveaxis(each, axes, -1) for each in terms))
+    result = rule.numpy(value, axes)
+    relative = summing_error(value.size // max(1, result.size), real.rounding) * rule.summing_errors
+    if rule.name != "sum":
+        # A logarithm makes an absolute error of its sum's relative one.
+        own = rule.summing_errors * real.rounding * np.nan_to_num(np.abs(result))
+        return Estimate(result, error.max(axes) + relative + own)
+    sizes = np.abs(1.0 * value).sum(axes, where=np.isfinite(value))
     error = error.sum(axes) + relative * sizes
-    return Estimate(value.sum(axes), _where_undecided(_overflows(sizes, real), error))
+    return Estimate(result, _where_undecided(_overflows(sizes, real), error))
 
 
-def _estimate(expression: Expression, known: Mapping[str, Estimate], real: Element) -> Estimate:
+def _winners(rule: Rule, terms: Any, errors: Any) -> Winners:
+    index = rule.numpy(terms, -1)
+    best, its_error = (np.take_along_axis(each, index[..., None], -1) for each in (terms, errors))
+    slack = errors + its_error
+    is_close = (slack > 0) & (distance(1.0 * terms, 1.0 * best) <= slack)
+    return Winners(index, is_close | (np.arange(terms.shape[-1]) == index[..., None]))
+
+
+def _estimate(expression: Expression, known: Mapping[str, Estimate], typing: Typing) -> Estimate:
+    real = ELEMENTS[typing.arithmetic.real]
     match expression:
         case Number(value):
-            return _exactly(value, real)
+            is_integer = typing.is_integer(expression)
+            return Estimate(np.array(value, np.int64)) if is_integer else _exactly(value, real)
         case Name(name):
             return known[name]
         case Call(function, arguments):
-            return _apply(function, [_estimate(each, known, real) for each in arguments], real)
+            operands = [_estimate(each, known, typing) for each in arguments]
+            if typing.takes_integers(expression):
+                return _apply_to_integers(function, operands)
+            for place, argument in enumerate(arguments):
+                if typing.is_integer(argument):
+                    operands[place] = _as_real(operands[place], real)
+            return _apply(function, operands, real)
+
+
+def _apply_to_integers(function: Function, operands: Sequence[Estimate]) -> Estimate:
+    """An integer is in doubt only if it comes from a close comparison of reals."""
+    value = np.asarray(function.numpy(*(each.value for each in operands))).astype(np.int64)
+    is_doubtful = functools.reduce(np.logical_or, (each.error > 0 for each in operands))
+    doubt = 1.0 if function.is_condition else np.inf
+    return Estimate(value, np.where(is_doubtful, doubt, 0.0))
 
 
 def _apply(function: Function, operands: Sequence[Estimate], real: Element) -> Estimate:
@@ -106,9 +166,11 @@ def _apply(function: Function, operands: Sequence[Estimate], real: Element) -> E
 
     for corner in _corners(operands):
         error = np.maximum(error, distance(function.numpy(*corner), result))
+        if function.stretch:
+            undecided = undecided | (function.stretch(*corner) != function.stretch(*centre))
     is_complex, is_finite = any(map(np.iscomplexobj, centre)), np.isfinite(result)
     size = np.where(is_finite, np.abs(result) + error, 0.0)
-    if ulps := COMPLEX_ULPS if is_complex else function.ulps:
+    if ulps := max(COMPLEX_ULPS, 2 * function.ulps) if is_complex else function.ulps:
         # A complex product's terms may be larger than either of its parts.
         undecided = undecided | _overflows(size * (4 if is_complex else 1), real)
         scale = np.fmax(size, np.abs(centre[0])) if function.near_zero else size

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.epilogue.functions import REDUCED_AXES
+from gemmary.epilogue.names import BUILT_INS, HALVES, NEIGHBOURS, Setting
+from gemmary.epilogue.reductions import REDUCED_AXES, Rule
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
+from gemmary.hardware.elements import ELEMENTS
 
 
 class TorchEpilogue:
@@ -22,21 +24,22 @@ class TorchEpilogue:
         acc: Any = None,
     ) -> None:
         """`operands` has a, b and the inputs. `output` is D's element."""
-        self._torch, self._epilogue, self._output, self._acc = torch, epilogue, output, acc
+        self._torch, self._epilogue, self._acc = torch, epilogue, acc
         self._operands = {"alpha": 1, "beta": 1 if "c" in operands else 0, **operands}
         self._device = operands["a"].device
-        self._sides = operands["a"].shape[-2], operands["b"].shape[-1] // epilogue.halves
+        (m, k), n = operands["a"].shape[-2:], operands["b"].shape[-1]
+        batch = torch.broadcast_shapes(operands["a"].shape[:-2], operands["b"].shape[:-2])
+        self._shape = (*batch, m, n // epilogue.columns_per_output)
+        self._setting = Setting(ELEMENTS[output], m, n, k)
         self._values: dict[Expression, Any] = {}
 
     def results(self) -> list[Any]:
-        """D, and then the other outputs, unconverted."""
-        results = [self._tensor(self.value(self._epilogue.d))]
-        for output in self._epilogue.outputs.values():
+        """Any D, and then the other outputs, unconverted."""
+        results = []
+        for output in self._epilogue.results.values():
             tensor = self._tensor(self.value(output.value))
             if output.rule:
-                tensor = tensor.expand(
-                    self._torch.broadcast_shapes(tensor.shape, results[0].shape, self._sides)
-                )
+                tensor = tensor.expand(self._shape)
                 tensor = self._reduce(tensor, output.rule, REDUCED_AXES[output.shape])
             results.append(tensor)
         return results
@@ -55,11 +58,14 @@ class TorchEpilogue:
     def _sums(self) -> Any:
         return self._acc
 
-    def _reduce(self, tensor: Any, rule: str, axes: tuple[int, ...]) -> Any:
-        if rule != "sum":
-            return getattr(tensor, f"a{rule}")(axes)
+    def _reduce(self, tensor: Any, rule: Rule, axes: Any) -> Any:
+        torch = self._torch
         is_narrow = tensor.is_floating_point() and tensor.dtype.itemsize < 4
-        return tensor.sum(axes, dtype=self._torch.float32 if is_narrow else None)
+        if rule.name == "sum":
+            return tensor.sum(axes, dtype=torch.float32 if is_narrow else None)
+        if tensor.dtype == torch.bool or (is_narrow and rule.summing_errors):
+            tensor = tensor.float()
+        return getattr(tensor, rule.torch)(axes)
 
     def _named(self, name: str) -> Any:
         epilogue = self._epilogue
@@ -74,17 +80,14 @@ class TorchEpilogue:
             if epilogue.inputs[name] == "per_row":
                 return given[..., None]
             return given if given.dim() == 1 else given[..., None, :]
-        match name:
-            case "acc":
-                return self._sums()
-            case "acc_left" | "acc_right":
-                left, right = self.value(Name("acc")).chunk(2, dim=-1)
-                return left if name == "acc_left" else right
-            case "row":
-                return self._torch.arange(self._sides[0], device=self._device)[:, None]
-            case "column":
-                return self._torch.arange(self._sides[1], device=self._device)
-        return epilogue.limits(self._output)[name]
+        if name == "acc":
+            return self._sums()
+        if name in HALVES:
+            return self.value(Name("acc")).chunk(2, dim=-1)[HALVES.index(name)]
+        if name in NEIGHBOURS:
+            return self.value(Name("acc"))[..., NEIGHBOURS.index(name) :: 2]
+        rows, columns = (self._torch.arange(n, device=self._device) for n in self._shape[-2:])
+        return BUILT_INS[name].value(self._setting._replace(rows=rows[:, None], columns=columns))
 
     def _tensor(self, value: Any) -> Any:
         torch = self._torch
@@ -106,6 +109,8 @@ class TorchEpilogue:
         match name:
             case "imag" if not arguments[0].is_complex():
                 return torch.zeros_like(arguments[0])
+            case "softplus":
+                return torch.logaddexp(arguments[0], self._tensor(0.0))
             case "conj":
                 return arguments[0].conj_physical()
             case "gelu_tanh":
@@ -116,6 +121,7 @@ class TorchEpilogue:
                 return torch.where(arguments[0] < 0, arguments[0] * arguments[1], arguments[0])
         # torch takes a number for only some of each function's arguments.
         is_plain_clamp = name == "clamp" and is_tensor == [True, False, False]
-        if (name in ("min", "max", "clamp") or not is_tensor[0]) and not is_plain_clamp:
+        needs_tensors = name in ("min", "max", "clamp", "and", "or") or not is_tensor[0]
+        if needs_tensors and not is_plain_clamp:
             arguments = list(map(self._tensor, arguments))
         return attrgetter(call.function.torch)(torch)(*arguments)

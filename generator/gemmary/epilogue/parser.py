@@ -3,25 +3,28 @@
 import ast
 from collections.abc import Collection, Mapping, Sequence
 
-from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
-from gemmary.epilogue.tree import (
-    HALVES,
-    INDICES,
-    LIMITS,
-    Call,
-    Epilogue,
-    Expression,
-    Name,
-    Number,
-    Output,
-)
+from gemmary.epilogue.functions import FUNCTIONS, MOST_WHOLE_EXPONENT, OPERATORS, whole_power
+from gemmary.epilogue.names import BUILT_INS, SUM_NAMES
+from gemmary.epilogue.reductions import REDUCTIONS
+from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number, Output
 from gemmary.errors import suggest
 from gemmary.hardware.elements import ELEMENTS
 
 MAX_CHARACTERS = 2000
 MAX_DEPTH = 64
-_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_COMPARISONS = {
+REMEDY_FOR_UNKNOWN = "declare it under inputs"
+_SIGNS: dict[type[ast.AST], str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.USub: "negate",
+    ast.Not: "not",
+    ast.And: "and",
+    ast.Or: "or",
     ast.Lt: "<",
     ast.LtE: "<=",
     ast.Gt: ">",
@@ -29,7 +32,10 @@ _COMPARISONS = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
-_GRAMMAR = f"Use numbers, names, + - * /, one comparison at a time, and {', '.join(FUNCTIONS)}"
+_GRAMMAR = (
+    "Use numbers, names, + - * / // % **, one comparison at a time, and, or, not, and the "
+    f"functions {', '.join(FUNCTIONS)}"
+)
 
 
 class ExpressionError(Exception):
@@ -54,21 +60,24 @@ def parse_output(text: str, names: Collection[str], conditions: Collection[str])
     return Output(reader.read(syntax, depth=0))
 
 
-def parse_formula(formula: str, inputs: Mapping[str, str], conjugates: Sequence[str]) -> Epilogue:
+def parse_formula(
+    formula: str, inputs: Mapping[str, str], outputs: Collection[str], conjugates: Sequence[str]
+) -> Epilogue:
     """Rebuilds an epilogue from the formula in a bundle, which has already been checked."""
-    names = ["acc", *HALVES, *INDICES, *LIMITS, *inputs]
-    lines = (line.split(" = ", 1) for line in formula.split("; "))
-    let: dict[str, Expression] = {}
+    names = [*SUM_NAMES, *BUILT_INS, *inputs]
+    lines = [line.split(" = ", 1) for line in formula.split("; ")]
+    first_output = len(lines) - len(outputs)
+    trees: dict[str, Expression] = {}
     conditions: list[str] = []
-    for name, text in lines:
-        tree = parse(text, [*names, *let], conditions)
-        if name == "d":
-            break
-        let[name] = tree
-        if is_condition(tree, conditions):
+    for name, text in lines[:first_output]:
+        trees[name] = parse(text, [*names, *trees], conditions)
+        if is_condition(trees[name], conditions):
             conditions.append(name)
-    outputs = {name: parse_output(text, [*names, *let], conditions) for name, text in lines}
-    return Epilogue(inputs, {}, let, tree, outputs, formula, tuple(conjugates))
+    d = trees.pop("d", None)
+    parsed = {
+        n: parse_output(text, [*names, *trees], conditions) for n, text in lines[first_output:]
+    }
+    return Epilogue(inputs, {}, trees, d, parsed, formula, tuple(conjugates))
 
 
 def is_condition(expression: Expression, conditions: Collection[str]) -> bool:
@@ -113,16 +122,24 @@ class _Reader:
             case ast.Name(id=name) if name in self._names:
                 return Name(name)
             case ast.Name(id=name):
-                remedy = f"{suggest(name, self._names)}, or declare it under inputs"
+                remedy = f"{suggest(name, self._names)}, or {REMEDY_FOR_UNKNOWN}"
                 raise self._error(node, "is not a known value", remedy)
             case ast.UnaryOp(op=ast.UAdd()):
                 return self.read(node.operand, depth + 1)
-            case ast.UnaryOp(op=ast.USub()):
-                function, operands = OPERATORS["negate"], [node.operand]
+            case ast.UnaryOp() if type(node.op) in _SIGNS:
+                function, operands = OPERATORS[_SIGNS[type(node.op)]], [node.operand]
+            case ast.BinOp(base, ast.Pow(), ast.Constant(int(exponent)) as written) if (
+                exponent <= MOST_WHOLE_EXPONENT
+            ):
+                function, operands = whole_power(exponent), [base, written]
             case ast.BinOp() if type(node.op) in _SIGNS:
                 function, operands = OPERATORS[_SIGNS[type(node.op)]], [node.left, node.right]
-            case ast.Compare(left, [sign], [right]) if type(sign) in _COMPARISONS:
-                function, operands = OPERATORS[_COMPARISONS[type(sign)]], [left, right]
+            case ast.Compare(left, [sign], [right]) if type(sign) in _SIGNS:
+                function, operands = OPERATORS[_SIGNS[type(sign)]], [left, right]
+            case ast.BoolOp(sign, [first, *others]):
+                rest = ast.BoolOp(sign, others) if len(others) > 1 else others[0]
+                function = OPERATORS[_SIGNS[type(sign)]]
+                operands = [first, ast.copy_location(rest, others[0])]
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 self._check_call(node, name)
                 function, operands = FUNCTIONS[name], node.args
@@ -131,10 +148,10 @@ class _Reader:
         arguments = [self.read(operand, depth + 1) for operand in operands]
         if len(arguments) < function.arity and function.last_default is not None:
             arguments.append(Number(function.last_default))
-        if function.name == "where" and not is_condition(arguments[0], self._conditions):
-            raise self._error(
-                operands[0], "is a number, not a condition", "Compare it, as in `x > 0`"
-            )
+        for operand, argument in zip(operands[: function.conditions], arguments, strict=False):
+            if not is_condition(argument, self._conditions):
+                remedy = "Compare it, as in `x > 0`"
+                raise self._error(operand, "is a number, not a condition", remedy)
         return Call(function, tuple(arguments))
 
     def _check_call(self, node: ast.Call, name: str) -> None:

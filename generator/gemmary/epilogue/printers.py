@@ -2,8 +2,9 @@
 
 from gemmary.epilogue.functions import ATOM
 from gemmary.epilogue.tree import Call, Expression, Name, Number
+from gemmary.epilogue.types import Typing
 
-_GREEK = {"alpha": "&alpha;", "beta": "&beta;"}
+_GREEK = {"alpha": "&alpha;", "beta": "&beta;", "pi": "&pi;"}
 
 
 def cuda_name(name: str) -> str:
@@ -11,16 +12,24 @@ def cuda_name(name: str) -> str:
     return f"{name}_value"
 
 
-def to_cuda(expression: Expression) -> str:
+def to_cuda(expression: Expression, typing: Typing, element: str = "") -> str:
+    """Prints a tree. If it is an integer, it is converted to any `element` that is given."""
+    own = typing.element_of(expression)
+    wanted = element if element and typing.is_integer(expression) else own
     match expression:
         case Number(complex() as value):
             return f"Complex<Real>{{0, Real({value.imag!r})}}"
         case Number(value):
-            return f"Real({float(value.real)!r})"
+            return f"{wanted}({value if typing.is_integer(expression) else float(value.real)!r})"
         case Name(name):
-            return cuda_name(name)
+            text = cuda_name(name)
         case Call(function, arguments):
-            return function.cuda.format(*map(to_cuda, arguments))
+            operand = typing.operand_element(expression)
+            text = function.cuda.format(*(to_cuda(each, typing, operand) for each in arguments))
+            # A remainder may be narrower than what it is computed from.
+            if typing.takes_integers(expression) and not function.is_condition:
+                own = operand
+    return text if own == wanted else f"{wanted}({text})"
 
 
 def to_mathml(expression: Expression, must_bind: int = 0) -> str:

@@ -40,7 +40,7 @@ def guarded(epilogue: Epilogue, skipped: Collection[str] = ()) -> Epilogue:
     return replace(
         epilogue,
         let={name: rewrite(tree) for name, tree in epilogue.let.items()},
-        d=rewrite(epilogue.d),
+        d=epilogue.d and rewrite(epilogue.d),
         outputs={name: replace(o, value=rewrite(o.value)) for name, o in epilogue.outputs.items()},
     )
 
@@ -70,7 +70,7 @@ def skippable(epilogue: Epilogue) -> frozenset[str]:
 
 def plain_when(epilogue: Epilogue) -> Mapping[str, int] | None:
     """The values of its scalars that make D just `acc`, if there are any."""
-    if epilogue.outputs or epilogue.inputs.keys() - {*_PLAIN_SCALES, "c"}:
+    if epilogue.d is None or epilogue.outputs or epilogue.inputs.keys() - {*_PLAIN_SCALES, "c"}:
         return None
     known: dict[str, Expression] = {name: Number(value) for name, value in _PLAIN_SCALES.items()}
     scales = _Scales(epilogue)

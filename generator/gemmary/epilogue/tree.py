@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gemmary.epilogue.functions import Function
-from gemmary.hardware.elements import ELEMENTS
+from gemmary.epilogue.names import BUILT_INS, SUMS, WHOLE
+from gemmary.epilogue.reductions import Rule
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,9 @@ class Call:
 
 Expression = Number | Name | Call
 
-PREDECLARED_INPUTS = {"alpha": "scalar", "beta": "scalar", "c": "matrix"}
-LIMITS = ("d_min", "d_max")
-INDICES = ("row", "column")
-HALVES = ("acc_left", "acc_right")
+_AXES = {"scalar": set(), "per_row": {"row"}, "per_column": {"column"}, "matrix": {"row", "column"}}
+# How often a value is computed for each element of D, by the number of axes that it varies along.
+_SHARES = (0, 1 / 4, 1)
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -43,7 +43,7 @@ def walk(expression: Expression) -> Iterator[Expression]:
 class Output:
     value: Expression
     shape: str = "matrix"
-    rule: str = ""
+    rule: Rule | None = None
     """How it is reduced, unless it is a matrix."""
 
 
@@ -55,15 +55,26 @@ class Epilogue:
     """The shape of each, by name."""
     declared_elements: Mapping[str, str]
     let: Mapping[str, Expression]
-    d: Expression
+    d: Expression | None
+    """None if nothing is stored in D."""
     outputs: Mapping[str, Output]
     formula: str
     conjugates: tuple[str, ...]
     """Which of `a` and `b` enter `acc` as their conjugates."""
 
     @property
+    def results(self) -> Mapping[str, Output]:
+        """Any D, as `out`, and the other outputs."""
+        return self.outputs if self.d is None else {"out": Output(self.d), **self.outputs}
+
+    @property
+    def only_reduces(self) -> bool:
+        """Whether it stores nothing of size m by n."""
+        return all(each.rule for each in self.results.values())
+
+    @property
     def trees(self) -> tuple[Expression, ...]:
-        return (*self.let.values(), self.d, *(each.value for each in self.outputs.values()))
+        return (*self.let.values(), *(each.value for each in self.results.values()))
 
     def terms(self) -> Iterator[Expression]:
         for expression in self.trees:
@@ -76,15 +87,39 @@ class Epilogue:
         return frozenset(used - {*self.inputs, *self.let})
 
     @property
-    def halves(self) -> int:
+    def sum_names(self) -> tuple[str, ...]:
+        """Its name for each of the sums behind an element of D."""
+        return next((names for names in SUMS if self.built_ins.intersection(names)), WHOLE)
+
+    @property
+    def columns_per_output(self) -> int:
         """How many of B's columns go into each of D's."""
-        return 2 if self.built_ins.intersection(HALVES) else 1
+        return len(self.sum_names)
+
+    @property
+    def counted_axes(self) -> set[str]:
+        """Those along which it uses a position or a size: `row`, `column`, or neither."""
+        return {BUILT_INS[name].axis for name in self.built_ins & BUILT_INS.keys()} - {""}
 
     @cached_property
     def effort(self) -> int:
         """About how many instruction slots each element of D takes, beyond storing it."""
-        calls = sum(term.function.effort for term in self.terms() if isinstance(term, Call))
-        return calls + 6 * self.matrices + 3 * len(self.outputs)
+        axes = {name: _AXES[shape] for name, shape in self.inputs.items()}
+        axes |= {name: {BUILT_INS[name].axis} - {""} for name in self.built_ins & BUILT_INS.keys()}
+        axes |= dict.fromkeys(self.built_ins.intersection(self.sum_names), _AXES["matrix"])
+
+        def axes_of(tree: Expression) -> set[str]:
+            return {axis for t in walk(tree) if isinstance(t, Name) for axis in axes[t.name]}
+
+        for name, tree in self.let.items():
+            axes[name] = axes_of(tree)
+        calls = sum(
+            term.function.effort * _SHARES[len(axes_of(term))]
+            for term in self.terms()
+            if isinstance(term, Call)
+        )
+        outputs = sum(2 + (each.rule.effort if each.rule else 1) for each in self.outputs.values())
+        return round(calls) + 6 * self.matrices + outputs
 
     @property
     def matrices(self) -> int:
@@ -92,20 +127,14 @@ class Epilogue:
         shapes = [shape for name, shape in self.inputs.items() if name != "c"]
         return [*shapes, *(each.shape for each in self.outputs.values())].count("matrix")
 
-    def limits(self, output: str) -> dict[str, float]:
-        """The finite range of D's element, under the names that the user has left free."""
-        values = (ELEMENTS[output].lowest, ELEMENTS[output].highest)
-        taken = {*self.inputs, *self.let}
-        return {name: v for name, v in zip(LIMITS, values, strict=True) if name not in taken}
-
     @property
     def is_symmetric(self) -> bool:
         """Whether it treats rows and columns alike, and so also suits the transposed problem."""
         shapes = {*self.inputs.values(), *(output.shape for output in self.outputs.values())}
-        return shapes <= {"scalar", "matrix"} and self.built_ins.isdisjoint(INDICES + HALVES)
+        return shapes <= {"scalar", "matrix"} and self.sum_names == WHOLE and not self.counted_axes
 
     @property
     def stacks_rows(self) -> bool:
         """Whether a batch of A's matrices, stacked as one, gives the same results stacked."""
         shapes = {output.shape for output in self.outputs.values()}
-        return shapes <= {"matrix", "per_row"} and "row" not in self.built_ins
+        return shapes <= {"matrix", "per_row"} and "row" not in self.counted_axes

@@ -114,8 +114,5 @@ COMPLEX_ELEMENTS = {e.part: e.name for e in ELEMENTS.values() if e.part}
 
 OPERAND_ELEMENTS = tuple(name for name in ELEMENTS if name not in ("s32", "s64"))
 
-# The elements that a call's array can hold by itself, by the name of its type. s64 is only for an
-# epilogue's arithmetic.
-ARRAY_ELEMENTS = {
-    e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1 and e.name != "s64"
-}
+# The elements that a call's array can hold by itself, by the name of its type.
+ARRAY_ELEMENTS = {e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1}

@@ -18,6 +18,7 @@ _NAMES = {
     "s8": "int8, i8",
     "u8": "uint8",
     "s32": "int32, i32",
+    "s64": "int64, i64, long",
     "s4": "int4, i4",
     "u4": "uint4",
     "b1": "binary, int1, uint1",

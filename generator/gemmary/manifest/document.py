@@ -99,7 +99,7 @@ def _read_mapping(mapping: Mapping[str, Any]) -> Document:
     """Reads it as the file that it would be saved as, which has no lines worth naming."""
     path = Path("Manifest")
     try:
-        saved = json.dumps(mapping, ensure_ascii=False, default=_as_json).encode()
+        saved = json.dumps(mapping, ensure_ascii=False, default=as_json).encode()
     except (TypeError, ValueError, RecursionError) as error:
         rule, remedy = f"a file could not hold it ({error})", "Use text, numbers, lists and dicts"
         return Document(path, "", None, {}, [Mistake(str(path), None, "", rule, remedy)])
@@ -108,7 +108,8 @@ def _read_mapping(mapping: Mapping[str, Any]) -> Document:
     return Document(path, document.text, None, document.operations, mistakes)
 
 
-def _as_json(value: object) -> object:
+def as_json(value: object) -> object:
+    """What a file would hold for a value that JSON does not know."""
     if isinstance(value, models.Model):
         return value.model_dump(mode="json")
     if isinstance(value, Mapping):
@@ -178,7 +179,6 @@ def _explain(details: ErrorDetails) -> tuple[str, str]:
 _EXAMPLES = {
     "operations": "operations: {gemm: {element: f16}}",
     "element": "element: f16",
-    "d": "d: relu(acc)",
     "value": "value: row_sum(acc)",
     "shape": "shape: per_column",
 }

@@ -44,7 +44,8 @@ _SHAPES = OneOf(["scalar", "per_row", "per_column", "matrix"])
 _ANCHOR_HOLDERS = ("x-", ".")
 
 OperandElement = Annotated[str, OneOf(OPERAND_ELEMENTS)]
-ArrayElement = Annotated[str, OneOf(ARRAY_ELEMENTS.values())]
+InputElement = Annotated[str, OneOf(ARRAY_ELEMENTS.values())]
+ResultElement = Annotated[str, OneOf(e for e in ARRAY_ELEMENTS.values() if e != "s64")]
 Transform = Annotated[str, OneOf(["none", "conjugate"])]
 LayoutName = Annotated[str, OneOf(LAYOUTS)]
 
@@ -130,7 +131,8 @@ class KernelEntry(Model):
     """How the partial sums are added up when different blocks take slices of K.
     Default: `none`. It is `parallel` if the operation's `kind` is `gemm_splitk_parallel`."""
     store: Listed[Annotated[str, OneOf(["staged", "direct"])]] = ()
-    """Whether D is written through shared memory, or straight from registers.
+    """Whether D is written through shared memory, or straight from registers. It has no effect
+    on an operation with no `d`.
     Default: `staged`. It is `direct` for complex elements in `warp_specialized`."""
     operands: Listed[Annotated[str, OneOf(["straight", "swapped"])]] = ()
     """Whether wgmma takes A or B as its first operand. With `swapped` it takes B, which lets the
@@ -142,7 +144,7 @@ class InputDeclaration(Model):
 
     shape: Annotated[str, _SHAPES]
     """Whether it is one number, or has a value for each row, each column or each element of D."""
-    element: ArrayElement | None = None
+    element: InputElement | None = None
     """The type of its values. Default: D's type for an array, if A and D are floats of 16 bits or
     more. Otherwise it is the type of the epilogue's arithmetic, which is usually `f32`."""
 
@@ -156,9 +158,9 @@ class OutputDeclaration(Model):
 
     value: Text = Field(examples=["row_max(z)"])
     """An expression, or a reduction of one."""
-    element: ArrayElement | None = None
-    """The type of its values. Default: D's type for a matrix. For a reduction it is the type of the
-    epilogue's arithmetic, which is usually `f32`."""
+    element: ResultElement | None = None
+    """The type of its values. Default: D's type for a matrix, and `s32` for an index. For any other
+    reduction it is the type of the epilogue's arithmetic, which is usually `f32`."""
 
     @classmethod
     def _spelt_out(cls, value: Any) -> Any:
@@ -175,8 +177,9 @@ class EpilogueDeclaration(Model):
     Default: none, besides `alpha`, `beta` and `c`, which need no declaring."""
     let: dict[Identifier, Text] = Field(default={}, examples=[{"z": "acc + bias"}])
     """Named expressions, each of which may use those before it. Default: none."""
-    d: Text = Field(examples=["relu(z)"])
-    """The expression whose value is stored in D."""
+    d: Text | None = Field(default=None, examples=["relu(z)"])
+    """The expression whose value is stored in D.
+    Default: none, so that there is no D and a call returns only the `outputs`."""
     outputs: dict[Identifier, Annotated[OutputDeclaration, OrElse({"type": "string"})]] = Field(
         default={}, examples=[{"peak": "row_max(z)"}]
     )
@@ -188,6 +191,12 @@ class EpilogueDeclaration(Model):
         if isinstance(value, dict) and len(value) > (most := MOST_NAMES[info.field_name]):
             raise broken_rule(f"it has {len(value)} names, and {most} is the most", "Use fewer")
         return value
+
+    @model_validator(mode="after")
+    def _has_a_result(self) -> "EpilogueDeclaration":
+        if self.d is None and not self.outputs:
+            raise broken_rule("it has neither `d` nor `outputs`", "Add one, as in `d: relu(acc)`")
+        return self
 
 
 @cache
@@ -220,7 +229,7 @@ class OperationEntry(Model):
     accumulator: Listed[Annotated[str, OneOf(["f32", "f16", "f64", "s32", "c64", "c128"])]] = ()
     """The type in which the products are summed. Default: `f32` for floats up to `f32`, `s32` for
     integers, and `c64` for `c32`. `f64`, `c64` and `c128` are summed in their own type."""
-    output: Listed[ArrayElement] = ()
+    output: Listed[ResultElement] = ()
     """The type of D's elements. Default: the same as `element`, except that fp8 gives `bf16`,
     integers give `s32`, `c32` gives `c64`, and an integer by a float gives that float. A complex
     product whose `d` is real gives a real type."""
