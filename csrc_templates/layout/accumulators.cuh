@@ -43,6 +43,9 @@ struct Accumulators {
   static constexpr int kRowUnit = RowUnit, kCrewWarps = CrewWarps;
   static constexpr int kPerBand = Rows::kCount * Columns::kCount, kCount = Bands * kPerBand;
   static_assert(Bands <= 32);
+  template <class Other>
+  using WithColumns =
+      Accumulators<T, Bands, BandPitch, RowAxis, Other, ColumnLanes, RowUnit, CrewWarps>;
 
   Sum sums[kCount];
   MatrixCoord warp_origin;  // within the tile of D

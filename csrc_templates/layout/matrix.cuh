@@ -35,6 +35,12 @@ struct Matrix {
     return data + batch.outer * outer_stride + batch.inner * inner_stride + offset(at);
   }
 
+  // The same, in a form that leaves little to compute for each of some constant steps.
+  GEMMARY_DEVICE T* address(Batch batch, MatrixCoord start, MatrixCoord step) const {
+    if constexpr (Interleave * RowInterleave > 1) return address(batch, start + step);
+    return address(batch, start) + offset(step);
+  }
+
   // The same where rows are known to be contiguous, so that a constant step folds into the access.
   GEMMARY_DEVICE T* address_in_row(Batch batch, MatrixCoord corner, MatrixCoord step) const {
     if constexpr (Interleave > 1) return address(batch, corner + step);

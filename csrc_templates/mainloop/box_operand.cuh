@@ -22,14 +22,17 @@ struct BoxOperand {
   static constexpr int kRowRanges = kKMajor ? Pairing::kRanges : 1, kCopies = kBoxes * kRowRanges;
   static_assert(kRows % (8 * kRowRanges) == 0, "a range must be whole swizzle patterns");
 
-  struct Source {
-    const TensorMap& map;
+  struct Range {
+    const TensorMap* map;
     Batch batch;
     int origin;  // along M or N
+  };
+
+  struct Source {
+    Range ranges[Pairing::kRanges];
     int turn;
     u16 sharers;  // their ranks, as bits
     bool read_once;
-    int range_pitch = 0;
   };
 
   // In each box. A tile that is fitted to the problem has fewer.
@@ -91,10 +94,11 @@ struct BoxOperand {
 
   static GEMMARY_DEVICE Box box_at(const Source& source, int k_tile, int copy) {
     const int k = k_tile * Depth;
-    const int origin =
-        source.origin + Pairing::template shift_of_copy<Extent, kCopies>(copy, source.range_pitch);
+    const int which = copy * Pairing::kRanges / kCopies;
+    const Range& range = source.ranges[which];
+    const int origin = range.origin - which * (Extent / Pairing::kRanges);
     const MatrixCoord tile = kKMajor ? MatrixCoord{origin, k} : MatrixCoord{k, origin};
-    return {source.map, source.batch, tile + start_of(copy), source.read_once};
+    return {*range.map, range.batch, tile + start_of(copy), source.read_once};
   }
 };
 

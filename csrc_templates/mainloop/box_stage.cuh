@@ -11,8 +11,8 @@ struct BoxStage {
   using Tile = typename Config::Tile;
   using Place = ClusterPlace<Config>;
   using A = BoxOperand<typename Config::A, Tile::kM, Tile::kK, Place::kColumns>;
-  using B =
-      BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows, typename Config::Pairing>;
+  using Pairing = typename Config::Pairing;
+  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows, Pairing>;
   using EncodingOfA = typename Config::A::Encoding;
   using EncodingOfB = typename Config::B::Encoding;
   // wgmma's A comes first, since only the other's size may vary.
@@ -36,6 +36,7 @@ struct BoxStage {
     // The ranks in the cluster's first column, and in its first row.
     static constexpr int kColumnRanks = (1 << Place::kRows) - 1;
     static constexpr int kRowRanks = ((1 << Place::kSize) - 1) / kColumnRanks;
+    static constexpr int kStride = kColumnsPerOutput<Pairing>;
     static constexpr int kScaleBytes =
         A::kRows * EncodingOfA::kScaleBytesPerRow + B::kRows * EncodingOfB::kScaleBytesPerRow;
 
@@ -43,19 +44,26 @@ struct BoxStage {
     GEMMARY_DEVICE Sources(const typename Config::Params& params, const Work& work)
         : params_(params),
           place_(Place{arch::block_index() % Place::kSize}.position()),
-          a_{params.a_map,  params.a.stored(work.batch),  work.origin.row * Config::A::kLines,
-             place_.column, u16(kRowRanks << place_.row), params.tiling.reads_a_once != 0},
-          b_{params.b_map,
-             params.b.stored(work.batch),
-             work.origin.column * Config::B::kLines,
+          a_{{{&params.a_map, params.a.stored(work.batch), work.origin.row * Config::A::kLines}},
+             place_.column,
+             u16(kRowRanks << place_.row),
+             params.tiling.reads_a_once != 0},
+          b_{{},
              place_.row,
              u16(kColumnRanks << place_.column * Place::kRows),
-             params.tiling.reads_b_once != 0,
-             Config::Pairing::range_pitch(params.tiling)} {}
+             params.tiling.reads_b_once != 0} {
+#pragma unroll
+      for (int range = 0; range < Pairing::kRanges; ++range) {
+        const int first = Pairing::start_of(params.tiling, range) + work.origin.column * kStride;
+        b_.ranges[range] = {&Pairing::map_of(params, range),
+                            Pairing::matrix_of(params, range).stored(work.batch),
+                            first * Config::B::kLines};
+      }
+    }
 
     GEMMARY_DEVICE int bytes() const {
       return tile_of_a(params_).loaded_bytes(params_.problem.m) +
-             B{}.loaded_bytes(params_.problem.n) + kScaleBytes;
+             B{}.loaded_bytes(params_.problem.n * kStride) + kScaleBytes;
     }
 
     // Brings the job's first tiles into L2. Memory would otherwise idle while the kernel before
@@ -74,8 +82,10 @@ struct BoxStage {
     GEMMARY_DEVICE void load(Shared stage, int k_tile, Shared barrier) const {
       tile_of_a(params_).load(stage + kOffsetOfA, a_, k_tile, barrier);
       B{}.load(stage + kOffsetOfB, b_, k_tile, barrier);
-      EncodingOfA::load_scales(params_, stage + kScalesOfA, a_.batch, a_.origin, k_tile, barrier);
-      EncodingOfB::load_scales(params_, stage + kScalesOfB, b_.batch, b_.origin, k_tile, barrier);
+      const auto& a = a_.ranges[0];
+      const auto& b = b_.ranges[0];
+      EncodingOfA::load_scales(params_, stage + kScalesOfA, a.batch, a.origin, k_tile, barrier);
+      EncodingOfB::load_scales(params_, stage + kScalesOfB, b.batch, b.origin, k_tile, barrier);
     }
 
    private:

@@ -21,14 +21,25 @@ class TileIterator {
   static constexpr int kPerRow = Tile::kColumns / kVector, kVectors = Tile::kRows * kPerRow;
   static constexpr int kAccesses = max(1, kVectors / Threads);
 
-  // `corner` and `end` are (position, k).
-  GEMMARY_DEVICE TileIterator(const Source& source, Batch batch, MatrixCoord corner,
-                              MatrixCoord end, int range_pitch = 0)
-      : source_(source), range_pitch_(range_pitch) {
+  // One of the Pairing's ranges: its matrix, and the position at which it starts there.
+  struct Range {
+    Source source;
+    int start;
+  };
+
+  // `corner` and `end` are (position, k), within a range. range_of(i) gives each range.
+  template <class RangeOf>
+  GEMMARY_DEVICE TileIterator(RangeOf range_of, Batch batch, MatrixCoord corner, MatrixCoord end) {
     const MatrixCoord mine = vector_at(arch::thread_index() % kVectors);
-    first_ = Tile::oriented(corner) + unpaired(mine, range_pitch);
-    address_ = source.address(batch, kInterleaved ? MatrixCoord{} : first_);
-    room_ = Tile::oriented(end - corner) - unpaired(mine, 0);
+#pragma unroll
+    for (int i = 0; i < Pairing::kRanges; ++i) {
+      // A thread that starts in the last range has all its vectors there.
+      const Range range = range_at(mine) ? range_of(Pairing::kRanges - 1) : range_of(i);
+      firsts_[i] = Tile::oriented(corner + MatrixCoord{range.start, 0}) + unpaired(mine);
+      sources_[i] = range.source;
+      sources_[i].data = range.source.address(batch, kInterleaved ? MatrixCoord{} : firsts_[i]);
+    }
+    room_ = Tile::oriented(end - corner) - unpaired(mine);
     shared_offset_ = Tile::offset(Tile::oriented(mine));
   }
 
@@ -38,9 +49,11 @@ class TileIterator {
   }
 
   GEMMARY_DEVICE const Element* address(int access) const {
-    const MatrixCoord step = unpaired(vector_at(access * Threads), range_pitch_);
-    return address_ +
-           (kInterleaved ? source_.offset(first_ + step) : step.dot(source_.row_stride, 1));
+    const MatrixCoord step = unpaired(vector_at(access * Threads));
+    const int range = range_at(vector_at(access * Threads));
+    const Source& source = sources_[range];
+    return source.data +
+           (kInterleaved ? source.offset(firsts_[range] + step) : step.dot(source.row_stride, 1));
   }
 
   GEMMARY_DEVICE Shared place(Shared tile, int access) const {
@@ -49,7 +62,7 @@ class TileIterator {
 
   // How many of the vector's elements lie inside the operand.
   GEMMARY_DEVICE int valid(int access) const {
-    const MatrixCoord at = unpaired(vector_at(access * Threads), 0);
+    const MatrixCoord at = unpaired(vector_at(access * Threads));
     return at.row < room_.row ? max(0, min(room_.column - at.column, +kVector)) : 0;
   }
 
@@ -61,9 +74,12 @@ class TileIterator {
   GEMMARY_DEVICE void advance() {
     constexpr MatrixCoord kStep =
         Tile::kKMajor ? MatrixCoord{0, Tile::kColumns} : MatrixCoord{Tile::kRows, 0};
-    if constexpr (!kInterleaved) address_ += kStep.dot(source_.row_stride, 1);
+#pragma unroll
+    for (int i = 0; i < Pairing::kRanges; ++i) {
+      if constexpr (!kInterleaved) sources_[i].data += kStep.dot(sources_[i].row_stride, 1);
+      firsts_[i] = firsts_[i] + kStep;
+    }
     room_ = room_ - kStep;
-    first_ = first_ + kStep;
   }
 
  private:
@@ -77,20 +93,23 @@ class TileIterator {
     return {int(row), int(index % kPerRow * kVector)};
   }
 
-  // From a row and column in the tile to their distance from its corner in the operand.
-  static GEMMARY_DEVICE constexpr MatrixCoord unpaired(MatrixCoord at, int range_pitch) {
+  static GEMMARY_DEVICE constexpr int range_at(MatrixCoord at) {
+    return Pairing::template range_at<Span>(Tile::kKMajor ? at.row : at.column);
+  }
+
+  // From a row and column in the tile to their distance from its corner in their range.
+  static GEMMARY_DEVICE constexpr MatrixCoord unpaired(MatrixCoord at) {
     int& position = Tile::kKMajor ? at.row : at.column;
-    position = Pairing::template column_in_b<Span>(position, range_pitch);
+    position = Pairing::template distance_at<Span>(position);
     return at;
   }
 
   // Steps through an interleaved operand do not add up, so each address is worked out afresh.
   static constexpr bool kInterleaved = Source::kInterleave > 1;
 
-  const Source& source_;
-  const Element* address_;
-  MatrixCoord first_, room_;
-  int range_pitch_;
+  // Each one's data is the thread's first vector, unless it is interleaved.
+  Source sources_[Pairing::kRanges];
+  MatrixCoord firsts_[Pairing::kRanges], room_;
   u32 shared_offset_;
 };
 
@@ -98,23 +117,31 @@ class TileIterator {
 template <class Config>
 struct TileIterators {
   using A = TileIterator<typename Config::A, typename Stage<Config>::A, Config::kThreads>;
-  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads,
-                         typename Config::Pairing, Config::WarpTile::kN>;
-  static constexpr int kDepth = Config::Tile::kK;
+  using Pairing = typename Config::Pairing;
+  using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads, Pairing,
+                         Config::WarpTile::kN>;
+  static constexpr int kDepth = Config::Tile::kK, kStride = kColumnsPerOutput<Pairing>;
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
-      : a(params.a, work.batch, {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
-        b(params.b, work.batch, {work.origin.column, work.k_begin * kDepth}, end(params, work).nk(),
-          Config::Pairing::range_pitch(params.tiling)) {}
+      : a([&](int) { return typename A::Range{params.a, 0}; }, work.batch,
+          {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
+        b([&](int range) { return range_of_b(params, range); }, work.batch,
+          {work.origin.column * kStride, work.k_begin * kDepth}, end(params, work).nk()) {}
 
   A a;
   B b;
 
  private:
+  static GEMMARY_DEVICE typename B::Range range_of_b(const typename Config::Params& params,
+                                                     int range) {
+    return {Pairing::matrix_of(params, range), Pairing::start_of(params.tiling, range)};
+  }
+
   // Where the operands end for this job. Past the end of its slice, a mainloop's prefetches read
   // nothing.
   static GEMMARY_DEVICE GemmCoord end(const typename Config::Params& params, const Work& work) {
-    return {params.problem.m, params.problem.n, min(params.problem.k, work.k_end * kDepth)};
+    return {params.problem.m, params.problem.n * kStride,
+            min(params.problem.k, work.k_end * kDepth)};
   }
 };
 

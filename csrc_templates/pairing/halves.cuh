@@ -5,26 +5,38 @@
 // members.
 #pragma once
 
-#include "scheduler/tiling.cuh"
+#include "pairing/whole.cuh"
 
 namespace gemmary {
 
-struct Halves {
-  static constexpr int kSums = 2;
+// The right half has a matrix of its own, which is B again if B is one array.
+struct TwoRanges {
   static constexpr int kRanges = 2;
 
-  static GEMMARY_DEVICE int range_pitch(const Tiling& tiling) { return tiling.right_half; }
+  template <class Params>
+  static GEMMARY_DEVICE const auto& matrix_of(const Params& params, int range) {
+    return range ? params.b_right : params.b;
+  }
+  template <class Params>
+  static GEMMARY_DEVICE const TensorMap& map_of(const Params& params, int range) {
+    return range ? params.b_right_map : params.b_map;
+  }
+  static GEMMARY_DEVICE int start_of(const Tiling& tiling, int range) {
+    return range * tiling.right_half;
+  }
 
   template <int Span>
-  static GEMMARY_DEVICE constexpr int column_in_b(int position, int range_pitch) {
-    constexpr int kHalf = Span / 2;
-    return position / Span * kHalf + position % kHalf + position / kHalf % 2 * range_pitch;
+  static GEMMARY_DEVICE constexpr int range_at(int position) {
+    return position / (Span / 2) % 2;
   }
+  template <int Span>
+  static GEMMARY_DEVICE constexpr int distance_at(int position) {
+    return position / Span * (Span / 2) + position % (Span / 2);
+  }
+};
 
-  template <int Span, int Copies>
-  static GEMMARY_DEVICE int shift_of_copy(int copy, int range_pitch) {
-    return copy >= Copies / 2 ? range_pitch - Span / 2 : 0;
-  }
+struct TwoSums {
+  static constexpr int kSums = 2;
 
   template <int Count>
   static GEMMARY_DEVICE constexpr int accumulator_of(int column, int which) {
@@ -42,5 +54,7 @@ struct Halves {
 
   static GEMMARY_DEVICE s64 partials_offset(int which, s64 pitch) { return which * (pitch / 2); }
 };
+
+struct Halves : TwoRanges, TwoSums, AsMultiplied {};
 
 }  // namespace gemmary

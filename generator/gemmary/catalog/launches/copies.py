@@ -6,7 +6,14 @@ from typing import NamedTuple
 from gemmary.bundle.expressions import Expression
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.launches.parameters import Field, Prototype
-from gemmary.catalog.launches.tensors import WIDEST_ACCESS, Tensor, choice, either, operand
+from gemmary.catalog.launches.tensors import (
+    WIDEST_ACCESS,
+    Tensor,
+    choice,
+    either,
+    operand,
+    stored_batch,
+)
 from gemmary.catalog.launches.tiling import Tiling
 from gemmary.catalog.launches.writer import Writer, blocks_for_warps
 
@@ -25,21 +32,17 @@ class Factor(NamedTuple):
     tensor: Tensor
     """As the kernel sees it, with its contiguous axis last."""
     by_tma: bool
-    ranges: int
-    """How many equal ranges of its columns a tile reads. Each must start aligned."""
-
-    @property
-    def width(self) -> Expression:
-        """Of one range."""
-        columns = self.tensor.columns
-        return columns if self.ranges == 1 else f"({columns} // {self.ranges})"
+    ranges: tuple[Tensor, ...] = ()
+    """If a tile reads from several: each one's n positions, as the kernel sees them."""
+    also_needs: Expression = "1"
+    """What else must hold for them to be read where they are."""
 
     def is_readable(self) -> Expression:
         """Whether the kernel can read it where it is."""
         tensor, alignment = self.tensor, self.field.alignment
         needs = [f"{tensor.row_alignment} >= {alignment}"]
-        if self.ranges > 1:
-            needs.append(f"{self.width} * {tensor.element_size} % {alignment} == 0")
+        if self.ranges:
+            needs.append(self.also_needs)
         if self.by_tma:
             stride = f"{tensor.row_stride} * {tensor.element_size}"
             needs += [f"{stride} > 0", f"{stride} < {_LONGEST_STRIDE_BYTES}"]
@@ -50,8 +53,8 @@ class Prepared(NamedTuple):
     """What a product reads for one factor."""
 
     tensor: Tensor
-    spacing: Expression
-    """The columns from the start of one range to the start of the next."""
+    spacing: Expression = "n"
+    """The positions from the start of one range to the start of the next."""
     scales: Tensor | None = None
 
 
@@ -66,7 +69,7 @@ class InPlace:
         return "0"
 
     def write(self, writer: Writer, factor: Factor) -> Prepared:
-        return Prepared(factor.tensor, factor.width)
+        return Prepared(factor.tensor)
 
 
 class Copy(InPlace):
@@ -89,26 +92,26 @@ class Repack(Copy):
         )
 
     def write(self, writer: Writer, factor: Factor) -> Prepared:
-        name, original, width = factor.field.name, factor.tensor, factor.width
+        name, original, is_k_major = factor.field.name, factor.tensor, factor.field.transposed
         wanted = writer.let(f"repacks_{name}", f"m and n and not {factor.is_readable()}")
-        spacing = f"round_up({width}, {WIDEST_ACCESS})"
-        sides = (original.rows, " + ".join([*[spacing] * (factor.ranges - 1), width]))
-        batch, size = original.stored_batch(), original.element_size
+        ranges, spacing = factor.ranges or (original,), f"round_up(n, {WIDEST_ACCESS})"
+        rows, columns, size = ranges[0].rows, ranges[0].columns, original.element_size
+        batch, sides = stored_batch(*ranges), (rows, columns)
+        if factor.ranges:
+            sides = (f"{spacing} + n", columns) if is_k_major else (rows, f"{spacing} + n")
         copy = writer.scratch(f"copy_of_{name}", wanted, size, sides, batch)
         # A tile is one vector of the copy, and a warp takes 32.
-        vectors = f"ceil_div({width}, {WIDEST_ACCESS // size})"
-        tiling = Tiling(original.rows, vectors, *batch, _group_rows(original))
-        for index in range(factor.ranges):
-            tensors = {
-                "original": original.from_range(index, width),
-                "copy": copy.from_range(index, spacing),
-            }
+        vectors = f"ceil_div({columns}, {WIDEST_ACCESS // size})"
+        for index, part in enumerate(ranges):
+            place = copy.from_range(index, spacing)
+            if is_k_major:
+                place = copy.transposed().from_range(index, spacing).transposed()
             writer.launch(
                 wanted,
                 self.prototype,
-                tensors,
-                (original.rows, width, "0"),
-                tiling,
+                {"original": part, "copy": place},
+                (rows, columns, "0"),
+                Tiling(rows, vectors, *batch, _group_rows(part)),
                 blocks="ceil_div(tile_count, 32)",
                 fits_device="1",
             )
@@ -121,7 +124,7 @@ class Repack(Copy):
         copy = copy._replace(flipped=original.flipped)
         return Prepared(
             writer.named(f"read_{name}", either(wanted, copy, original)),
-            choice(wanted, spacing, width),
+            choice(wanted, spacing, "n"),
         )
 
 
@@ -133,7 +136,7 @@ class Decompose(Copy):
 
     def write(self, writer: Writer, factor: Factor) -> Prepared:
         name, original, wanted = factor.field.name, factor.tensor, "m and n and k"
-        batch = original.stored_batch()
+        batch = stored_batch(original)
         lines = f"{original.rows} * {original.element_size // 4}"
         runs = f"ceil_div(k, {DECOMPOSED_RUN})"
         sides = (lines, f"{runs} * {DECOMPOSED_RUN}")
@@ -151,7 +154,7 @@ class Decompose(Copy):
             blocks_for_warps(self.prototype),
         )
         writer.note(wanted, f"${name} is decomposed into scaled f16 halves on the device.")
-        return Prepared(copy._replace(flipped=original.flipped), factor.width, scales)
+        return Prepared(copy._replace(flipped=original.flipped), scales=scales)
 
 
 def _group_rows(original: Tensor) -> Expression:

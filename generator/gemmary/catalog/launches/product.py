@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gemmary.bundle.expressions import Expression
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.launches.copies import Factor, InPlace
 from gemmary.catalog.launches.grids import Fit
+from gemmary.catalog.launches.halves import RIGHT_FIELD, halves_of
 from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.reductions import Reduction
 from gemmary.catalog.launches.tensors import Tensor, operand
@@ -22,10 +24,13 @@ class Product:
     transposed: bool
     elements: Mapping[str, str]
     """The element of each of a call's arguments."""
+    sums: int
+    """How many of B's columns go into each of D's."""
     ranges: int
     """How many equal ranges B's columns fall into. Each gives one sum to an element of D."""
-    piece: tuple[int, int]
-    """The rows and columns of D behind each partial of a reduction."""
+    piece_width: int
+    slots: tuple[Expression, Expression]
+    """How many partials it leaves of a column's reduction, and of a row's."""
     sum_registers: int
     epilogue_instructions: int
     preparations: tuple[InPlace, InPlace]
@@ -61,7 +66,7 @@ class Product:
 
     def tensor(self, field: Field) -> Tensor:
         """The array behind one of those, before the kernel turns it."""
-        columns = "n" if self.ranges == 1 else f"({self.ranges} * n)"
+        columns = "n" if self.sums == 1 else f"({self.sums} * n)"
         sides = {"a": ("m", "k"), "b": ("k", columns)}.get(field.operand, ("m", "n"))
         return operand(field.operand, ELEMENTS[field.element].size, *sides)
 
@@ -71,8 +76,8 @@ class Product:
         factors = []
         for name, preparation in zip("ab", self.preparations, strict=True):
             field = self.prototype.field(name)
-            # Where K is contiguous, the ranges are of rows, and any row starts aligned.
-            ranges = self.ranges if name == "b" and not field.transposed else 1
-            factor = Factor(field, self.tensor(field).seen_by(field), name in by_tma, ranges)
+            factor = Factor(field, self.tensor(field).seen_by(field), name in by_tma)
+            if name == "b" and self.ranges > 1:
+                factor = halves_of(factor, self.prototype.has(RIGHT_FIELD))
             factors.append((factor, preparation))
         return factors

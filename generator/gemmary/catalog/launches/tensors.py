@@ -56,10 +56,6 @@ class Tensor(NamedTuple):
         shift = f"{index} * {spacing} * {self.column_stride} * {self.element_size}"
         return self._replace(offset=f"({self.offset} + {shift})") if index else self
 
-    def stored_batch(self) -> tuple[Expression, Expression]:
-        """Its batch, with 1 along an axis over which it is broadcast."""
-        return choice(self.outer_stride, "outer", "1"), choice(self.inner_stride, "inner", "1")
-
     def words(self, field: Field) -> list[Word]:
         """The members of a `Matrix` that follow its address."""
         strides = (self.row_stride, self.column_stride, self.outer_stride, self.inner_stride)
@@ -71,7 +67,7 @@ class Tensor(NamedTuple):
 
     def tensor_map(self, field: Field) -> TensorMap:
         size, (box_rows, box_columns) = self.element_size, field.box
-        outer, inner = self.stored_batch()
+        outer, inner = stored_batch(self)
         # Otherwise the kernel has nothing to load, or stores D by itself.
         needs = (self.rows, self.columns, self.row_stride, f"{self.row_alignment} == 16")
         batch_strides = (self.inner_stride, self.outer_stride)
@@ -94,6 +90,13 @@ class Tensor(NamedTuple):
 def operand(name: str, element_size: int, rows: Expression, columns: Expression) -> Tensor:
     """One of a call's arrays."""
     return Tensor(element_size, rows, columns, **{fact: f"{name}.{fact}" for fact in FACTS})
+
+
+def stored_batch(*tensors: Tensor) -> tuple[Expression, Expression]:
+    """The batch, with 1 along an axis over which all of the tensors are broadcast."""
+    outer = " or ".join(each.outer_stride for each in tensors)
+    inner = " or ".join(each.inner_stride for each in tensors)
+    return choice(outer, "outer", "1"), choice(inner, "inner", "1")
 
 
 def term(expression: Expression) -> Expression:
