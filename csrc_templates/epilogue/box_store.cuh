@@ -21,7 +21,7 @@ class BoxStore {
   static constexpr bool kFreesAhead = kCrewWarps > 1 && kBuffers > 2;
 
  public:
-  static constexpr bool kTakesBoxes = true;
+  static constexpr bool kTakesBoxes = true, kTakesOnlyWholeTiles = false;
 
   // Whether a tile can go in whole boxes. One that overruns a partial tile writes just what the
   // next tile does, provided that both add in the same order, and that D is not also an input.
@@ -108,7 +108,9 @@ class BoxStore {
   template <class Value>
   static GEMMARY_DEVICE void put(const Buffer& buffer, const Piece& piece,
                                  const Value (&values)[Piece::kRows][Piece::kColumns]) {
-    if constexpr (sizeof(Output) == 2 && Piece::kWidth % 16 == 0 && Piece::kHeight % 16 == 0) {
+    constexpr bool kHasPairs = kPairsRows || Piece::Columns::kRun == 2;
+    if constexpr (kHasPairs && sizeof(Output) == 2 && Piece::kWidth % 16 == 0 &&
+                  Piece::kHeight % 16 == 0) {
       const int lane = arch::thread_index() % 32;
 #pragma unroll
       for (int row = 0; row < Piece::kHeight; row += 16) {

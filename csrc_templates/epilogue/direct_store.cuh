@@ -27,8 +27,9 @@ GEMMARY_DEVICE void write_piece(const Destination& matrix, const Piece& piece,
       for (int column = 0; column < Piece::kColumns; ++column) {
         const MatrixCoord at = piece.place(row, column);
         if (at.column >= piece.room.column) continue;
-        arch::store_global(matrix.address(piece.batch, piece.corner + at),
-                           convert<T>(values[row][column]));
+        arch::store_global(
+            matrix.address(piece.batch, piece.corner + piece.lane_origin, piece.step(row, column)),
+            convert<T>(values[row][column]));
       }
     }
   }

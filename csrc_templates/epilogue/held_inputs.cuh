@@ -42,8 +42,7 @@ struct HeldPerColumnInput : HeldInput<T, Piece, false, HeldAt> {
   static GEMMARY_DEVICE void prefetch(const Matrix<T>& matrix, const Piece& piece) {
     constexpr int kVector = 16 / kBytes<T>;
     const MatrixCoord at{0, arch::thread_index() % 32 * kVector};
-    if (!Held::is_held(matrix) || at.column >= Piece::kWidth || piece.number != piece.top_number)
-      return;
+    if (!Held::is_held(matrix) || at.column >= Piece::kWidth || !piece.is_in_top_band) return;
     const int valid = at < piece.room ? min(piece.room.column - at.column, kVector) : 0;
     arch::copy_async<16>(Held::place(piece, at),
                          matrix.address_in_row(piece.batch, piece.corner, at), valid * kBytes<T>);
@@ -59,7 +58,7 @@ struct HeldMatrixInput : HeldInput<T, Piece, true, HeldAt> {
     return Held::is_held(matrix) ? Held::kPieceBytes : 0;
   }
 
-  static GEMMARY_DEVICE void prefetch(const Matrix<T>& matrix, const Piece& piece,
+  static GEMMARY_DEVICE void load_box(const Matrix<T>& matrix, const Piece& piece,
                                       const TensorMap& map, Shared barrier) {
     if (!Held::is_held(matrix) || !arch::elect_lane()) return;
     arch::load_box(Held::place(piece, {0, 0}),
@@ -67,33 +66,43 @@ struct HeldMatrixInput : HeldInput<T, Piece, true, HeldAt> {
   }
 };
 
-// One warp's copies of held inputs, a tile at a time.
-template <int FirstBarrier>
+// One warp's copies of held inputs. It has a barrier for each of the pieces that take turns, or
+// else one for a whole tile.
+template <int FirstBarrier, int Turns>
 class HeldArrivals {
  public:
-  GEMMARY_DEVICE explicit HeldArrivals(int warp) : barrier{u32(FirstBarrier + 8 * warp)} {
-    if (arch::elect_lane()) arch::barrier_init(barrier, 1);
+  GEMMARY_DEVICE explicit HeldArrivals(int warp) : first_{u32(FirstBarrier + 8 * Turns * warp)} {
+    if (arch::elect_lane()) {
+      for (int turn = 0; turn < Turns; ++turn) arch::barrier_init(barrier(turn), 1);
+    }
     arch::fence_barrier_init();
     arch::sync_warp();
   }
 
-  GEMMARY_DEVICE void expect(int box_bytes) {
-    await();
-    if (arch::elect_lane()) arch::barrier_arrive_expecting(barrier, box_bytes);
-    parity_ ^= 1;
+  GEMMARY_DEVICE Shared barrier(int turn) const { return first_ + 8 * turn; }
+
+  // The turn's last copies must have been awaited, and every lane must have read them.
+  GEMMARY_DEVICE void expect(int turn, int box_bytes) {
+    arch::sync_warp();
+    if (arch::elect_lane()) arch::barrier_arrive_expecting(barrier(turn), box_bytes);
+    parities_ ^= 1 << turn;
   }
 
-  GEMMARY_DEVICE void await() const {
+  GEMMARY_DEVICE void await(int turn) const {
+    arch::barrier_wait(barrier(turn), parities_ >> turn & 1);
+  }
+
+  GEMMARY_DEVICE void await_all() const {
     arch::commit_copies();
     arch::await_copies<0>();
-    arch::barrier_wait(barrier, parity_);
+#pragma unroll
+    for (int turn = 0; turn < Turns; ++turn) await(turn);
     arch::sync_warp();
   }
 
-  const Shared barrier;
-
  private:
-  int parity_ = 1;
+  const Shared first_;
+  int parities_ = -1;
 };
 
 }  // namespace gemmary

@@ -30,12 +30,12 @@ class ArrayInput {
  public:
   using Values = Vector<T, kVector>;
 
-  // Each lane asks L2 for one end of one row.
+  // Each lane asks L2 for one end of one row. A tall piece is narrow, and one end is enough.
   template <class Source>
   static GEMMARY_DEVICE void prefetch(const Source& matrix, const Piece& piece,
                                       bool wanted = true) {
     const int lane = arch::thread_index() % 32;
-    const MatrixCoord at{lane / 2 % Piece::kHeight, lane % 2 * (Piece::kWidth - 1)};
+    const MatrixCoord at{lane % Piece::kHeight, lane / Piece::kHeight % 2 * (Piece::kWidth - 1)};
     if (ByRow && ByColumn && wanted && at < piece.room)
       arch::prefetch_line(matrix.address(piece.batch, piece.corner + at));
   }
@@ -62,11 +62,12 @@ class ArrayInput {
  protected:
   template <class Source>
   GEMMARY_DEVICE void gather(const Source& matrix, const Piece& piece) {
+    const MatrixCoord first = piece.lane_origin * MatrixCoord{ByRow, ByColumn};
     fill(piece, [&](MatrixCoord at) {
       Values values;
 #pragma unroll
       for (int i = 0; i < kVector; ++i, ++at.column) {
-        const T* address = matrix.address(piece.batch, piece.corner + at);
+        const T* address = matrix.address(piece.batch, piece.corner + first, at - first);
         values.set(i, at < piece.room ? arch::load_global<T>(address) : T{});
       }
       return values;
@@ -90,7 +91,21 @@ class ArrayInput {
 };
 
 template <class T, class Piece>
-using PerRowInput = ArrayInput<T, Piece, true, false>;
+struct PerRowInput : ArrayInput<T, Piece, true, false> {
+  // The warp's first piece asks for the lines of all its bands, which are few enough to wait in L1.
+  static GEMMARY_DEVICE void prefetch(const Matrix<T>& vector, const Piece& piece) {
+    const int row = min(arch::thread_index() % 32 * 16, Piece::kWarpHeight - 1);
+    if (piece.starts_band && piece.is_in_top_band && piece.room.row > 0) {
+      const MatrixCoord at{piece.corner.row + min(row, piece.room.row - 1), 0};
+      arch::prefetch_line_to_l1(vector.address(piece.batch, at));
+    }
+  }
+
+  GEMMARY_DEVICE void fetch(const Matrix<T>& vector, const Piece& piece) {
+    if (piece.starts_band) this->gather(vector, piece);
+  }
+};
+
 template <class T, class Piece>
 using PerColumnInput = ArrayInput<T, Piece, false, true>;
 template <class T, class Piece>
@@ -99,8 +114,10 @@ using MatrixInput = ArrayInput<T, Piece, true, true>;
 // The arrivals of an epilogue that holds no input in shared memory, and so has nothing to wait for.
 struct NoArrivals {
   GEMMARY_DEVICE explicit NoArrivals(int) {}
-  GEMMARY_DEVICE void expect(int) const {}
-  GEMMARY_DEVICE void await() const {}
+  GEMMARY_DEVICE Shared barrier(int) const { return {}; }
+  GEMMARY_DEVICE void expect(int, int) const {}
+  GEMMARY_DEVICE void await(int) const {}
+  GEMMARY_DEVICE void await_all() const {}
 };
 
 }  // namespace gemmary

@@ -9,42 +9,47 @@
 
 namespace gemmary {
 
-// A block takes 32 columns, and its warps take the rows in turn.
+// A team of warps takes 32 columns, and its warps take the rows in turn. The host makes it the
+// whole block, or one warp where there are few rows.
 template <class Config>
 class Fold {
   using Rule = typename Config::Rule;
-  using Value = typename Rule::Value;
+  using Partial = typename Rule::Partial;
   static constexpr int kWarps = Config::kThreads / 32;
 
  public:
   static GEMMARY_DEVICE void run(const typename Config::Params& params) {
-    const int warp = arch::thread_index() / 32, lane = arch::thread_index() % 32;
+    const int thread = arch::thread_index(), team = params.tiling.strip_rows;
+    const int width = Config::kThreads / team, member = thread / width;
     const Batch batch = params.tiling.batch_of(arch::block_index());
-    const int column = params.tiling.position_of(arch::block_index()).column * 32 + lane;
+    const int column =
+        params.tiling.position_of(arch::block_index()).column * width + thread % width;
     const int rows = column < params.problem.n ? params.problem.m : 0;
+    // A fold is too short to hide the start of a product behind it.
+    arch::admit_next_kernel();
     arch::await_previous_kernel();
 
-    Value joined = Rule::identity();
-#pragma unroll 8
-    for (int row = warp; row < rows; row += kWarps) {
-      joined = Rule::join(joined,
-                          arch::load_global<Value>(params.partials.address(batch, {row, column})));
+    Partial joined = Rule::of_nothing();
+#pragma unroll 16
+    for (int row = member; row < rows; row += team) {
+      const Partial* partial = params.partials.address(batch, {row, column});
+      joined = Rule::join(joined, arch::load_global<Partial>(partial));
     }
-    arch::store_shared(slot(warp, lane), joined);
-    arch::sync_block();
-    if (warp > 0 || column >= params.problem.n) return;
+    if (team > 1) {
+      arch::store_shared(slot(thread), joined);
+      arch::sync_block();
+      if (member > 0) return;
 #pragma unroll
-    for (int other = 1; other < kWarps; ++other) {
-      joined = Rule::join(joined, arch::load_shared<Value>(slot(other, lane)));
+      for (int other = 1; other < kWarps; ++other)
+        joined = Rule::join(joined, arch::load_shared<Partial>(slot(32 * other + thread)));
     }
+    if (column >= params.problem.n) return;
     arch::store_global(params.joined.address(batch, {0, column}),
-                       convert<typename Config::Output>(joined));
+                       convert<typename Config::Output>(Rule::result(joined)));
   }
 
  private:
-  static GEMMARY_DEVICE Shared slot(int warp, int lane) {
-    return {u32((32 * warp + lane) * sizeof(Value))};
-  }
+  static GEMMARY_DEVICE Shared slot(int thread) { return {u32(thread * sizeof(Partial))}; }
 };
 
 }  // namespace gemmary

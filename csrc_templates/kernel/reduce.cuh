@@ -21,8 +21,8 @@ class Reduce {
     // Blocks come first in the dealing, so that a small D still spreads over the card.
     const int strip = arch::thread_index() / 32 * arch::block_count() + arch::block_index();
     const bool has_strip = strip < params.tiling.tile_count();
-    const Work work{params.tiling.batch_of(strip), params.tiling.position_of(strip),
-                    params.problem.mn()};
+    Work work{params.tiling.batch_of(strip), {}, params.problem.mn()};
+    work.slot = params.tiling.position_of(strip);
     arch::await_previous_kernel();
     if (!has_strip) return;
     switch (params.tiling.strip_rows) {
@@ -44,7 +44,7 @@ class Reduce {
         Accumulators<Sum, 1, Rows, Axis<Rows, 1, 1>, Axis<kRun * Pairing::kSums, kRun, kWidth>, 31>;
     constexpr int kRuns = Rows * Pairing::kSums;
     constexpr int kDepth = kLoadsInFlight / kRuns;
-    work.origin = work.origin * MatrixCoord{Rows, kWidth};
+    work.origin = work.slot * MatrixCoord{Rows, kWidth};
     Result result{{}, {0, 0}, {0, kRun * (arch::thread_index() % 32)}};
     const MatrixCoord room = params.problem.mn() - work.origin - result.lane_origin;
     const s64 pitch = params.partials.row_stride;

@@ -13,7 +13,9 @@ class SpecializedProduct {
   using Mainloop = typename Config::Mainloop;
   using Scheduler = typename Config::Scheduler;
   using Split = typename Config::Split;
-  using Result = typename Mainloop::Result;
+  using Pairing = typename Config::Pairing;
+  using Sums = typename Mainloop::Result;
+  using Result = typename Pairing::template Result<Sums>;
 
   static constexpr int kConsumerWarps = 4 * Config::kConsumers;
   static constexpr int kWarpsPerTile = Config::kWarpsPerTile;
@@ -52,7 +54,8 @@ class SpecializedProduct {
 
   static GEMMARY_DEVICE void prepare(const Params& params) {
     arch::prefetch_map(params.a_map);
-    arch::prefetch_map(params.b_map);
+    for (int range = 0; range < Pairing::kRanges; ++range)
+      arch::prefetch_map(Pairing::map_of(params, range));
     Mainloop::initialize_barriers();
     if constexpr (kPingPong) {
       arch::barrier_init(turn_of(0), 128);
@@ -82,15 +85,16 @@ class SpecializedProduct {
         mainloop.skip(work);
         continue;
       }
-      Result result;
-      place.set_origins(result);
-      finisher.fetch_ahead(params, work, result);
+      Sums sums;
+      place.set_origins(sums);
+      finisher.fetch_ahead(params, work, Pairing::placed(sums));
       // The first consumer's first turn needs no arrival.
       if constexpr (kPingPong) arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
-      mainloop.consume(params, work, place, result, [&] {
+      mainloop.consume(params, work, place, sums, [&] {
         if constexpr (kPingPong) arch::barrier_arrive(turn_of(team ^ 1));
       });
       arch::await_previous_kernel();
+      auto&& result = Pairing::arranged(sums);
       if (const BandSet bands = Split::combine(params, work, member, result))
         finisher.finish(params, work, result, bands);
     }

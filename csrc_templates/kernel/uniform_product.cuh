@@ -10,7 +10,8 @@ namespace gemmary {
 template <class Config>
 class UniformProduct {
   using Warp = typename Config::Warp;
-  using Result = typename Warp::Result;
+  using Pairing = typename Config::Pairing;
+  using Result = typename Pairing::template Result<typename Warp::Result>;
   using Place = WarpPlace<Config>;
   using Params = typename Config::Params;
   using Scheduler = typename Config::Scheduler;
@@ -34,9 +35,10 @@ class UniformProduct {
     Config::Mainloop::run(params, work, warp);
     // From here on the stages' memory is reused.
     arch::sync_block();
-    Result result;
-    result.warp_origin = {place.origin().m, place.origin().n / Config::Pairing::kSums};
-    warp.collect(place, result);
+    typename Warp::Result sums;
+    sums.warp_origin = {place.origin().m, place.origin().n / Pairing::kRanges};
+    warp.collect(place, sums);
+    auto&& result = Pairing::arranged(sums);
     add_partitions(place, result);
     if (place.partition() > 0) {
       Split::stand_by(params);

@@ -20,8 +20,9 @@ struct Tiling {
   Divisor tiles, slices, inner_batches, tiles_per_batch, tiles_per_group, group_rows,
       last_group_rows;
   s32 tile_columns, full_groups, k_tiles, streamed_tiles;
-  s32 right_half;  // the column of B at which acc_right starts
-  s32 strip_rows;  // the rows of D that each warp of kernel/reduce.cuh takes
+  s32 right_half;  // the column of its matrix at which acc_right starts
+  s32 strip_rows;  // the rows taken at once: by a warp of kernel/reduce.cuh, or a block of
+                   // kernel/fold.cuh
   // Whether each line of the operand is wanted only at one time, and so need not stay in L2.
   s32 reads_a_once, reads_b_once;
 
@@ -52,6 +53,8 @@ struct Work {
   MatrixCoord origin, end;  // of the part of D that the tile stores
   int k_begin, k_end;
   int tile, slice;
+  // The row and column of its reductions' slots, and how many tiles along each had them before.
+  MatrixCoord slot, laps;
 };
 
 // A block's place in the cluster that shares its loads. Ranks run down the rows first.
@@ -68,7 +71,9 @@ struct ClusterPlace {
   GEMMARY_DEVICE void locate(const typename Config::Params& params, Work& work) const {
     const MatrixCoord cluster = params.tiling.position_of(work.tile);
     work.batch = params.tiling.batch_of(work.tile);
-    Config::Grid::bound(params, cluster * Config::Cluster::mn() + position(), work);
+    work.slot = cluster * Config::Cluster::mn() + position();
+    work.laps = {0, 0};
+    Config::Grid::bound(params, work.slot, work);
   }
 };
 

@@ -32,12 +32,15 @@ struct NoSplit {
  protected:
   static GEMMARY_DEVICE int lane() { return arch::thread_index() % 32; }
 
-  // The bands that hold some of D. The warps of a crew agree on them.
+  // The bands that hold some of D. The warps of a crew agree on them. An empty band counts too
+  // if it has a reduction's slot to fill.
   template <class Result>
   static GEMMARY_DEVICE BandSet bands_in_d(const Work& work, const Result& result) {
     const MatrixCoord room = work.end - work.origin;
-    if (Result::kCrewWarps == 1 && result.warp_origin.column >= room.column) return 0;
-    return BandSet((u64(1) << result.bands_within(room.row)) - 1);
+    constexpr bool kNeedsColumns = Result::kCrewWarps == 1 && !Config::kReducesColumns;
+    if (kNeedsColumns && result.warp_origin.column >= room.column) return 0;
+    const int bands = Config::kReducesRows ? Result::kBands : result.bands_within(room.row);
+    return BandSet((u64(1) << bands) - 1);
   }
 };
 

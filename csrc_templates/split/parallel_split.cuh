@@ -24,9 +24,11 @@ struct ParallelSplit : NoSplit<Config> {
     const MatrixCoord room = work.end - origin;
     Sum* first =
         params.partials.address(work.batch, origin) + work.slice * (params.problem.m * pitch);
+    const int bands = result.bands_within(work.end.row - work.origin.row);
 #pragma unroll
     for (int line = 0; line < Result::kBands * Rows::kCount; ++line) {
       const int band = line / Rows::kCount, row = line % Rows::kCount;
+      if (row == 0 && band == bands) break;
 #pragma unroll
       for (int i = 0; i < Columns::kCount; i += kVector) {
         const int column = Pairing::template column_of<Columns::kCount>(i);
