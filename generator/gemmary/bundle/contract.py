@@ -49,6 +49,7 @@ class Traits(NamedTuple):
     piece_columns: int
     """How many neighbouring columns of D a warp finishes at one time."""
     reductions: int
+    """Their cost, as a number of sums."""
     most_resident: int
     """How many blocks a multiprocessor holds, if its shared memory allows."""
     steps_in_flight: int

@@ -39,6 +39,7 @@ FUNCTIONS: dict[str, Callable[..., int]] = {
 
 VARIABLES = {
     **dict.fromkeys("mnk", "A side of the problem. K is in the units that store its elements"),
+    "depth": "K, in elements",
     "outer": "The extent of the first of a launch's two batch axes",
     "inner": "The extent of the second",
     "slices": "How many slices K is cut into, or 0 for as many shares as the card has room for",
@@ -48,6 +49,9 @@ VARIABLES = {
     "workspace": "The buffer of scratch memory",
     "reserved": "How many of its first bytes are in other use",
 }
+
+RIGHT_HALF = "acc_right"
+"""The operand that is the second of B's arrays, if it has two. No input may have this name."""
 
 FACTS = {
     "buffer": "The array that holds it. An absent operand has none, and its other facts are 0",

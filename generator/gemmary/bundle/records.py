@@ -88,6 +88,21 @@ class Signature:
     """Whether a batch of A's matrices, stacked as one, gives the same results stacked."""
     conjugates: Sequence[str]
     """Which of `a` and `b` it conjugates."""
+    stores_d: bool
+    takes_halves: bool
+    """Whether a real B may be two arrays, its left and its right half."""
+
+    @property
+    def results(self) -> Mapping[str, str]:
+        """The shape of any D, as `out`, and of each other output."""
+        return {"out": "matrix", **self.outputs} if self.stores_d else self.outputs
+
+    def returned(self, results: Mapping[str, Any]) -> Any:
+        """What a call gives its caller, from those results by name."""
+        outputs = {name: results[name] for name in self.outputs}
+        if not self.stores_d:
+            return outputs
+        return (results["out"], outputs) if outputs else results["out"]
 
     def kind_of(self, operand: str) -> str:
         """The shape of an input or output. A, B and D are each a `matrix`."""

@@ -13,9 +13,15 @@ from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import Reduction
 from gemmary.catalog.names import reduce_name
 from gemmary.catalog.pairings import pairing_of
-from gemmary.catalog.prototypes import helper_prototype, product_prototype, reduce_prototype
-from gemmary.catalog.types import Typing, input_elements, output_elements, sum_element
+from gemmary.catalog.prototypes import (
+    fold_class,
+    helper_prototype,
+    product_prototype,
+    reduce_prototype,
+)
+from gemmary.catalog.types import input_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
+from gemmary.epilogue.reductions import Rule
 from gemmary.epilogue.scaling import plain_when
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.elements import ELEMENTS, Element
@@ -31,10 +37,10 @@ class CopyBlueprint:
 
 @dataclass(frozen=True)
 class FoldBlueprint:
-    """A program that joins a reduction's partials by a rule, such as `sum`."""
+    """A program that joins a reduction's partials by a rule. `fold` is the rule's class."""
 
     prototype: Prototype
-    rule: str
+    fold: str
     role = "fold"
 
 
@@ -81,7 +87,8 @@ def draw(
         return kind(added(blueprint(operand.element)))
 
     computed, outputs = as_computed(variant, epilogue), output_elements(variant, epilogue)
-    elements = {"a": variant.element, "b": variant.element_b, "out": variant.output}
+    elements = {"a": variant.element, "b": variant.element_b}
+    elements |= {"out": variant.output} if epilogue.d else {}
     elements |= input_elements(variant, epilogue) | outputs
     preparations = preparation(design.operands[0]), preparation(design.operands[1])
     reals = {ELEMENTS[ELEMENTS[each].real] for each in elements.values()}
@@ -96,12 +103,11 @@ def draw(
     reductions = []
     for output, each in epilogue.outputs.items():
         if each.rule:
-            partial = Typing(variant, epilogue).element_of(each.value)
-            results = [partial, outputs[output]] if each.shape == "scalar" else [outputs[output]]
-            folds = tuple(added(_fold(each.rule, partial, result)) for result in results)
-            reductions.append(
-                Reduction(output, shape_in_kernel(each.shape, computed), partial, folds)
-            )
+            term = typing_of(variant, epilogue).term_element(output, each)
+            results = [term, outputs[output]] if each.shape == "scalar" else [outputs[output]]
+            folds = tuple(added(_fold(each.rule, term, result)) for result in results)
+            shape, size = shape_in_kernel(each.shape, computed), _partial_bytes(each.rule, term)
+            reductions.append(Reduction(output, shape, size, folds, each.rule.effort))
 
     product = Product(
         variant,
@@ -109,8 +115,10 @@ def draw(
         prototype,
         is_transposed(computed),
         elements,
+        pairing_of(epilogue).sums,
         pairing_of(epilogue).ranges,
-        design.piece,
+        design.piece_width,
+        (f"(slots_down * {design.slots[0]})", f"(slots_across * {design.slots[1]})"),
         design.sum_registers,
         epilogue.effort,
         preparations,
@@ -150,7 +158,13 @@ def _plane_copy(bits: int) -> CopyBlueprint:
     return CopyBlueprint(helper_prototype(f"copy_planes_{bits}", elements, 256), "copy_planes")
 
 
+def _partial_bytes(rule: Rule, term: str) -> int:
+    return rule.words * ELEMENTS[term].size
+
+
 @cache
-def _fold(rule: str, element: str, output: str) -> FoldBlueprint:
-    name, elements = f"fold_{rule}_{element}_{output}", {"partials": element, "joined": output}
-    return FoldBlueprint(helper_prototype(name, elements, 512, 512 * ELEMENTS[element].size), rule)
+def _fold(rule: Rule, term: str, output: str) -> FoldBlueprint:
+    name, fold = f"fold_{rule.name}_{term}_{output}", fold_class(rule, term)
+    elements = {"partials": f"{fold}::Partial", "joined": output}
+    prototype = helper_prototype(name, elements, 512, 512 * _partial_bytes(rule, term))
+    return FoldBlueprint(prototype, fold)

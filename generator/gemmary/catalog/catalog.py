@@ -13,6 +13,7 @@ from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.schedules import write_schedule
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.catalog.parsing import operation_in
+from gemmary.epilogue.names import HALVES
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError
 from gemmary.hardware.architectures import ARCHITECTURES
@@ -126,10 +127,12 @@ class Catalog:
             "gemm_complex" if is_complex and entry.kind == "gemm" else entry.kind,
             entry.element,
             epilogue.formula,
-            epilogue.halves,
+            epilogue.columns_per_output,
             epilogue.inputs,
             {name: output.shape for name, output in epilogue.outputs.items()},
             epilogue.is_symmetric,
             epilogue.stacks_rows,
             epilogue.conjugates,
+            stores_d=epilogue.d is not None,
+            takes_halves=epilogue.sum_names == HALVES,
         )

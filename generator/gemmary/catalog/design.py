@@ -57,8 +57,10 @@ class Design:
     """Printed into the kernel's Config, and never read back."""
     operand_constants: Mapping[str, Mapping[str, int]]
     """The same, for Config's A and B."""
-    piece: tuple[int, int]
-    """The rows and columns of D behind each partial of a reduction."""
+    piece_width: int
+    """How many neighbouring columns of D a warp finishes at one time."""
+    slots: tuple[int, int]
+    """How many partials a tile leaves of a column's reduction, and of a row's."""
     fit: Fit | None = None
     """How its tiles are fitted to the problem, if they are."""
     instruction_operands: tuple[Operand, Operand] | None = None
@@ -75,6 +77,8 @@ class Design:
     """The TMA box of the scales of `a` and of `b`, where their encodings have any."""
     held_inputs: Mapping[str, int] = field(default_factory=dict)
     """Where in shared memory some of the epilogue's inputs wait for it."""
+    held_turns: int = 1
+    """If above 1, each warp holds only that many pieces of a matrix at a time."""
     unrolls_epilogue: bool = False
     """Whether it has a second, faster copy of its epilogue, for operands that are aligned."""
     input_barrier_offset: int = 0

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gemmary.bundle.records import VARIANT_FIELDS
-from gemmary.catalog.pairings import SUM_NAMES, pairings_named
+from gemmary.epilogue.names import BUILT_INS, HALVES, PREDECLARED_INPUTS, SUM_NAMES, SUMS, WHOLE
 from gemmary.epilogue.parser import ExpressionError, is_condition, on_one_line, parse, parse_output
-from gemmary.epilogue.tree import INDICES, LIMITS, PREDECLARED_INPUTS, Epilogue, Name, walk
+from gemmary.epilogue.tree import Epilogue, Name, walk
 from gemmary.errors import ManifestError, Mistake
 from gemmary.manifest.document import Document, Place
 
@@ -16,7 +16,7 @@ RESERVED_NAMES = frozenset(
     {
         *("a", "b", "d", "out", "outputs", "stream", "workspace", "kernel", "device"),
         *("split_k_slices", "kind", "transform_a", "transform_b", "epilogue", "kernels"),
-        *(*SUM_NAMES, *VARIANT_FIELDS, *PREDECLARED_INPUTS),
+        *(*WHOLE, *HALVES, *VARIANT_FIELDS, *PREDECLARED_INPUTS),
     }
 )
 
@@ -31,7 +31,7 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
         here = ("operations", operation, "epilogue", *place)
         mistakes.append(document.mistake(here, rule, remedy))
 
-    names = [*SUM_NAMES, *INDICES, *PREDECLARED_INPUTS, *LIMITS, *declaration.inputs]
+    names = [*SUM_NAMES, *BUILT_INS, *PREDECLARED_INPUTS, *declaration.inputs]
     conditions: list[str] = []
 
     def read(place: Place, text: str, reader: Callable[..., T]) -> T:
@@ -55,17 +55,19 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
         names.append(name)
         if is_condition(let[name], conditions):
             conditions.append(name)
-    d = read(("d",), declaration.d, parse)
+    d = None if declaration.d is None else read(("d",), declaration.d, parse)
     outputs = {
         name: read(("outputs", name), each.value, parse_output)
         for name, each in declaration.outputs.items()
     }
 
-    trees = (*let.values(), d, *(each.value for each in outputs.values()))
+    trees = (*let.values(), *([d] if d else []), *(each.value for each in outputs.values()))
     used = {term.name for tree in trees for term in walk(tree) if isinstance(term, Name)}
-    if len(pairings_named(used)) > 1:
-        rule = "`acc` has all of B's columns, and `acc_left` and `acc_right` have half each"
-        complain((), rule, "Use acc alone, or the halves alone")
+    built_in = used - {*declaration.inputs, *let}
+    sums = [min(found) for each in SUMS if (found := built_in.intersection(each))]
+    if len(sums) > 1:
+        rule = f"`{sums[0]}` and `{sums[1]}` divide B's columns in different ways"
+        complain((), rule, "Use acc alone, the halves alone, or the neighbours alone")
     if not mistakes:
         for name in declaration.inputs.keys() - used:
             complain(("inputs", name), "no expression uses this input", "Use it, or remove it")
@@ -78,7 +80,7 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
     elements |= {name: each.element for name, each in declaration.outputs.items() if each.element}
     lines = [*declaration.let.items(), ("d", declaration.d)]
     lines += [(name, each.value) for name, each in declaration.outputs.items()]
-    formula = "; ".join(f"{name} = {on_one_line(text)}" for name, text in lines)
+    formula = "; ".join(f"{name} = {on_one_line(text)}" for name, text in lines if text)
     transforms = {"a": entry.transform_a, "b": entry.transform_b}
     conjugates = tuple(name for name, each in transforms.items() if each == "conjugate")
     return Epilogue(inputs, elements, let, d, outputs, formula, conjugates)

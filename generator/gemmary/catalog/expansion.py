@@ -105,7 +105,7 @@ class Expansion:
             raise ManifestError(self._document.mistake(place, rule, "Try c32, c64 or c128"))
 
     def _expand(self, variant: Variant) -> None:
-        entries = self._entry.kernels or preset_entries(variant, self._target.name)
+        entries = self._entry.kernels or preset_entries(variant, self._epilogue, self._target.name)
         for position, entry in enumerate(entries):
             written = position if self._entry.kernels else None
             for choices in _combinations(entry):

@@ -19,6 +19,7 @@ from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import Reduction, partials_of
 from gemmary.catalog.launches.schedules import write_schedule
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 
 _PARTS = "@parts:"
@@ -43,6 +44,7 @@ class Decoder(index.Decoder):
         # A `row` of the user's own only stops an operation from folding, which is safe.
         uses_row = re.search(r"\brow\b", entry["formula"])
         joins_rows = {"per_column", "scalar"} & {*entry["outputs"].values()}
+        fields |= {"stores_d": True, "takes_halves": entry["halves"] == 2}
         return Signature(**fields, stacks_rows=not (uses_row or joins_rows))
 
     def kernel(self, entry: Entry) -> Kernel:
@@ -62,15 +64,17 @@ class Decoder(index.Decoder):
             if field.name in (f"{field.operand}_input", f"{field.operand}_output"):
                 elements[field.operand] = field.element
         elements |= {each.output: each.folds[-1].field("joined").element for each in reductions}
-        reduce = helpers.get("reduce")
+        reduce, (height, width) = helpers.get("reduce"), contract["piece"]
         return Product(
             variant,
             Tactic(**{name: values[name] for name in TACTIC_FIELDS if name in values}),
             prototype,
             transposed=not LAYOUTS[variant.layout_d].along_rows and contract["halves"] == 1,
             elements=elements,
+            sums=contract["halves"],
             ranges=contract["halves"],
-            piece=tuple(contract["piece"]),
+            piece_width=width,
+            slots=(f"ceil_div(m, {height})", f"ceil_div(n, {width})"),
             sum_registers=contract["sum_registers"],
             epilogue_instructions=contract["effort"],
             preparations=(self._preparation(helpers, "a"), self._preparation(helpers, "b")),
@@ -95,7 +99,8 @@ class Decoder(index.Decoder):
                 output = field["operand"].removeprefix(_PARTS)
                 purposes = (f"prefold_{output}", f"fold_{output}")
                 folds = tuple(self._prototype(helpers[p]) for p in purposes if p in helpers)
-                yield Reduction(output, field["reduces_to"], field["element"], folds)
+                size = ELEMENTS[field["element"]].size
+                yield Reduction(output, field["reduces_to"], size, folds, has_lone_warps=False)
 
     def _read_prototype(self, name: str) -> Prototype:
         contract = self._contracts[name]

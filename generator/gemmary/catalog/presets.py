@@ -4,6 +4,7 @@ from functools import cache
 
 from gemmary.bundle.records import Variant
 from gemmary.catalog.variants import multiplied_elements
+from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
@@ -32,7 +33,7 @@ def _presets() -> list[Preset]:
     ]
 
 
-def preset_entries(variant: Variant, target: str) -> tuple[KernelEntry, ...]:
+def preset_entries(variant: Variant, epilogue: Epilogue, target: str) -> tuple[KernelEntry, ...]:
     """The first preset that fits. With none, one empty entry leaves every choice open."""
     elements = (variant.element, variant.element_b)
     layouts = (variant.layout_a, variant.layout_b, variant.layout_d)
@@ -40,6 +41,7 @@ def preset_entries(variant: Variant, target: str) -> tuple[KernelEntry, ...]:
         "converts": "no" if multiplied_elements(*elements) == elements else "yes",
         "interleaved": "yes" if any(LAYOUTS[name].interleave > 1 for name in layouts) else "no",
         "output_bits": str(ELEMENTS[variant.output].bits),
+        "only_reduces": "yes" if epilogue.only_reduces else "no",
     }
     target = ARCHITECTURES[target].designed_as.name
     for preset in _presets():

@@ -6,11 +6,15 @@ from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.launches.grids import CUTS
+from gemmary.catalog.launches.halves import RIGHT_FIELD, RIGHT_TENSOR
 from gemmary.catalog.launches.parameters import Field, Prototype, lay_out
 from gemmary.catalog.launches.reductions import partials_of
 from gemmary.catalog.launches.splits import SPLITS
-from gemmary.catalog.types import Typing, input_elements, output_elements, sum_element
+from gemmary.catalog.launches.wrapping import WRAP
+from gemmary.catalog.pairings import pairing_of
+from gemmary.catalog.types import input_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed
+from gemmary.epilogue.reductions import Rule
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.layouts import LAYOUTS
 
@@ -40,12 +44,17 @@ def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epi
         for each in matrices
         if each.name in design.boxes
     ]
+    if pairing_of(epilogue).ranges > 1:
+        matrices.append(matrices[1]._replace(name=RIGHT_FIELD, operand=RIGHT_TENSOR))
+        of_b = [each for each in maps if each.operand == "b"]
+        maps += (each._replace(name=f"{RIGHT_FIELD}_map", operand=RIGHT_TENSOR) for each in of_b)
     maps += [
         Field(f"{name}_scales", "tensor_map", f"@{name}_scales", "f32", box=box)
         for name, box in design.scale_boxes.items()
     ]
     fields = [*maps, *matrices, *SPLITS[design.tactic.split_k].fields(sum_element(variant))]
     fields += CUTS if design.fit else ()
+    fields += [WRAP] if epilogue.only_reduces else []
     persistent = design.grid == "persistent"
     return _prototype(
         name, fields, design.threads, design.shared_bytes, design.dependent_launch, persistent
@@ -69,6 +78,11 @@ def helper_prototype(
     return _prototype(name, matrices, threads, shared_bytes, persistent=persistent)
 
 
+def fold_class(rule: Rule, term: str) -> str:
+    """The class in csrc_templates/epilogue/folds.cuh that reduces terms of that element."""
+    return f"{rule.name.title()}Fold<{term}>"
+
+
 def _prototype(
     name: str,
     fields: Iterable[Field],
@@ -90,15 +104,18 @@ def _epilogue_fields(variant: Variant, epilogue: Epilogue) -> Iterator[Field]:
     def like_d(name: str, operand: str, element: str) -> Field:
         return Field(name, "matrix", operand, element, False, *runs)
 
-    yield like_d("d", "d", variant.output)
+    if epilogue.d:
+        yield like_d("d", "d", variant.output)
+    if "k" in epilogue.built_ins:
+        yield Field("depth", "count")
     for name, element in input_elements(variant, epilogue).items():
         if (shape := epilogue.inputs[name]) == "matrix":
             yield like_d(f"{name}_input", name, element)
         else:
             yield Field(f"{name}_input", "scalar" if shape == "scalar" else "matrix", name, element)
     for name, element in output_elements(variant, epilogue).items():
-        if epilogue.outputs[name].shape == "matrix":
-            yield like_d(f"{name}_output", name, element)
+        if rule := (output := epilogue.outputs[name]).rule:
+            fold = fold_class(rule, typing_of(variant, epilogue).term_element(name, output))
+            yield Field(f"{name}_output", "matrix", partials_of(name), f"{fold}::Partial")
         else:
-            value = Typing(variant, epilogue).element_of(epilogue.outputs[name].value)
-            yield Field(f"{name}_output", "matrix", partials_of(name), value)
+            yield like_d(f"{name}_output", name, element)

@@ -2,6 +2,7 @@
 
 from gemmary.catalog.choices import Choices
 from gemmary.catalog.rejection import require
+from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import Architecture, Feature
 
 
@@ -16,9 +17,11 @@ def checked_split(choices: Choices, arch: Architecture) -> str:
     return split
 
 
-def split_components(split: str) -> dict[str, str]:
-    """The headers of the mode's scheduler and split, by role."""
+def split_components(split: str, epilogue: Epilogue) -> dict[str, str]:
+    """The headers of the mode's split, and of the scheduler that goes with it, by role."""
+    jobs = "scheduler/stream_k" if split == "stream" else "scheduler/round_robin"
+    wrapped = {"jobs": jobs, "scheduler": "scheduler/wrapping"}
     return {
-        "scheduler": "scheduler/stream_k" if split == "stream" else "scheduler/round_robin",
+        **(wrapped if epilogue.only_reduces else {"scheduler": jobs}),
         "split": "split/no_split" if split == "none" else f"split/{split}_split",
     }

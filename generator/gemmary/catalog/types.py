@@ -1,9 +1,10 @@
 """The types of an epilogue's values, which follow from the variant."""
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog.pairings import SUM_NAMES
 from gemmary.catalog.rejection import Rejection, require
-from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
+from gemmary.epilogue.names import SUM_NAMES
+from gemmary.epilogue.tree import Call, Epilogue, Number
+from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS
 
 
@@ -41,47 +42,31 @@ def input_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
 
 def output_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     """The element of each output besides D, declared or by default."""
-    typing, d = Typing(variant, epilogue), ELEMENTS[variant.output]
+    typing, d = typing_of(variant, epilogue), ELEMENTS[variant.output]
 
     def default(name: str) -> str:
         output = epilogue.outputs[name]
-        if output.rule or typing.is_complex(output.value):
-            element = passed_as(typing.element_of(output.value))
-            return d.name if d.part and not output.rule else element
-        return d.real
+        if output.rule and output.rule.gives_index:
+            return "s32"
+        if typing.is_complex(output.value):
+            return d.name if d.part and not output.rule else typing.arithmetic.name
+        return passed_as(typing.arithmetic.real) if output.rule else d.real
 
     return {
         name: epilogue.declared_elements.get(name) or default(name) for name in epilogue.outputs
     }
 
 
-class Typing:
-    """Which of an epilogue's expressions are complex."""
-
-    def __init__(self, variant: Variant, epilogue: Epilogue) -> None:
-        self._arithmetic = ELEMENTS[arithmetic_element(variant)]
-        inputs = input_elements(variant, epilogue)
-        self._complex = {name for name, element in inputs.items() if ELEMENTS[element].part}
-        if self._arithmetic.part:
-            self._complex.update(SUM_NAMES)
-        for name, expression in epilogue.let.items():
-            if self.is_complex(expression):
-                self._complex.add(name)
-
-    def is_complex(self, expression: Expression) -> bool:
-        match expression:
-            case Number(value):
-                return isinstance(value, complex)
-            case Name(name):
-                return name in self._complex
-            case Call(function, arguments):
-                return function.of_complex == "complex" and any(map(self.is_complex, arguments))
-
-    def element_of(self, expression: Expression) -> str:
-        return self._arithmetic.name if self.is_complex(expression) else self._arithmetic.real
+def typing_of(variant: Variant, epilogue: Epilogue) -> Typing:
+    sums = dict.fromkeys(epilogue.built_ins.intersection(SUM_NAMES), sum_element(variant))
+    return Typing(epilogue, sums | input_elements(variant, epilogue), arithmetic_element(variant))
 
 
 def check_types(variant: Variant, epilogue: Epilogue) -> None:
+    for name, element in output_elements(variant, epilogue).items():
+        if (reduction := epilogue.outputs[name].rule) and reduction.gives_index:
+            rule = f"`{name}` is an index, which is s32"
+            require(element == "s32", "epilogue", rule, "Leave its element out")
     if ELEMENTS[variant.accumulator].part:
         _check_complex_arithmetic(variant, epilogue)
         return
@@ -102,18 +87,19 @@ def check_types(variant: Variant, epilogue: Epilogue) -> None:
 
 
 def _check_complex_arithmetic(variant: Variant, epilogue: Epilogue) -> None:
-    typing, remedy = Typing(variant, epilogue), "Take its real, imag or abs first"
+    typing, remedy = typing_of(variant, epilogue), "Take its real, imag or abs first"
     for term in epilogue.terms():
         if isinstance(term, Call) and not term.function.of_complex:
             rule = f"`{term.function.name}` takes real numbers, and is given a complex one"
             require(not any(map(typing.is_complex, term.arguments)), "epilogue", rule, remedy)
     for name, element in output_elements(variant, epilogue).items():
         if typing.is_complex((output := epilogue.outputs[name]).value):
-            rule = f"`{name}` is complex, so it has no {output.rule}"
-            require(output.rule in ("", "sum"), "epilogue", rule, remedy)
+            if output.rule:
+                rule = f"`{name}` is complex, so it has no {output.rule.name}"
+                require(output.rule.takes_complex, "epilogue", rule, remedy)
             rule = f"`{name}` is complex, and {element} is not"
             require(ELEMENTS[element].part, "epilogue", rule, remedy)
-    if typing.is_complex(epilogue.d):
+    if epilogue.d and typing.is_complex(epilogue.d):
         rule = f"`d` is complex, and {variant.output} is not"
         remedy = f"Try output: {variant.accumulator}, or take its real, imag or abs"
         require(ELEMENTS[variant.output].part, "output", rule, remedy)
@@ -121,8 +107,11 @@ def _check_complex_arithmetic(variant: Variant, epilogue: Epilogue) -> None:
 
 def _check_integer_arithmetic(epilogue: Epilogue, inputs: dict[str, str]) -> None:
     culprits = [name for name, element in inputs.items() if ELEMENTS[element].is_float]
+    rules = (output.rule for output in epilogue.outputs.values() if output.rule)
+    culprits += [each.name for each in rules if not each.keeps_integers]
+    culprits += epilogue.built_ins & {"pi"}
     for term in epilogue.terms():
-        if isinstance(term, Number) and (term.value.real % 1 or term.value.real >= 2**31):
+        if isinstance(term, Number) and (term.value.real % 1 or term.value.real >= 2**63):
             culprits.append(str(term.value))
         elif isinstance(term, Call) and not term.function.keeps_integers:
             culprits.append(term.function.name)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gemmary.bundle.records import VARIANT_FIELDS, Variant
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Rejection, require
-from gemmary.catalog.types import Typing, check_types, input_elements, output_elements
+from gemmary.catalog.types import check_types, input_elements, output_elements, typing_of
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import Architecture, oldest_with
 from gemmary.hardware.elements import ELEMENTS
@@ -49,7 +49,8 @@ def variants_of(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
             math=given.math or _maths(given.element)[0],
         )
         real = replace(variant, output=ELEMENTS[variant.output].real)
-        yield variant if given.output or Typing(real, epilogue).is_complex(epilogue.d) else real
+        is_complex = epilogue.d is None or typing_of(real, epilogue).is_complex(epilogue.d)
+        yield variant if given.output or is_complex else real
 
 
 def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:

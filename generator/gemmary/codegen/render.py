@@ -16,12 +16,15 @@ from gemmary.catalog.blueprints import (
 )
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
-from gemmary.catalog.types import Typing, arithmetic_element, passed_as, sum_element
+from gemmary.catalog.prototypes import fold_class
+from gemmary.catalog.types import sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
+from gemmary.epilogue.names import BUILT_INS, Setting
 from gemmary.epilogue.printers import cuda_name, to_cuda
 from gemmary.epilogue.scaling import guarded, plain_when, skippable
-from gemmary.epilogue.tree import INDICES, Epilogue, Number, Output
+from gemmary.epilogue.tree import Epilogue, Name, Number, Output
+from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction
 
@@ -35,8 +38,8 @@ def render(blueprint: Blueprint) -> str:
         case CopyBlueprint(_, role):
             template, context = "copy.cu.j2", {}
             context["components"] = {"kernel": f"kernel/{role}"}
-        case FoldBlueprint(_, rule):
-            template, context = "fold.cu.j2", {"rule": rule}
+        case FoldBlueprint(_, fold):
+            template, context = "fold.cu.j2", {"fold": fold}
             context["components"] = {"kernel": "kernel/fold"}
         case ReduceBlueprint(_, variant, epilogue, strip_width):
             template, context = "reduce.cu.j2", _epilogue_context(variant, epilogue)
@@ -44,7 +47,7 @@ def render(blueprint: Blueprint) -> str:
             context["components"] = {
                 "kernel": "kernel/reduce",
                 "pairing": pairing_of(epilogue).header,
-                "store": "epilogue/direct_store",
+                "store": "epilogue/direct_store" if epilogue.d else "epilogue/no_store",
             }
         case ProductBlueprint(_, variant, epilogue, design):
             template, context = "kernel.cu.j2", _epilogue_context(variant, epilogue)
@@ -77,49 +80,62 @@ def render_instruction(
 
 
 def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
-    computed, typing = as_computed(variant, epilogue), Typing(variant, epilogue)
+    computed, typing = as_computed(variant, epilogue), typing_of(variant, epilogue)
 
     def class_of(shape: str) -> str:
         return _class_name(shape_in_kernel(shape, computed))
 
-    def output_type(output: Output) -> str:
-        value = typing.element_of(output.value)
-        value = f"{_class_name(output.rule)}Fold<{value}>" if output.rule else value
-        return f"{class_of(output.shape)}Output<{value}, Piece>"
+    def output_context(name: str, output: Output) -> dict[str, str]:
+        term = typing.term_element(name, output)
+        kind = fold_class(output.rule, term) if output.rule else term
+        value = to_cuda(output.value, typing, term)
+        return {"type": f"{class_of(output.shape)}Output<{kind}, Piece>", "value": value}
 
-    axes = INDICES[::-1] if is_transposed(computed) else INDICES
-    pairing = pairing_of(epilogue)
-    built_ins = {
-        **{name: f"promote<Real>(sums[{index}])" for index, name in enumerate(pairing.names)},
-        **{
-            n: f"Real(piece.in_d(row, column).{axis})"
-            for n, axis in zip(INDICES, axes, strict=True)
-        },
-        **{name: to_cuda(Number(limit)) for name, limit in epilogue.limits(variant.output).items()},
-    }
     skipped = skippable(epilogue)
     trees = guarded(epilogue, skipped)
+    read = {name: f"{name}_input.at(row, column)" for name in epilogue.inputs}
+    read |= {n: f"sums[{i}]" for i, n in enumerate(epilogue.sum_names) if n in epilogue.built_ins}
+    reduced_to = {shape_in_kernel(o.shape, computed) for o in epilogue.outputs.values() if o.rule}
     return {
-        "pairing": pairing,
+        "pairing": pairing_of(epilogue),
         "held_inputs": {},
         "unrolls": False,
         "matrix_inputs": [name for name, shape in epilogue.inputs.items() if shape == "matrix"],
+        "reduces_rows": not reduced_to.isdisjoint({"per_column", "scalar"}),
+        "reduces_columns": not reduced_to.isdisjoint({"per_row", "scalar"}),
         "plain_when": plain_when(epilogue),
         "skippable": skipped,
         "output": variant.output,
         "sum": sum_element(variant),
-        "real": ELEMENTS[arithmetic_element(variant)].real,
-        "value": passed_as(typing.element_of(epilogue.d)),
+        "real": typing.arithmetic.real,
         "input_classes": {name: f"{class_of(s)}Input" for name, s in epilogue.inputs.items()},
-        "outputs": {
-            name: {"type": output_type(output), "value": to_cuda(output.value)}
-            for name, output in trees.outputs.items()
-        },
+        "outputs": {name: output_context(name, output) for name, output in trees.outputs.items()},
         "definitions": {
-            **{name: text for name, text in built_ins.items() if name in epilogue.built_ins},
-            **{name: to_cuda(expression) for name, expression in trees.let.items()},
+            **{name: _promoted(name, text, typing) for name, text in read.items()},
+            **_built_ins(epilogue, computed, typing),
+            **{name: to_cuda(expression, typing) for name, expression in trees.let.items()},
         },
-        "result": to_cuda(trees.d),
+        "result": trees.d and to_cuda(trees.d, typing),
+        "value": typing.element_of(trees.d) if trees.d else typing.arithmetic.real,
+    }
+
+
+def _promoted(name: str, text: str, typing: Typing) -> str:
+    """A sum or an input, in the type that the arithmetic has it in."""
+    is_integer = typing.is_integer(Name(name))
+    return f"{typing.element_of(Name(name)) if is_integer else 'promote<Real>'}({text})"
+
+
+def _built_ins(epilogue: Epilogue, computed: Variant, typing: Typing) -> dict[str, str]:
+    words = {"row": "row", "column": "column", "m": "m", "n": "n"}
+    if is_transposed(computed):
+        words = {"row": "column", "column": "row", "m": "n", "n": "m"}
+    setting = Setting(ELEMENTS[computed.output])
+    return {
+        name: each.cuda.format(**words, sums=epilogue.columns_per_output)
+        or to_cuda(Number(float(each.value(setting))), typing)
+        for name, each in BUILT_INS.items()
+        if name in epilogue.built_ins
     }
 
 
@@ -134,6 +150,8 @@ def _field_type(field: Field) -> str:
         "problem": "GemmCoord",
         "tiling": "Tiling",
         "cuts": "Cuts",
+        "wrap": "Wrap",
+        "count": "s32",
     }[field.kind]
 
 

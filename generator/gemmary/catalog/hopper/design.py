@@ -49,7 +49,8 @@ def design_warp_specialized(draft: Draft) -> Design:
     _check_fixed_fields(choices, a, draft.instruction.shape)
     consumers = _count_consumers(place, math, tile, group_tile)
     sums = math.sum_registers(place.in_wgmma(group_tile))
-    is_lean = place.has_small_pieces and pairing.sums + epilogue.matrices <= 2
+    has_small_pieces = place.has_small_pieces or epilogue.only_reduces
+    is_lean = has_small_pieces and pairing.sums + epilogue.matrices <= 2
     producer_registers, consumer_registers = _budget_registers(math, sums, consumers, is_lean)
     require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
     place.check_tile(tile, group_tile, pairing)
@@ -71,13 +72,17 @@ def design_warp_specialized(draft: Draft) -> Design:
     has_spare_registers = tile == group_tile and consumer_registers > 0 and sums <= 128
     max_matrices = 1 if has_spare_registers else 0
     is_narrow = is_crowded or pairing.sums > 1 or epilogue.matrices > max_matrices
-    is_staged, share = store == "staged", group_tile // GemmCoord(1, pairing.sums, 1)
+    is_staged = store == "staged" and epilogue.d is not None
     is_storable = not is_staged or ELEMENTS[variant.output].size <= 8
     require(is_storable, "store", f"TMA cannot store {variant.output}")
     # In these modes, the warps of a warpgroup all finish the same rows.
     has_crews = split in ("none", "parallel", "cluster")
-    pieces = place.pieces(variant, math, share, is_staged, is_narrow, has_crews)
-    memory = lay_out_memory(draft, is_staged, stage_bytes, pieces, 4 * consumers)
+    pieces = place.pieces(variant, math, group_tile, pairing, is_staged, is_narrow, has_crews)
+    # Taking turns costs registers, and each block of a cluster finishes only some pieces.
+    may_take_turns = (
+        place.has_small_pieces and sums <= _REGISTER_BUDGETS[2][2] and split != "cluster"
+    )
+    memory = lay_out_memory(draft, is_staged, stage_bytes, pieces, 4 * consumers, may_take_turns)
     fit = Fit(
         place.row_unit(math, tile), copies["a"].granule, max(_VECTOR_COLUMNS, copies["b"].granule)
     )
@@ -113,11 +118,11 @@ def design_warp_specialized(draft: Draft) -> Design:
             "warp": math.header,
             "mainloop": "mainloop/warp_specialized",
             "grid": "scheduler/fitted_grid",
-            **split_components(split),
+            **split_components(split, epilogue),
             "pairing": pairing.header,
             "encoding_a": a.encoding.header,
             "encoding_b": b.encoding.header,
-            "store": "epilogue/box_store" if is_staged else "epilogue/direct_store",
+            "store": f"epilogue/{'box' if is_staged else 'direct' if epilogue.d else 'no'}_store",
         },
         constants={
             **memory.constants,
@@ -132,7 +137,8 @@ def design_warp_specialized(draft: Draft) -> Design:
             "kWarpsPerTile": 4 if tile == group_tile else 4 * consumers,
         },
         operand_constants={name: copy.constants() for name, copy in copies.items()},
-        piece=(pieces.row_unit, pieces.width),
+        piece_width=pieces.width,
+        slots=(tile.m // pieces.height, place.warps_across * tile.n // group_tile.n),
         fit=fit,
         instruction_operands=place.wgmma_operands(a, b),
         narrower_instructions=tuple(map(math.instruction, place.widths(math, group_tile)[:-1])),
@@ -140,7 +146,9 @@ def design_warp_specialized(draft: Draft) -> Design:
         clipped_boxes=frozenset(name for name, copy in copies.items() if copy.is_clipped),
         scale_boxes={name: copy.scale_box for name, copy in copies.items() if copy.scale_box},
         held_inputs=memory.held_inputs,
-        unrolls_epilogue=is_staged and _is_short(variant, epilogue, memory.held_inputs),
+        held_turns=memory.held_turns,
+        unrolls_epilogue=(is_staged or epilogue.only_reduces)
+        and _is_short(variant, epilogue, memory.held_inputs),
         input_barrier_offset=memory.input_barrier_offset,
         dependent_launch=True,
         thread_bound=512 if makes_room else 0,

@@ -1,5 +1,6 @@
 """How `warp_specialized` shares out shared memory: stages, staging, held inputs and barriers."""
 
+from collections.abc import Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,7 +16,11 @@ from gemmary.hardware.elements import ELEMENTS
 SWIZZLE_SPANS = (128, 64, 32)
 MAX_STAGES = 12
 # The ring's and the turns' barriers, then each consumer warp's for its inputs, then a ticket.
-_BARRIER_BYTES, _INPUT_BARRIERS = 384, 256
+_BARRIER_BYTES, _INPUT_BARRIERS = 512, 256
+# How many pieces of a matrix input a warp holds at a time, if it does not hold all of them.
+_TURNS = 2
+# Pieces take turns only to give the ring a stage that it needs.
+_AMPLE_STAGES = 5
 
 
 class Pieces(NamedTuple):
@@ -26,7 +31,7 @@ class Pieces(NamedTuple):
     each: int
     """How many a warp has."""
     row_unit: int
-    """The rows in one of TMA's stores, and behind each partial of a reduction."""
+    """The rows in one of TMA's stores."""
     crew: int
     """How many warps store theirs together."""
 
@@ -40,6 +45,7 @@ class Memory(NamedTuple):
     constants: dict[str, int]
     boxes: dict[str, tuple[int, int]]
     held_inputs: dict[str, int]
+    held_turns: int
 
 
 def lay_out_memory(
@@ -48,8 +54,12 @@ def lay_out_memory(
     stage_bytes: int,
     pieces: Pieces,
     warps: int,
+    may_take_turns: bool,
 ) -> Memory:
-    """Lays out a block that has that many consumer `warps`."""
+    """Lays out a block that has that many consumer `warps`.
+
+    Where pieces `may_take_turns`, it need not hold a whole tile of each matrix input.
+    """
     variant, epilogue = draft.request.variant, draft.request.epilogue
     choices, piece = draft.request.choices, (pieces.height, pieces.width)
     # One staging buffer for each warp.
@@ -58,13 +68,27 @@ def lay_out_memory(
     fitting = min(MAX_STAGES, (room - buffer_bytes) // stage_bytes)
     require(fitting >= 2, "tile", "two stages of this tile do not fit in shared memory")
 
+    def stages_beside(held: Mapping[str, int]) -> int:
+        left = room - sum(held.values())
+        roomy = min(MAX_STAGES, (left - min(2, pieces.each) * buffer_bytes) // stage_bytes)
+        # A fourth stage is worth more than a second staging buffer.
+        return max(roomy, min(4, (left - buffer_bytes) // stage_bytes))
+
+    def held_beside(stages: int, turns: int) -> dict[str, int]:
+        spare = room - buffer_bytes - stages * stage_bytes
+        return _held_inputs(variant, epilogue, pieces, warps, turns, spare)
+
     # Inputs get room only while that leaves enough stages.
-    spare = room - buffer_bytes - (choices.stages or min(3, fitting)) * stage_bytes
-    held_sizes = _held_inputs(variant, epilogue, piece, warps * pieces.each, spare)
+    options = (1, _TURNS) if may_take_turns and pieces.each > _TURNS else (1,)
+    stages = stages_beside(whole := held_beside(min(3, fitting), 1))
+    if stages < _AMPLE_STAGES and len(some := held_beside(min(4, fitting), options[-1])) >= len(
+        whole
+    ):
+        stages = stages_beside(some)
+    stages = choices.stages or stages
+    turns = max(options, key=lambda turns: len(held_beside(stages, turns)))
+    held_sizes = held_beside(stages, turns)
     room -= sum(held_sizes.values())
-    roomy = min(MAX_STAGES, (room - min(2, pieces.each) * buffer_bytes) // stage_bytes)
-    # A fourth stage is worth more than a second staging buffer.
-    stages = choices.stages or max(roomy, min(4, (room - buffer_bytes) // stage_bytes))
     require(2 <= stages <= fitting, "stages", f"this tile has room for 2 to {fitting} stages")
 
     staging_offset = stages * stage_bytes
@@ -94,23 +118,25 @@ def lay_out_memory(
         },
         boxes=boxes,
         held_inputs=dict(zip(held_sizes, held_offsets, strict=True)),
+        held_turns=turns,
     )
 
 
 def _held_inputs(
-    variant: Variant, epilogue: Epilogue, piece: tuple[int, int], pieces: int, room: int
+    variant: Variant, epilogue: Epilogue, pieces: Pieces, warps: int, turns: int, room: int
 ) -> dict[str, int]:
     """The bytes of each input that can wait in shared memory, smallest first.
 
     The optional `c` is left out, since most calls would give up a stage for nothing.
     """
-    sizes, heights = {}, {"per_column": 1, "matrix": piece[0]}
+    held = turns if turns > 1 else pieces.each
+    sizes, heights = {}, {"per_column": pieces.each, "matrix": held * pieces.height}
     for name, element in input_elements(variant, epilogue).items():
         rows = heights.get(shape_in_kernel(epilogue.inputs[name], variant))
-        row_bytes = piece[1] * ELEMENTS[element].size
+        row_bytes = pieces.width * ELEMENTS[element].size
         is_optional = name == "c" and "beta" in epilogue.inputs
         if rows and row_bytes in SWIZZLE_SPANS and element != "c128" and not is_optional:
-            sizes[name] = round_up(pieces * rows * row_bytes, 1024)
+            sizes[name] = round_up(warps * rows * row_bytes, 1024)
     names = sorted(sizes, key=sizes.__getitem__)
     totals = accumulate(sizes[name] for name in names)
     return {name: sizes[name] for name, total in zip(names, totals, strict=True) if total <= room}

@@ -21,6 +21,8 @@ class Place:
     header = "warp/group_place"
     has_small_pieces = False
     """Whether finishing a piece takes few registers, which leaves more for the sums."""
+    warps_across = 1
+    """How many of a warpgroup's warps have some of each row."""
 
     def in_wgmma(self, shape: GemmCoord) -> GemmCoord:
         """A shape as wgmma sees it; or, from that, as D does."""
@@ -52,13 +54,14 @@ class Place:
         self,
         variant: Variant,
         math: GroupMath,
-        share: GemmCoord,
+        group_tile: GemmCoord,
+        pairing: Pairing,
         is_staged: bool,
         is_narrow: bool,
         has_crews: bool,
     ) -> Pieces:
-        """How a warpgroup finishes its `share` of D: in the widest pieces that the store takes."""
-        widths = [32, 16, 8]
+        """How a warpgroup finishes its share of D: in the widest pieces that the store takes."""
+        share, widths = group_tile // GemmCoord(1, pairing.sums, 1), [32, 16, 8]
         if is_staged:
             size = ELEMENTS[variant.output].size
             widths = [span // size for span in SWIZZLE_SPANS if 8 <= span // size <= 64]
@@ -76,6 +79,7 @@ class Swapped(Place):
 
     header = "warp/swapped_place"
     has_small_pieces = True
+    warps_across = 4
 
     def in_wgmma(self, shape: GemmCoord) -> GemmCoord:
         return GemmCoord(shape.n, shape.m, shape.k)
@@ -112,16 +116,20 @@ class Swapped(Place):
         self,
         variant: Variant,
         math: GroupMath,
-        share: GemmCoord,
+        group_tile: GemmCoord,
+        pairing: Pairing,
         is_staged: bool,
         is_narrow: bool,
         has_crews: bool,
     ) -> Pieces:
-        # A warp has only 16 neighbouring columns. Four warps together fill a cache line.
-        crew = 4 if is_staged and has_crews and ELEMENTS[variant.output].size <= 2 else 1
-        height = gcd(32, share.m)
-        count = share.m // height * share.n // math.band
-        return Pieces(height, 16, count, self.row_unit(math, share), crew)
+        # A warp has only 16 neighbouring columns of B. Four warps together fill a cache line.
+        size, width = ELEMENTS[variant.output].size, 16 * pairing.ranges // pairing.sums
+        crew = 4 if is_staged and has_crews and size <= 2 else 1
+        rule = f"TMA cannot store {width} columns of {variant.output}"
+        require(not is_staged or crew * width * size >= 16, "store", rule)
+        height = gcd(32, group_tile.m)
+        count = group_tile.m // height * group_tile.n // (math.band * pairing.ranges)
+        return Pieces(height, width, count, self.row_unit(math, group_tile), crew)
 
 
 _PLACES = {None: Place(), "straight": Place(), "swapped": Swapped()}

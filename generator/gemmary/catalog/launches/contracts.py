@@ -23,7 +23,7 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
     """The kernel's record, with its contract."""
     of_a, of_b = (preparation.passes(factor) for factor, preparation in product.factors())
     traits = Traits(
-        tile_columns=product.tactic.tile.n // product.ranges,
+        tile_columns=product.tactic.tile.n // product.sums,
         row_unit=product.row_unit,
         tile_depth=product.depth,
         a_is_k_major=not product.prototype.field("a").transposed,
@@ -31,8 +31,8 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         sum_bytes=product.sum_bytes,
         epilogue_instructions=product.epilogue_instructions,
         unrolls_epilogue=product.unrolls_epilogue,
-        piece_columns=product.piece[1],
-        reductions=len(product.reductions),
+        piece_columns=product.piece_width,
+        reductions=sum(each.effort for each in product.reductions),
         steps_in_flight=product.tactic.stages - 1,
         thread_sums=product.tactic.warp_tile.mn.product() / 128,
         **mainloop_traits(product),
@@ -57,7 +57,7 @@ def _refusals(product: Product) -> Iterator[Remark]:
     yield Remark(" or ".join(mismatches), _NOT_REPACKED)
     for factor, preparation in product.factors():
         rule = _NOT_REPACKED
-        if factor.ranges > 1:
+        if factor.ranges and not factor.field.transposed:
             rule = f"Each half of b must be a multiple of {product.tactic.alignment} columns."
         yield Remark(f"not {preparation.is_possible(factor)}", rule)
 

@@ -15,6 +15,8 @@ _FIELD_KINDS = {
     "problem": (12, 4),
     "tiling": (116, 4),
     "cuts": (12, 4),
+    "wrap": (16, 4),
+    "count": (4, 4),
     "address": (8, 8),
 }
 
@@ -47,6 +49,9 @@ class Prototype(NamedTuple):
 
     program: Program
     fields: tuple[Field, ...]
+
+    def has(self, name: str) -> bool:
+        return any(each.name == name for each in self.fields)
 
     def field(self, name: str) -> Field:
         return next(each for each in self.fields if each.name == name)

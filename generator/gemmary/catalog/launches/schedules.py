@@ -4,10 +4,12 @@ from gemmary.bundle.expressions import Expression
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.launches.copies import plane_copy
 from gemmary.catalog.launches.grids import CUTS, cut_side
+from gemmary.catalog.launches.halves import RIGHT_TENSOR, right_half
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.splits import SPLITS, Cut
 from gemmary.catalog.launches.tensors import Tensor
 from gemmary.catalog.launches.tiling import Tiling
+from gemmary.catalog.launches.wrapping import WRAP, unwrapped, wrapped
 from gemmary.catalog.launches.writer import Writer
 from gemmary.hardware.elements import ELEMENTS
 
@@ -16,24 +18,24 @@ def write_schedule(product: Product) -> Schedule:
     """Everything that the kernel may launch, and when."""
     writer, split = Writer(), SPLITS[product.tactic.split_k]
     tensors = {field.operand: product.tensor(field) for field in product.arrays()}
-    spacing = "n" if product.ranges > 1 else "0"
+    spacing = "0"
     for factor, preparation in product.factors():
         name, prepared = factor.field.name, preparation.write(writer, factor)
         tensors[name] = prepared.tensor.transposed() if factor.field.transposed else prepared.tensor
         if prepared.scales:
             tensors[f"@{name}_scales"] = prepared.scales
-        if factor.ranges > 1:
-            spacing = prepared.spacing
+        if factor.ranges:
+            tensors[RIGHT_TENSOR], spacing = right_half(factor, prepared, tensors[name])
 
     height = _lay_tiles(writer, product)
     if product.row_unit < product.tactic.tile.m:
         tensors["a"] = tensors["a"]._replace(box_rows=height)
-    writer.let("tiles", "tiles_down * tiles_across * outer * inner")
+    writer.let("tiles", "period_down * period_across * outer * inner")
     writer.let("steps", f"ceil_div(k, {product.depth})")
     cut = split.cut(writer, product)
     tensors |= cut.tensors
     for number, reduction in enumerate(product.reductions):
-        tensors[reduction.partials] = reduction.reserve(writer, number, cut.piece)
+        tensors[reduction.partials] = reduction.reserve(writer, number, cut.slots)
 
     _multiply(writer, product, tensors, cut, spacing, height)
     split.finish(writer, product, tensors)
@@ -43,17 +45,22 @@ def write_schedule(product: Product) -> Schedule:
 
 
 def _lay_tiles(writer: Writer, product: Product) -> Expression:
-    """Defines `tiles_down` and `tiles_across`, which count clusters. Returns a block's rows."""
+    """Defines `tiles_down` and `tiles_across`, which count clusters, and how they make up jobs.
+
+    Returns a block's rows.
+    """
     tile, cluster, fit = product.tactic.tile, product.tactic.cluster, product.fit
     fewest, varies = f"ceil_div(m, {tile.m * cluster.row})", product.row_unit < tile.m
     writer.let("tiles_down", f"max({fewest}, row_tiles // {cluster.row})" if varies else fewest)
-    writer.let("tiles_across", f"ceil_div({product.ranges} * n, {tile.n * cluster.column})")
+    writer.let("tiles_across", f"ceil_div({product.sums} * n, {tile.n * cluster.column})")
+    shapes = {reduction.shape for reduction in product.reductions}
+    variables = wrapped(shapes, cluster) if product.prototype.has(WRAP.name) else unwrapped(cluster)
     if fit:
         down, across = f"{cluster.row} * tiles_down", f"{cluster.column} * tiles_across"
-        variables = cut_side(CUTS[0], "m", down, fit.row_unit, fit.row_granule)
-        variables |= cut_side(CUTS[1], "n", across, tile.n // product.ranges, fit.column_granule)
-        for name, value in variables.items():
-            writer.let(name, value)
+        variables |= cut_side(CUTS[0], "m", down, fit.row_unit, fit.row_granule)
+        variables |= cut_side(CUTS[1], "n", across, tile.n // product.sums, fit.column_granule)
+    for name, value in variables.items():
+        writer.let(name, value)
     if varies:
         writer.note("m", "Its tiles are fitted to $row_cuts_length rows.")
     return "row_cuts_length" if varies else str(tile.m)
@@ -73,8 +80,8 @@ def _multiply(
 
     blocks = str(product.tactic.cluster.product())
     tiling = Tiling(
-        "tiles_down",
-        "tiles_across",
+        "period_down",
+        "period_across",
         group_rows=_group_rows(product, height),
         step_count="steps",
         slice_count=cut.slices,

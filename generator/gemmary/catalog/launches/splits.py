@@ -22,8 +22,8 @@ class Cut(NamedTuple):
     """How a product's launch shares out K."""
 
     tensors: Mapping[str, Tensor]
-    piece: tuple[Expression, Expression]
-    """The rows and columns of D behind each partial of a reduction."""
+    slots: tuple[Expression, Expression]
+    """How many partials there are of a column's reduction, and of a row's."""
     slices: Expression = "1"
     streamed_tiles: Expression = "0"
     jobs: Expression = "tiles"
@@ -43,7 +43,7 @@ class Split:
 
     def cut(self, writer: Writer, product: Product) -> Cut:
         """Writes all that comes before the product's launch."""
-        return Cut({}, (str(product.piece[0]), str(product.piece[1])))
+        return Cut({}, product.slots)
 
     def finish(self, writer: Writer, product: Product, tensors: Mapping[str, Tensor]) -> None:
         """Writes what comes after it."""
@@ -67,9 +67,9 @@ class Parallel(Sliced):
         return (Field("partials", "matrix", "@partials", sum_element),)
 
     def cut(self, writer: Writer, product: Product) -> Cut:
-        cut, width, ranges = super().cut(writer, product), product.strip_width, product.ranges
-        # Kernels find a second range's sums at half the pitch, so that must stay aligned.
-        columns = f"{ranges} * round_up(n, 32)" if ranges > 1 else "n"
+        cut, width, sums = super().cut(writer, product), product.strip_width, product.sums
+        # Kernels find an element's second sum at half the pitch, so that must stay aligned.
+        columns = f"{sums} * round_up(n, 32)" if sums > 1 else "n"
         partials = writer.scratch("sums", "slices > 1", product.sum_bytes, ("slices * m", columns))
         # Strips are as low as lets all of them be in flight at once.
         across = writer.let("strips_across", f"ceil_div(n, {width}) * outer * inner")
@@ -79,14 +79,15 @@ class Parallel(Sliced):
                 f"ceil_div(m, {lower}) * {across} <= {_RESIDENT_REDUCING_WARPS} * multiprocessors"
             )
             height = choice(fits, str(lower), height)
-        rows = writer.let("piece_rows", choice("slices > 1", height, cut.piece[0]))
-        piece = rows, choice("slices > 1", str(width), cut.piece[1])
-        return cut._replace(tensors={"@partials": partials}, piece=piece)
+        writer.let("piece_rows", height)
+        down, along = (
+            choice("slices > 1", *each) for each in zip(_strips(product), cut.slots, strict=True)
+        )
+        return cut._replace(tensors={"@partials": partials}, slots=(down, along))
 
     def finish(self, writer: Writer, product: Product, tensors: Mapping[str, Tensor]) -> None:
         assert product.reduce is not None
-        strips = "ceil_div(m, piece_rows)", f"ceil_div(n, {product.strip_width})"
-        tiling = Tiling(*strips, slice_count="slices", strip_height="piece_rows")
+        tiling = Tiling(*_strips(product), slice_count="slices", strip_height="piece_rows")
         # A small D still spreads over the card.
         blocks = f"max({blocks_for_warps(product.reduce)}, min(tile_count, multiprocessors))"
         writer.launch("slices > 1", product.reduce, tensors, ("m", "n", "k"), tiling, blocks)
@@ -154,6 +155,11 @@ class Stream(Split):
                 cooperates=streamed,
             )
         )
+
+
+def _strips(product: Product) -> tuple[Expression, Expression]:
+    """The rows and columns of the strips in which parallel slices are added up."""
+    return "ceil_div(m, piece_rows)", f"ceil_div(n, {product.strip_width})"
 
 
 def _slot_fields(sum_element: str) -> tuple[Field, ...]:

@@ -10,6 +10,7 @@ from gemmary.catalog.launches.grids import cuts_words
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.tensors import WIDEST_ACCESS, Tensor, choice, term
 from gemmary.catalog.launches.tiling import TOO_MANY_JOBS, Tiling, tiling_words
+from gemmary.catalog.launches.wrapping import wrap_words
 from gemmary.hardware.architectures import CACHE_LINE
 
 
@@ -100,6 +101,10 @@ class Writer:
                 words += tiling_words(field.offset)
             elif field.kind == "cuts":
                 words += cuts_words(field)
+            elif field.kind == "wrap":
+                words += wrap_words(field)
+            elif field.kind == "count":
+                words.append(Word(field.offset, "s32", field.name))
             elif field.kind == "scalar":
                 name = field.operand
                 pointers.append(Pointer(field.offset, f"{name}.buffer", f"{name}.offset"))

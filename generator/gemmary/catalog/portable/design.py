@@ -74,9 +74,9 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
             "kInterleave": operand.interleave,
         }
 
-    store = choices.store or "staged"
+    store, epilogue = choices.store or "staged", draft.request.epilogue
     partitions = tile.k // warp_tile.k
-    pairing = pairing_of(draft.request.epilogue)
+    pairing = pairing_of(epilogue)
     # A vector that runs along N cannot be divided.
     pairing.check_warp_tile(warp_tile, max(warp.band.column, 1 if b.k_major else alignment))
     piece_width = _piece_width(variant, warp, warp_tile.n // pairing.sums)
@@ -88,7 +88,7 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
         stages * sum(tile_bytes),
         warps * warp.scratch_bytes,
         tile.mn.product() * ELEMENTS[sum_element(variant)].size if exchanges_partials else 0,
-        warps // partitions * piece_bytes if store == "staged" else 0,
+        warps // partitions * piece_bytes if store == "staged" and epilogue.d else 0,
     )
     rule = (
         f"it needs {shared_bytes} bytes of shared memory, and {arch.name} has {arch.shared_bytes}"
@@ -123,9 +123,9 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
             "warp": warp.header,
             "mainloop": f"mainloop/{draft.mainloop.name}",
             "grid": "scheduler/even_grid",
-            **split_components(split),
+            **split_components(split, epilogue),
             "pairing": pairing.header,
-            "store": f"epilogue/{store}_store",
+            "store": f"epilogue/{store if epilogue.d else 'no'}_store",
         },
         constants={
             "kStages": stages,
@@ -138,7 +138,8 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
             **warp.constants,
         },
         operand_constants=operand_constants,
-        piece=(warp.band.row, piece_width),
+        piece_width=piece_width,
+        slots=(tile.m // warp.band.row, tile.n // warp_tile.n),
         math=math.device_class if warp.takes_math else "",
     )
 
