@@ -33,7 +33,8 @@ class Operation:
     The keywords are the epilogue's inputs, and:
 
     - `out`: the array to write, instead of a new one;
-    - `outputs`: the same for other outputs, by name. With any, the result is `(D, outputs)`;
+    - `outputs`: the same for other outputs, by name. With any, the result is `(D, outputs)`, or
+      `outputs` alone if the operation has no D;
     - `stream`: the CUDA stream to run on, instead of the current one;
     - `workspace`: scratch memory, instead of a new allocation on each run;
     - `kernel`, `split_k_slices`: overrule the cost model;
@@ -81,7 +82,7 @@ class Operation:
             stream_handle(0 if keywords.get("stream") is None else keywords["stream"])
             key, values, _ = read_arguments({"a": a, "b": b, **keywords})
             call = check_call(self._table, key)
-            Executable(Convention(call, key), call, call.lower(call.choose())).check(values)
+            Executable(Convention(call), call, call.lower(call.choose())).check(values)
         except OperandError as error:
             return error.status
         except GemmaryError:
@@ -135,7 +136,7 @@ def python_signature(signature: records.Signature) -> Signature:
     defaults: dict[str, object] = dict.fromkeys(signature.inputs, Parameter.empty)
     optional = {"alpha": 1, "beta": None} | ({"c": None} if "beta" in defaults else {})
     defaults |= {name: value for name, value in optional.items() if name in defaults}
-    results = ["out", "outputs"] if signature.outputs else ["out"]
+    results = ["out"] * signature.stores_d + ["outputs"] * bool(signature.outputs)
     defaults |= dict.fromkeys([*results, "stream", "workspace", *OPTIONS])
     operands = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in "ab"]
     return Signature(
@@ -148,7 +149,9 @@ def _help(signature: records.Signature, python: Signature) -> str:
     shapes = {"a": "(..., m, k)", "b": "(..., k, n)"}
     shapes |= {name: _SHAPES[shape] for name, shape in signature.inputs.items()}
     results = ", ".join(f"{name!r}: {name}" for name in signature.outputs)
-    returned = f"d, {{{results}}}" if results else "d"
+    returned = ", ".join(["d"] * signature.stores_d + [f"{{{results}}}"] * bool(results))
+    if signature.takes_halves:
+        shapes["b"] += ", or a tuple of its two halves"
     paragraphs = [
         f"{signature.name}{python}",
         signature.summary,

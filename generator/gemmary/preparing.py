@@ -15,8 +15,9 @@ from gemmary.runtime.call import Call
 from gemmary.runtime.choose.candidates import Candidates
 from gemmary.runtime.devices.device import Device, KernelSource
 from gemmary.runtime.dispatcher import Dispatcher, check_call
-from gemmary.runtime.operands.arguments import IMAG, read_arguments
+from gemmary.runtime.operands.arguments import IMAG, OF_B, read_arguments
 from gemmary.runtime.operands.checks import invalid
+from gemmary.runtime.operands.problem import tensor_name
 
 # Loading from a full cache is over by then, and says nothing.
 _QUIET_SECONDS = 1
@@ -99,9 +100,9 @@ def _with_rows(call: Call, name: str, m: int) -> ArraySpec:
     kind = call.signature.kind_of(operand)
     has_columns = operand == "a" or (kind == "matrix" and call.shape.n is not None)
     axis = len(shape) - (2 if has_columns else 1)
-    if operand == "b" or kind not in ("matrix", "per_row") or axis < 0:
+    if operand in OF_B or kind not in ("matrix", "per_row") or axis < 0:
         return spec
-    tensor = call.problem.tensors["d" if operand == "out" else operand]
+    tensor = call.problem.tensors[tensor_name(operand)]
     leading = (1,) * axis if math.prod(call.problem.batch) == 1 else shape[:axis]
     is_broadcast = operand != "a" and tensor.row_stride == 0 and call.problem.m > 1
     shape = (*leading, 1 if is_broadcast else m, *shape[axis + 1 :])

@@ -4,8 +4,16 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from gemmary.epilogue.functions import COMPLEX_ULPS, FUNCTIONS, OPERATORS, REDUCTIONS, Function
+from gemmary.epilogue.functions import (
+    COMPLEX_ULPS,
+    FUNCTIONS,
+    MOST_WHOLE_EXPONENT,
+    OPERATORS,
+    Function,
+)
+from gemmary.epilogue.names import BUILT_INS
 from gemmary.epilogue.printers import to_mathml
+from gemmary.epilogue.reductions import REDUCTIONS
 from gemmary.epilogue.tree import Call, Name
 
 
@@ -26,5 +34,7 @@ def functions() -> dict[str, Any]:
         "functions": list(map(row, FUNCTIONS.values())),
         "operators": list(map(row, OPERATORS.values())),
         "reductions": REDUCTIONS,
+        "names": BUILT_INS,
+        "most_whole_exponent": MOST_WHOLE_EXPONENT,
         "complex_ulps": COMPLEX_ULPS,
     }

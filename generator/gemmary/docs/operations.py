@@ -88,7 +88,10 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
     for name, shape in signature.inputs.items():
         layout = kernel.layout_d if shape == "matrix" else "row"
         keywords += f"\n    {name}={2 if shape == 'scalar' else ones(name, _AXES[shape], layout)},"
-    results = "d, outputs" if signature.outputs else "d"
+    results = ", ".join(["d"] * signature.stores_d + ["outputs"] * bool(signature.outputs))
+    check = (
+        "d.shape == (m, n)" if signature.stores_d else f"list(outputs) == {[*signature.outputs]}"
+    )
     lines.append(
         f"{results} = operation(" + (f"\n    a,\n    b,{keywords}\n)" if keywords else "a, b)")
     )
@@ -100,7 +103,7 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
     ]
     if any("ml_dtypes." in line for line in lines):
         opening.insert(0, "import ml_dtypes")
-    return "\n".join([*opening, *lines, "assert d.shape == (m, n)\n"])
+    return "\n".join([*opening, *lines, f"assert {check}\n"])
 
 
 def _distinct(values: Iterable[object]) -> list[str]:
@@ -114,16 +117,16 @@ def _formulas(epilogue: Epilogue) -> list[str]:
         else Name(name)
         for name in "AB"
     ]
-    sums = "<mi>acc</mi>"
-    if epilogue.halves == 2:
-        sums = "<mo>[</mo><mi>acc_left</mi><mo>,</mo><mi>acc_right</mi><mo>]</mo>"
+    sums = "<mo>,</mo>".join(f"<mi>{name}</mi>" for name in epilogue.sum_names)
+    if epilogue.columns_per_output > 1:
+        sums = f"<mo>[</mo>{sums}<mo>]</mo>"
     formulas = [f"{sums}<mo>=</mo>{''.join(map(to_mathml, factors))}"]
-    for name, tree in (*epilogue.let.items(), ("D", epilogue.d)):
+    for name, tree in (*epilogue.let.items(), *([("D", epilogue.d)] if epilogue.d else [])):
         formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{to_mathml(tree)}")
     for name, output in epilogue.outputs.items():
         if output.rule:
             over = {"per_row": "column", "per_column": "row"}.get(output.shape, "all")
-            sign = "<mo>&sum;</mo>" if output.rule == "sum" else f"<mi>{output.rule}</mi>"
+            sign = "<mo>&sum;</mo>" if output.rule.name == "sum" else f"<mi>{output.rule.name}</mi>"
             term = to_mathml(output.value, must_bind=OPERATORS["*"].binds)
             value = f"<munder>{sign}<mtext>{over}</mtext></munder>{term}"
         else:
@@ -136,7 +139,7 @@ def _operands(
     signature: Signature, kernels: Sequence[Kernel], values: Mapping[str, list[str]]
 ) -> list[Operand]:
     axes = {"a": "m, k", "b": "k, n" if signature.columns_per_output == 1 else "k, 2n"}
-    kinds = {**signature.inputs, "out": "matrix", **signature.outputs}
+    kinds = {**signature.inputs, **signature.results}
     axes |= {name: _AXES[kind] for name, kind in kinds.items()}
     layouts = {name: values["layout_d"] for name, kind in kinds.items() if kind == "matrix"}
     layouts |= {"a": values["layout_a"], "b": values["layout_b"]}

@@ -33,15 +33,13 @@ class Flat(NamedTuple):
                 given[name] = int(value) if name == "split_k_slices" else value
             elif word.startswith("#"):
                 given[word[1:]] = next(numbers)
-            elif word.endswith(IMAG):
-                name = word.removesuffix(IMAG)
-                given[name] = (given[name], next(arrays))
-            elif ":" in word:
-                (name, element, layout), array = word.split(":"), next(arrays)
-                batch = array.shape[: -2 if layout in ("row", "col") else -3]
-                given[name] = Packed(array, (*batch, next(sides), next(sides)), element, layout)
             else:
-                given[word] = next(arrays)
+                (leaf, *packing), array = word.split(":"), next(arrays)
+                if packing:
+                    batch = array.shape[: -2 if packing[1] in ("row", "col") else -3]
+                    array = Packed(array, (*batch, next(sides), next(sides)), *packing)
+                name = leaf.removesuffix(IMAG)
+                given[name] = array if name == leaf else (given[name], array)
         return given
 
 
@@ -71,7 +69,7 @@ def flatten(given: Mapping[str, Any], is_array: Callable[[Any], bool], framework
                 arrays.append(leaf)
                 sides.extend(packing.shape[-2:] if packing else ())
             # A traced number is no longer of Python's types.
-            elif name not in ("a", "b") and len(getattr(leaf, "shape", ())) == 0:
+            elif name not in ("a", "b") and (kind == NUMBER or not getattr(leaf, "shape", ())):
                 words.append(f"#{name}")
                 numbers.append(leaf)
             else:

@@ -42,9 +42,7 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     run = _compiled(
         call.table, tuple(flat.numbers), tuple(flat.sides), flat.legend, tuple(results.items())
     )
-    outputs = _wrapped(results, run(*flat.arrays))
-    d = outputs.pop("out")
-    return (d, outputs) if outputs else d
+    return call.signature.returned(_wrapped(results, run(*flat.arrays)))
 
 
 def _is_array(value: Any) -> bool:
@@ -75,7 +73,7 @@ def _compiled(
     def launch(context: Any, buffers: list[Any], *arrays: Any) -> None:
         *written, workspace = buffers
         given, outputs = Flat(arrays, numbers, sides, legend).given(), _wrapped(results, written)
-        given |= {"out": outputs.pop("out"), "outputs": outputs, "workspace": workspace}
+        given |= {"out": outputs.pop("out", None), "outputs": outputs, "workspace": workspace}
         is_on_gpu = workspace.__dlpack_device__()[0] != 1
         Plan(table, given).run(context.stream if is_on_gpu else None)
 

@@ -6,20 +6,21 @@ from typing import Any
 import torch
 
 from gemmary.epilogue.in_torch import TorchEpilogue
+from gemmary.epilogue.names import SUM_NAMES
 from gemmary.epilogue.parser import parse_formula
-from gemmary.epilogue.tree import HALVES, Call, Epilogue, Expression, Name
+from gemmary.epilogue.tree import Call, Epilogue, Expression, Name
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.loading import MATMUL, stock_name
 from gemmary.runtime.call import Outline
-from gemmary.runtime.operands.arguments import IMAG
+from gemmary.runtime.operands.arguments import IMAG, OF_B, RIGHT
 
 _NOT_AFFINE = 2
 
 
 def check_differentiable(call: Outline) -> None:
     kernel, cause = call.variant.kernels[0], ""
-    results = [spec.element for spec in call.results.values()]
+    results = [spec.element for name, spec in call.results.items() if not _is_count(call, name)]
     for element in (kernel.element, kernel.element_b, *results):
         if ELEMENTS[element].is_quantised or element == "c32":
             cause = element
@@ -31,6 +32,11 @@ def check_differentiable(call: Outline) -> None:
         raise OperandError(Status.NOT_SUPPORTED, f"{message}. Detach it, or use torch.no_grad().")
 
 
+def _is_count(call: Outline, name: str) -> bool:
+    """Whether a result is an index or a count, which has no gradient and needs none."""
+    return name != "out" and call.results[name].element == "s32"
+
+
 def gradients(
     call: Outline,
     given: Mapping[str, Any],
@@ -39,17 +45,28 @@ def gradients(
     call_operation: Callable[[str, Mapping[str, Any]], Any],
 ) -> dict[str, Any]:
     """The gradient of each wanted operand, given those of the results."""
-    lifted = {name: _as_matrices(call, name, value) for name, value in given.items()}
+    arrays = dict(given)
+    if RIGHT in call.specs:
+        arrays["b"], arrays[RIGHT] = given["b"]
+    lifted = {name: _as_matrices(call, name, value) for name, value in arrays.items()}
     incoming = [_as_matrices(call, *each) for each in zip(call.results, incoming, strict=True)]
-    found = _of_matrices(call, lifted, wanted, incoming, call_operation)
-    return {name: gradient.reshape(given[name].shape) for name, gradient in found.items()}
+    if RIGHT in lifted:
+        lifted["b"] = torch.cat([lifted["b"].mT, lifted.pop(RIGHT).mT], -2).mT
+    whole = {"b" if name in OF_B else name for name in wanted}
+    found = _of_matrices(call, lifted, whole, incoming, call_operation)
+    if RIGHT in arrays and "b" in found:
+        found["b"], found[RIGHT] = found["b"].chunk(2, -1)
+    return {name: found[name].reshape(arrays[name].shape) for name in wanted}
 
 
 def _as_matrices(call: Outline, name: str, tensor: Any) -> Any:
     """With the axis of one element that a vector, as A or B, takes away."""
-    if name not in call.specs | call.results or None not in (call.shape.m, call.shape.n):
+    is_array = name in call.specs | call.results and tensor is not None
+    if not is_array or None not in (call.shape.m, call.shape.n):
         return tensor
-    kind = {"a": "per_row", "b": "per_column"}.get(name) or call.signature.kind_of(name)
+    kind = {"a": "per_row", **dict.fromkeys(OF_B, "per_column")}.get(
+        name
+    ) or call.signature.kind_of(name)
     if name in call.signature.inputs and tensor.dim() > len(call.shape.of(kind)):
         tensor = tensor.squeeze(0)
     if call.shape.n is None and kind in ("matrix", "per_column"):
@@ -68,7 +85,9 @@ def _of_matrices(
     call_operation: Callable[[str, Mapping[str, Any]], Any],
 ) -> dict[str, Any]:
     signature, kernel = call.signature, call.variant.kernels[0]
-    epilogue = parse_formula(signature.formula, signature.inputs, signature.conjugates)
+    epilogue = parse_formula(
+        signature.formula, signature.inputs, signature.outputs, signature.conjugates
+    )
     a, b = (given[name].conj() if name in signature.conjugates else given[name] for name in "ab")
 
     def multiply(a: Any, b: Any, **options: str) -> Any:
@@ -78,15 +97,17 @@ def _of_matrices(
     varied = {name: given[name] for name in wanted if name not in ("a", "b")}
     if _is_affine(epilogue, varied):
         # Its derivatives are the same everywhere, so the sums need not be computed again.
-        acc = a.new_zeros(()).expand(*incoming[0].shape[:-1], b.shape[-1])
+        acc = a.new_zeros(()).expand(*call.shape.batch, a.shape[-2], b.shape[-1])
     else:
         acc = multiply(a, b, output="f32" if a.dtype.itemsize == 2 else kernel.element)
 
+    smooth = [i for i, name in enumerate(call.results) if not _is_count(call, name)]
+
     def finish(acc: Any, varied: Mapping[str, Any]) -> list[Any]:
         results = TorchEpilogue(torch, epilogue, kernel.output, {**given, **varied}, acc).results()
-        return [r.to(g.dtype).expand(g.shape) for r, g in zip(results, incoming, strict=True)]
+        return [results[i].to(incoming[i].dtype).expand(incoming[i].shape) for i in smooth]
 
-    of_acc, found = torch.func.vjp(finish, acc, varied)[1](list(incoming))
+    of_acc, found = torch.func.vjp(finish, acc, varied)[1]([incoming[i] for i in smooth])
     of_acc = of_acc.to(a.dtype)
     if "a" in wanted:
         found["a"] = multiply(of_acc, b.mH).sum_to_size(a.shape)
@@ -101,7 +122,7 @@ def _of_matrices(
 
 
 def _is_affine(epilogue: Epilogue, varied: Collection[str]) -> bool:
-    degrees = dict.fromkeys(("acc", *HALVES, *varied), 1)
+    degrees = dict.fromkeys((*epilogue.built_ins.intersection(SUM_NAMES), *varied), 1)
 
     def degree(expression: Expression) -> int:
         if not isinstance(expression, Call):
@@ -114,6 +135,7 @@ def _is_affine(epilogue: Epilogue, varied: Collection[str]) -> bool:
 
     for name, expression in epilogue.let.items():
         degrees[name] = degree(expression)
-    outputs = epilogue.outputs.values()
-    weights = [degree(o.value) * (1 if o.rule in ("", "sum") else _NOT_AFFINE) for o in outputs]
-    return max([degree(epilogue.d), *weights]) < _NOT_AFFINE
+    return all(
+        degree(each.value) < (1 if each.rule and each.rule.name != "sum" else _NOT_AFFINE)
+        for each in epilogue.results.values()
+    )

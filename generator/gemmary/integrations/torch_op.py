@@ -16,7 +16,7 @@ from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.operands.arguments import output_buffers
-from gemmary.runtime.operands.checks import check_output_names
+from gemmary.runtime.operands.checks import check_output_names, invalid
 from gemmary.runtime.packed import Packed, unwrapped
 
 _ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
@@ -33,7 +33,12 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
     if not torch.compiler.is_dynamo_compiling():
         _refuse_tangents(flat)
     operation, names, layout = _results_of(key, given.get("layout_d"))
-    check_output_names(operation, [name for name, _ in names[1:]], buffers)
+    outputs = [name for name, _ in names if name != "out"]
+    check_output_names(operation, outputs, buffers)
+    if out is not None and len(outputs) == len(names):
+        raise invalid(
+            f"{operation} takes no out. It has no D, so pass any buffers inside outputs=."
+        )
     arrays = torch.ops.gemmary.product(key, *flat)
 
     results = {}
@@ -42,6 +47,8 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
             array = _packed(array, layout, given, key)
         buffer = out if name == "out" else buffers.get(name)
         results[name] = array if buffer is None else _fill(name, buffer, array)
+    if "out" not in results:
+        return results
     d = results.pop("out")
     return (d, results) if results else d
 
@@ -56,8 +63,7 @@ def _refuse_tangents(flat: Flat) -> None:
 def _results_of(key: str, layout_d: str | None) -> tuple[str, tuple[tuple[str, bool], ...], str]:
     """The operation's name; each result's, and whether it is a matrix; and the matrices' layout."""
     table = find_dispatcher(key).tables[0]
-    shapes = {"out": "matrix", **table.signature.outputs}
-    names = tuple((name, shape == "matrix") for name, shape in shapes.items())
+    names = tuple((name, shape == "matrix") for name, shape in table.signature.results.items())
     first = table.runnable_kernels(table.open_device(HOST).properties)[0]
     return table.signature.name, names, layout_d or first.layout_d
 
@@ -72,8 +78,16 @@ def _columns_per_output(key: str) -> int:
     return find_dispatcher(key).tables[0].signature.columns_per_output
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def inline_text(epilogue: Any, form: Any) -> str:
+    from gemmary.inline import text_of
+
+    return text_of(epilogue, form)
+
+
 def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
-    n = given["b"].shape[-1] // _columns_per_output(key)
+    b = given["b"]
+    n = b[0].shape[-1] if isinstance(b, tuple) else b.shape[-1] // _columns_per_output(key)
     shape = (*array.shape[:-3], given["a"].shape[-2], n)
     return Packed(array, shape, _ELEMENTS[array.dtype], layout)
 
@@ -107,8 +121,12 @@ def _outline(key: str, flat: Flat) -> Outline:
 def _run(key: str, *flat: Any) -> list[Any]:
     with torch.no_grad():
         result = find_dispatcher(key).call(Flat(*flat).given())
-    d, outputs = result if isinstance(result, tuple) else (result, {})
-    return [unwrapped(each) for each in (d, *outputs.values())]
+    parts = result if isinstance(result, tuple) else (result,)
+    return [
+        unwrapped(each)
+        for part in parts
+        for each in (part.values() if isinstance(part, dict) else [part])
+    ]
 
 
 def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
@@ -129,10 +147,9 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
 
 def _backward(ctx: Any, incoming: list[Any]) -> tuple[Any, ...]:
     arrays = ctx.saved_tensors
-    # Each array's place in the list, by its name.
-    places = Flat(range(len(arrays)), *ctx.rest).given()
-    names = [name for name in places if name in ctx.outline.specs]
-    wanted = [name for name in names if ctx.needs_input_grad[1][places[name]]]
+    # The specs are in the order of the arrays.
+    names = list(ctx.outline.specs)
+    wanted = [name for name, need in zip(names, ctx.needs_input_grad[1], strict=True) if need]
     given = Flat(arrays, *ctx.rest).given()
     found = gradients(ctx.outline, given, wanted, incoming, call_as_custom_op)
     unused = [

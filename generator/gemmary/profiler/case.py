@@ -33,14 +33,15 @@ class Case:
         self.row, self.epilogue, self.arrays, self._kernel = row, epilogue, arrays, kernel
         self._batch = (row.batch,) if row.batch > 1 else ()
         elements = contract_of(kernel).elements
-        n, scale = row.n // epilogue.halves, spread_for(kernel.element, row.k)
+        n, scale = row.n // epilogue.columns_per_output, spread_for(kernel.element, row.k)
         self.operands: dict[str, Any] = {
             "a": self._matrix(row.m, row.k, kernel.element, row.layout_a or kernel.layout_a, scale),
             "b": self._matrix(
                 row.k, row.n, kernel.element_b, row.layout_b or kernel.layout_b, scale
             ),
-            "out": self._matrix(row.m, n, kernel.output, kernel.layout_d),
         }
+        if epilogue.d:
+            self.operands["out"] = self._matrix(row.m, n, kernel.output, kernel.layout_d)
         for name, shape in epilogue.inputs.items():
             if shape == "scalar":
                 scalars = {"alpha": 2, "beta": -1} if with_c else {"alpha": 1, "beta": 0}

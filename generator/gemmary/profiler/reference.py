@@ -7,9 +7,10 @@ import numpy as np
 
 from gemmary.bundle.records import Kernel
 from gemmary.catalog.mainloops import MAINLOOPS
-from gemmary.catalog.types import arithmetic_element, output_elements
-from gemmary.epilogue.evaluation import Estimate, distance, evaluate, summing_error
-from gemmary.epilogue.tree import HALVES, INDICES, Epilogue
+from gemmary.catalog.types import arithmetic_element, output_elements, typing_of
+from gemmary.epilogue.evaluation import Estimate, Winners, distance, evaluate, summing_error
+from gemmary.epilogue.names import NEIGHBOURS, Setting
+from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.elements import ELEMENTS
 
 # What one product may lose before it is summed.
@@ -60,25 +61,28 @@ def _magnitudes(values: Any, kernel: Kernel, element: str) -> Any:
 
 
 def expected(
-    kernel: Kernel, epilogue: Epilogue, acc: Estimate, values: Mapping[str, Any]
-) -> dict[str, Estimate]:
-    """The reference value and error bound of each output.
-
-    `values` has the indices and the inputs, in f64, to broadcast with D.
-    """
-    known = {name: Estimate(values.get(name, 0.0)) for name in (*INDICES, *epilogue.inputs)}
-    names = HALVES if epilogue.halves == 2 else ("acc",)
-    sums, errors = (np.split(each, len(names), axis=-1) for each in acc)
-    known |= dict(zip(names, map(Estimate, sums, errors), strict=True))
+    kernel: Kernel, epilogue: Epilogue, acc: Estimate, inputs: Mapping[str, Any], setting: Setting
+) -> dict[str, Estimate | Winners]:
+    """The reference value and error bound of each output. `inputs` broadcast with D."""
+    known = {name: Estimate(inputs.get(name, 0.0)) for name in epilogue.inputs}
+    names = epilogue.sum_names
+    for index, name in enumerate(names):
+        if names == NEIGHBOURS:
+            known[name] = Estimate(*(each[..., index::2] for each in acc))
+        else:
+            known[name] = Estimate(*(np.split(each, len(names), -1)[index] for each in acc))
     elements = {"out": kernel.output, **output_elements(kernel, epilogue)}
     arithmetic = arithmetic_element(kernel)
-    results = evaluate(epilogue, known, kernel.output, arithmetic)
-    return {name: _converted(results[name], elements[name], arithmetic) for name in results}
+    results = evaluate(epilogue, known, typing_of(kernel, epilogue), setting)
+    return {
+        name: _converted(each, elements[name], arithmetic) if isinstance(each, Estimate) else each
+        for name, each in results.items()
+    }
 
 
 def _converted(result: Estimate, element: str, arithmetic: str) -> Estimate:
     (value, error), output = result, ELEMENTS[element]
-    value = _in_range(value, element)
+    value = _in_range(1.0 * value, element)
     if not output.is_float:
         rounding = 0.5 if ELEMENTS[arithmetic].is_float else 0.0
         return Estimate(np.nan_to_num(value), error + rounding)
@@ -97,8 +101,12 @@ def _in_range(values: Any, element: str) -> Any:
     return np.clip(values, ELEMENTS[element].lowest, ELEMENTS[element].highest)
 
 
-def shares_of_bound(actual: Any, element: str, reference: Estimate) -> Any:
+def shares_of_bound(actual: Any, element: str, reference: Estimate | Winners) -> Any:
     """Each element's error over its bound. A right result gives at most 1."""
+    if isinstance(reference, Winners):
+        indices = np.arange(reference.allowed.shape[-1])
+        is_allowed = (reference.allowed & (indices == np.asarray(actual)[..., None])).any(-1)
+        return np.where(is_allowed, 0.0, np.inf)
     apart = distance(_in_range(actual, element), reference.value)
     with np.errstate(all="ignore"):
         shares = np.where((apart == 0) | np.isinf(reference.error), 0.0, apart / reference.error)

@@ -57,7 +57,7 @@ class _AsWritten(TorchEpilogue):
 def run_in_torch(
     torch: Any, variant: Variant, epilogue: Epilogue, operands: Mapping[str, Any]
 ) -> list[Any]:
-    """Runs the operation in eager torch. Returns D, and then the other outputs."""
+    """Runs the operation in eager torch. Returns any D, and then the other outputs."""
 
     def stored(tensor: Any, element: str) -> Any:
         kind = ELEMENTS[element]
@@ -67,6 +67,5 @@ def run_in_torch(
         return tensor.to(getattr(torch, kind.array_name))
 
     results = _AsWritten(torch, epilogue, variant.output, operands).results()
-    return list(
-        map(stored, results, [variant.output, *output_elements(variant, epilogue).values()])
-    )
+    elements = {"out": variant.output, **output_elements(variant, epilogue)}
+    return list(map(stored, results, map(elements.__getitem__, epilogue.results)))

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gemmary.bundle.records import Kernel, contract_of
-from gemmary.epilogue.evaluation import Estimate
+from gemmary.epilogue.evaluation import Estimate, Winners
+from gemmary.epilogue.names import NEIGHBOURS, Setting
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.case import Case
@@ -39,7 +40,7 @@ def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
     anything. Exact ones show a term that is missing or misplaced, at any K. This overwrites the
     case's arrays.
     """
-    elements = case.row.batch * case.row.m * case.row.n // case.epilogue.halves
+    elements = case.row.batch * case.row.m * case.row.n // case.epilogue.columns_per_output
     exact_trials = math.ceil(_MIN_EXACT_ELEMENTS / max(1, elements))
     shares: list[float] = []
     for seed in range(1 + exact_trials):
@@ -57,14 +58,15 @@ class _Trial:
     ) -> None:
         self._case, self._kernel, self._elements = case, kernel, contract_of(kernel).elements
         row, epilogue = case.row, case.epilogue
-        self._extents = {"batch": row.batch, "row": row.m, "column": row.n // epilogue.halves}
+        sums = epilogue.columns_per_output
+        self._extents = {"batch": row.batch, "row": row.m, "column": row.n // sums}
         self._periods = {axis: min(n, _PERIODS[axis]) for axis, n in self._extents.items()}
-        self._shapes = {"out": "matrix"} | {n: each.shape for n, each in epilogue.outputs.items()}
+        self._shapes = {name: each.shape for name, each in epilogue.results.items()}
         batch, m, n = self._periods.values()
         batches, rows, columns = (np.arange(self._extents[a]) % p for a, p in self._periods.items())
 
         draw = exact_factors if is_exact else random_factors
-        a, b = draw(generator, kernel, (batch, m, row.k), (batch, row.k, n * epilogue.halves))
+        a, b = draw(generator, kernel, (batch, m, row.k), (batch, row.k, n * sums))
         self._fill("a", a, batches, rows, None)
         self._fill("b", b, batches, None, self._in_b(columns))
         a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
@@ -89,7 +91,7 @@ class _Trial:
         case = self._case
         for name, shape in self._shapes.items():
             # A reduction needs all that it reduces, and an index does not repeat.
-            whole = {*_AXES["matrix"]} - {*_AXES[shape]} | case.epilogue.built_ins
+            whole = {*_AXES["matrix"]} - {*_AXES[shape]} | case.epilogue.counted_axes
             spans = self._periods | {a: n for a, n in self._extents.items() if a in whole}
             result = {**case.operands, **case.outputs}[name]
             result = result.unpack() if isinstance(result, Packed) else result
@@ -110,20 +112,24 @@ class _Trial:
                     strip = actual[:, rows] if has_rows else actual
                     yield float(shares_of_bound(strip, self._elements[name], reference).max())
 
-    def _expected(self, rows: Any, columns: Any) -> dict[str, Estimate]:
+    def _expected(self, rows: Any, columns: Any) -> dict[str, Estimate | Winners]:
         def at(values: Any, rows: Any, columns: Any) -> Any:
             return values.take(rows % values.shape[1], 1).take(columns % values.shape[2], 2)
 
         of_b = self._in_b(columns % self._periods["column"])
         acc = Estimate(*(at(each, rows, of_b) for each in self._acc))
-        values = {**self._case.operands, "row": rows[:, None], "column": columns}
-        values |= {name: at(each, rows, columns) for name, each in self._inputs.items()}
-        return expected(self._kernel, self._case.epilogue, acc, values)
+        case, row = self._case, self._case.row
+        inputs = {name: at(each, rows, columns) for name, each in self._inputs.items()}
+        output = ELEMENTS[self._kernel.output]
+        setting = Setting(output, row.m, row.n, row.k, rows[:, None], columns)
+        return expected(self._kernel, case.epilogue, acc, case.operands | inputs, setting)
 
     def _in_b(self, columns: Any) -> Any:
-        """Where some of the pattern's columns lie in B's, which has them once for each half."""
-        halves = range(self._case.epilogue.halves)
-        return np.concatenate([columns + half * self._periods["column"] for half in halves])
+        """Where some of the pattern's columns lie in B's, which has them once for each sum."""
+        names = self._case.epilogue.sum_names
+        if names == NEIGHBOURS:
+            return (2 * columns[:, None] + [0, 1]).ravel()
+        return np.concatenate([columns + i * self._periods["column"] for i in range(len(names))])
 
     def _fill(self, name: str, pattern: Any, *places: Any) -> None:
         """Repeats the pattern through an operand. Along an axis of None it is whole already."""

@@ -13,9 +13,10 @@ from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import Device
 from gemmary.runtime.lower.evaluator import Clear, Said, Step
 from gemmary.runtime.lower.staging import Staging, whole_elements
+from gemmary.runtime.operands.arguments import RIGHT
 from gemmary.runtime.operands.checks import Operands
 from gemmary.runtime.operands.problem import Problem, describe_problem
-from gemmary.runtime.operands.shapes import product_shape, result_specs
+from gemmary.runtime.operands.shapes import columns_per_output, product_shape, result_specs
 
 
 class Outline:
@@ -26,14 +27,14 @@ class Outline:
         self.signature, options = table.signature, operands.options
         self.specs = {n: spec.logical() for n, spec in operands.specs.items() if n != "workspace"}
         a, b = self.specs["a"].shape, self.specs["b"].shape
-        self.shape = product_shape(a, b, self.signature.columns_per_output)
-        elements = tuple(whole_elements(self.specs).items())
+        self.shape = product_shape(a, b, columns_per_output(self.signature, self.specs))
+        elements = tuple(each for each in whole_elements(self.specs).items() if each[0] != RIGHT)
         self.variant = variant = table.variant(device.properties, elements, tuple(options.items()))
         layout = options.get("layout_d", variant.kernels[0].layout_d)
         self.results = result_specs(
             self.signature, self.shape, operands.specs, variant.elements, layout
         )
-        """D, as `out`, and the other outputs."""
+        """Any D, as `out`, and the other outputs."""
 
 
 class Call(Outline):
@@ -57,13 +58,16 @@ class Call(Outline):
     def with_rows(self, specs: Mapping[str, ArraySpec]) -> "Call":
         """The same call on arrays of other rows, with no check made again.
 
-        It can be chosen for and lowered. Its `specs` and `shape` are still the first call's.
+        It can be chosen for and lowered. Its key, `specs` and `shape` are still the first call's.
         """
         # copy.copy would take ten times as long.
         call, rows = object.__new__(Call), specs["a"].shape[:-1]
         vars(call).update(vars(self))
-        (given, *rest), (_, *sides) = self.operands, self.problem
-        call.operands, call.results = Operands._make(({**given, **specs}, *rest)), {**self.results}
+        (key, given, *rest), (_, *sides) = self.operands, self.problem
+        call.operands, call.results = (
+            Operands._make((key, {**given, **specs}, *rest)),
+            {**self.results},
+        )
         call.problem = Problem._make((math.prod(rows), *sides))
         for name, spec in self.results.items():
             if self.signature.kind_of(name) in ("matrix", "per_row"):

@@ -49,7 +49,7 @@ class Dispatcher:
             call, convention = known[0].with_rows(rows), known[1]
         else:
             call = self.first(check_call, key)
-            convention = Convention(call, key)
+            convention = Convention(call)
         executable = Executable(convention, call, lowered := call.lower(call.choose()))
         executable.load(lowered)
         # Copies go to whichever GPU is current, and the key does not say which that is.
@@ -81,7 +81,7 @@ def check_call(table: KernelTable, key: tuple[Entry, ...]) -> Call:
     operands = check_operands(table.signature, key)
     device, specs = table.open_device(operands.ordinal), operands.specs
     if operands.ordinal == HOST and not device.reads_host_memory:
-        for name, _, reader, _, _ in key:
+        for name, _, reader, _, _ in operands.key:
             if name in specs and not isinstance(reader, NumPy):
                 remedy = "Move it to the GPU, or pass NumPy arrays to be copied"
                 raise OperandError(Status.NOT_SUPPORTED, f"{name} is on the CPU. {remedy}.")

@@ -24,7 +24,7 @@ class Executable:
 
     def __init__(self, convention: Convention, call: Call, lowered: Lowered) -> None:
         self._convention, operands, size = convention, call.operands, lowered.workspace_size
-        adapter, (m, n, k, batch, _) = convention.adapter, call.problem
+        adapter, (m, n, k, batch, *_) = convention.adapter, call.problem
         m, n = (n, m) if lowered.choice.transposed else (m, n)
         convention.device.admit(m, n, k, math.prod(batch), lowered.choice.kernel.tile)
         self._given = given = operands.originals or operands.specs
@@ -96,16 +96,14 @@ class Executable:
         self._idle.append(binding)
 
     def _results(self, given: Mapping[str, Any], owners: list[Any], made: list[Any]) -> Any:
-        """Tells the given arrays' libraries of the writing, and returns D and any other outputs."""
+        """Tells the given arrays' libraries of the writing, and returns the results."""
         convention = self._convention
         results = {"out": given.get("out"), **(given.get("outputs") or {})}
         for adapter, slot in convention.marked:
             adapter.mark_written(owners[slot])
         for name, (spec, _), array in zip(convention.made, self._new, made, strict=False):
             results[name] = wrapped(array, spec)
-        if names := convention.signature.outputs:
-            return results["out"], {name: results[name] for name in names}
-        return results["out"]
+        return convention.signature.returned(results)
 
     def _specs(self) -> dict[str, ArraySpec]:
         """Of the given arrays and of the new results."""

@@ -76,7 +76,7 @@ class Plan:
         self._adopt(given)
 
     def run(self, stream: Any = None) -> Any:
-        """Queues the work and returns D, or `(D, outputs)`. Those that were not given are new."""
+        """Queues the work and returns what a call would. Results that were not given are new."""
         # A tensor moves when its layer is converted, and a DLPack array may be a new one each time.
         for adapter, address, owner in self._arrays:
             if adapter.address(owner) != address:
@@ -95,7 +95,7 @@ class Plan:
                 self._check_same(key)
             call = check_call(self._table, key)
             lowered = call.lower(self._choice or call.choose())
-            executable = Executable(Convention(call, key), call, lowered)
+            executable = Executable(Convention(call), call, lowered)
             executable.check(values)
             executable.load(lowered)
             self._key, self._call, self._lowered, self._executable = key, call, lowered, executable

@@ -16,7 +16,7 @@ from gemmary.runtime.devices.device import HOST
 CPU, CUDA = 1, 2
 _HOST_DEVICES, _CUDA_DEVICES = (CPU, 3), (CUDA, 13)  # with pinned, and with managed, memory
 _TYPE_CODES = {
-    **{"s8": 0, "s32": 0, "u8": 1, "f16": 2, "f32": 2, "f64": 2, "bf16": 4},
+    **{"s8": 0, "s32": 0, "s64": 0, "u8": 1, "f16": 2, "f32": 2, "f64": 2, "bf16": 4},
     **{"c32": 5, "c64": 5, "c128": 5, "e4m3": 10, "e5m2": 12},
 }
 _ELEMENTS = {(code, ELEMENTS[name].bits, 1): name for name, code in _TYPE_CODES.items()}

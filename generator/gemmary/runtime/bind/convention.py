@@ -8,7 +8,6 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arrays.adapter import Adapter
 from gemmary.runtime.call import Call
 from gemmary.runtime.devices.device import HOST
-from gemmary.runtime.operands.arguments import Entry
 
 _pack_f32 = struct.Struct("f").pack
 
@@ -20,9 +19,10 @@ class Convention:
     address of each result that it allocates, then that of its workspace.
     """
 
-    def __init__(self, call: Call, key: tuple[Entry, ...]) -> None:
+    def __init__(self, call: Call) -> None:
         self.device, self.source, self.signature = call.device, call.table.source, call.signature
         self.operands = operands = call.operands
+        key = operands.key
         self.elements = elements = call.variant.elements
         self.defaults = {n: pack_scalar(n, v, elements[n]) for n, v in operands.defaults.items()}
         self.made = made = [n for n in (*call.results, "workspace") if n not in operands.specs]

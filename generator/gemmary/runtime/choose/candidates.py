@@ -188,7 +188,7 @@ def _readable(kernels: Sequence[Kernel], problem: Problem, symmetric: bool) -> l
         check, natural = layout_check(contract.refusals, contract.copy_passes), contract.transposed
         either_way = symmetric and kernel.element == kernel.element_b
         for transposed in (natural, not natural) if either_way else (natural,):
-            m, n, k, _, tensors = problems[transposed]
+            m, n, k, _, tensors, _ = problems[transposed]
             refusals, passes = check(tensors, m, n, k)
             rules.update(each.worded(transposed) for each in refusals if each)
             if not any(refusals):

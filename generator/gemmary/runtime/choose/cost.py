@@ -100,7 +100,7 @@ class CostModel:
         return _Reading(
             loaded=(inside + costs.zero_fill_factor * zeros) * size,
             fetched=fetched,
-            streamed=lines * factor.line_bytes * (1 + again),
+            streamed=lines * factor.line_bytes * (factor.own_share + again),
             copying=(copied > 0) * (costs.copy_launch_cycles + copied / costs.copy_bytes_per_cycle),
         )
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmary.bundle.contract import Traits
+from gemmary.bundle.expressions import RIGHT_HALF
 from gemmary.bundle.records import Kernel, contract_of
 from gemmary.hardware.architectures import CACHE_LINE
 from gemmary.hardware.coords import ceil_div
@@ -17,6 +18,8 @@ from gemmary.runtime.operands.problem import KERNEL_BATCH_AXES, Problem, Tensor
 _RESERVED_SHARED_BYTES = 1024
 # For clusters of 1 to 8 blocks.
 _USABLE_SHARES = np.array([1, 1, 0.89, 0.91, 0.8, 0.8, 0.8, 0.91])
+_NO_D = Tensor(row_alignment=16)
+_NOT_EPILOGUES = ("a", "b", RIGHT_HALF, "d")
 
 Array = Any
 
@@ -45,6 +48,8 @@ class Factor(NamedTuple):
     """Whether the rows of its tile are not whole cache lines."""
     straddles: Array
     fills_with_zeros: Array
+    own_share: Array
+    """Of the batch's matrices, those that are not repeats of another."""
 
 
 class Setting(NamedTuple):
@@ -126,13 +131,14 @@ def _factor(candidate: Candidate, name: str) -> Factor:
         is_narrow=not k_major and lines * size % CACHE_LINE > 0,
         straddles=straddles(tensor) and not passes[axis],
         fills_with_zeros=not k_major,
+        own_share=stored / math.prod(problem.batch),
     )
 
 
 def _setting(candidate: Candidate, card: DeviceProperties) -> Setting:
     kernel, transposed, problem, _ = candidate
-    d = problem.tensors["d"]
-    others = [each for name, each in problem.tensors.items() if name not in ("a", "b", "d")]
+    d = problem.tensors.get("d", _NO_D)
+    others = [each for name, each in problem.tensors.items() if name not in _NOT_EPILOGUES]
     return Setting(
         transposed,
         problem.m if transposed else problem.n,

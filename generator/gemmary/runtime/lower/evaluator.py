@@ -72,8 +72,8 @@ class Evaluator:
         """The steps, the workspace's size and the notes. `rest` are the variables from `slices`."""
         steps, size, notes = [], rest[-1], []
         # One share's launches end before the next one's begin, so all use the same workspace.
-        for m, n, k, batch, tensors in problem.shares():
-            more, size, notes = self._function(tensors, m, n, k, *batch, *rest)
+        for m, n, k, batch, tensors, depth in problem.shares():
+            more, size, notes = self._function(tensors, m, n, k, depth, *batch, *rest)
             steps += more
         return steps, size, notes
 

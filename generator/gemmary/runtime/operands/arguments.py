@@ -20,6 +20,9 @@ from gemmary.runtime.packed import Packed, packing_of
 OPTIONS = (*VARIANT_FIELDS, "kernel", "split_k_slices")
 IMAG = ".imag"
 """After an operand's name, the second array of a planar pair."""
+RIGHT = "b[1]"
+"""What B's second array is called once it is known to be a right half, and no imaginary part."""
+OF_B = ("b", RIGHT)
 
 ARRAY, OUTPUT, NUMBER, OPTION = "array", "output", "number", "option"
 _NOT_ARRAYS = frozenset((*OPTIONS, "stream", "outputs"))
@@ -50,11 +53,15 @@ def leaves(name: str, value: Any) -> list[Leaf]:
 
 
 def _arrays(name: str, kind: str, operand: Any) -> list[Leaf]:
-    if isinstance(operand, Packed):
-        return [(name, kind, operand.array, packing_of(operand))]
     if isinstance(operand, tuple) and len(operand) == 2:
-        return [(name, kind, operand[0], None), (name + IMAG, kind, operand[1], None)]
-    return [(name, kind, operand, None)]
+        return [_array(name, kind, operand[0]), _array(name + IMAG, kind, operand[1])]
+    return [_array(name, kind, operand)]
+
+
+def _array(name: str, kind: str, operand: Any) -> Leaf:
+    if isinstance(operand, Packed):
+        return name, kind, operand.array, packing_of(operand)
+    return name, kind, operand, None
 
 
 def output_buffers(outputs: Any) -> Mapping[str, Any]:

@@ -8,15 +8,16 @@ from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.devices.device import HOST
-from gemmary.runtime.operands.arguments import IMAG, OPTION, OPTIONS, OUTPUT, Entry
+from gemmary.runtime.operands.arguments import IMAG, OF_B, OPTION, OPTIONS, OUTPUT, RIGHT, Entry
 from gemmary.runtime.packed import with_packing
 
 
 class Operands(NamedTuple):
     """A call that suits its operation's signature, with no addresses or numbers."""
 
+    key: tuple[Entry, ...]
     specs: dict[str, ArraySpec]
-    """Of each array. A planar pair's second is `name.imag`."""
+    """Of each array. A planar pair's second is `name.imag`, and B's right half is `b[1]`."""
     options: dict[str, Any]
     numbers: list[str]
     """The scalars that are on the host."""
@@ -31,8 +32,11 @@ class Operands(NamedTuple):
         return self.specs["a"].ordinal
 
 
-def check_operands(signature: Signature, key: Iterable[Entry]) -> Operands:
+def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
     specs, options, is_zero, written = {}, {}, {}, []
+    if signature.takes_halves:
+        key = _with_right_half(key)
+    known = (*OF_B, "a", "workspace", *signature.inputs, *["out"] * signature.stores_d)
     for name, kind, reader, facts, packing in key:
         operand = name.removesuffix(IMAG)
         if kind == OPTION:
@@ -40,7 +44,7 @@ def check_operands(signature: Signature, key: Iterable[Entry]) -> Operands:
             continue
         if kind == OUTPUT:
             check_output_names(signature.name, signature.outputs, [operand])
-        elif operand not in ("a", "b", "out", "workspace") and operand not in signature.inputs:
+        elif operand not in known:
             raise _unknown(signature, operand)
         if reader is None:
             if signature.inputs.get(name) != "scalar":
@@ -51,11 +55,13 @@ def check_operands(signature: Signature, key: Iterable[Entry]) -> Operands:
         spec = reader.spec(name, facts)
         specs[name] = with_packing(name, spec, packing) if packing else spec
         if name != operand:
-            _check_planes(operand, specs[operand], spec)
+            _check_planes(operand, specs[operand], specs[name])
+        elif name == RIGHT:
+            _check_halves(specs["b"], specs[name])
         if kind == OUTPUT or operand in ("out", "workspace"):
             written.append(name)
     operands = Operands(
-        specs, options, list(is_zero), _defaults(signature, specs, is_zero), written
+        key, specs, options, list(is_zero), _defaults(signature, specs, is_zero), written
     )
     _check_same_device(operands)
     for name in written:
@@ -93,12 +99,36 @@ def _unknown(signature: Signature, name: str) -> OperandError:
     remedy = suggest(name, [*signature.inputs, "out", "stream", "workspace", *OPTIONS])
     if name in signature.outputs:
         remedy = "Pass its buffer inside outputs="
+    elif name == "out":
+        remedy = "It has no D, so pass any buffers inside outputs="
     elif name in ("alpha", "beta", "c"):
         remedy = "Leave it out"
     return invalid(f"{signature.name} ({signature.formula}) takes no {name}. {remedy}.")
 
 
+def _with_right_half(key: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    """Renames the second of B's arrays, unless A shows that the product is complex."""
+    _, _, reader, facts, packing = key[0]
+    element = packing.element if packing else reader and reader.spec("a", facts).element
+    if not element or ELEMENTS[element].part or key[1][0] == "a" + IMAG:
+        return key
+    return tuple((RIGHT, *entry[1:]) if entry[0] == "b" + IMAG else entry for entry in key)
+
+
+def _check_halves(left: ArraySpec, right: ArraySpec) -> None:
+    one, other = left.logical(), right.logical()
+    if one.element != other.element:
+        message = f"b's halves are {one.element} and {other.element}. Make them the same."
+        raise OperandError(Status.INVALID_DATA_TYPE, message)
+    if one.shape != other.shape:
+        raise invalid(f"b's halves have shapes {one.shape} and {other.shape}. Make them the same.")
+    if left.packing != right.packing:
+        raise OperandError(Status.INVALID_LAYOUT, "b's halves are not packed alike.")
+
+
 def _check_planes(name: str, real: ArraySpec, imag: ArraySpec) -> None:
+    if real.packing or imag.packing:
+        raise OperandError(Status.INVALID_LAYOUT, f"{name}'s parts are packed. Pass plain arrays.")
     if real.element not in COMPLEX_ELEMENTS or imag.element != real.element:
         message = f"{name}'s parts are {real.element} and {imag.element}"
         remedy = f"Make both one of {', '.join(COMPLEX_ELEMENTS)}"

@@ -5,16 +5,19 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from gemmary.bundle.expressions import RIGHT_HALF
 from gemmary.bundle.records import Signature
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.arrays.spec import ArraySpec
+from gemmary.runtime.operands.arguments import OF_B, RIGHT
 from gemmary.runtime.operands.checks import invalid
-from gemmary.runtime.operands.shapes import LONGEST_SIDE, Shape, Sides
+from gemmary.runtime.operands.shapes import LONGEST_SIDE, Shape, Sides, columns_per_output
 
 KERNEL_BATCH_AXES = 2
+_TENSOR_NAMES = {"out": "d", RIGHT: RIGHT_HALF}
 
 
 class Tensor(NamedTuple):
@@ -45,13 +48,15 @@ class Problem(NamedTuple):
     k: int
     batch: tuple[int, ...]
     tensors: Mapping[str, Tensor]
-    """a, b, d and the epilogue's arrays."""
+    """a, b, any d, and the epilogue's arrays."""
+    depth: int = 0
+    """K, in elements."""
 
     def __str__(self) -> str:
         """Such as `1x512x64x64 row16 col16 row2`: with A's, B's and D's layout and alignment."""
         layouts = [
             f"row{each.row_alignment}" if each.row_alignment else f"col{each.column_alignment}"
-            for each in map(self.tensors.__getitem__, "abd")
+            for each in filter(None, map(self.tensors.get, "abd"))
         ]
         return f"{math.prod(self.batch)}x{self.m}x{self.n}x{self.k} {' '.join(layouts)}"
 
@@ -62,7 +67,7 @@ class Problem(NamedTuple):
     def transposed(self) -> "Problem":
         tensors = {name: tensor.transposed() for name, tensor in self.tensors.items()}
         tensors["a"], tensors["b"] = tensors["b"], tensors["a"]
-        return Problem(self.n, self.m, self.k, self.batch, tensors)
+        return Problem(self.n, self.m, self.k, self.batch, tensors, self.depth)
 
     def shares(self) -> Iterator["Problem"]:
         """The problem in shares that have no more batch axes than a kernel does."""
@@ -81,11 +86,12 @@ def describe_problem(
     signature: Signature, shape: Shape, specs: Mapping[str, ArraySpec], staged: Mapping[str, int]
 ) -> Problem:
     """`specs` are logical, and include the results. `staged` ones lie in the workspace."""
-    k, element = specs["a"].shape[-1], ELEMENTS[specs["a"].element]
+    depth, element = specs["a"].shape[-1], ELEMENTS[specs["a"].element]
     m, n = 1 if shape.m is None else shape.m, 1 if shape.n is None else shape.n
-    columns = n * signature.columns_per_output
-    sides: dict[str, Sides] = {"a": (shape.m, k), "b": (k, None if shape.n is None else columns)}
-    strides, rowless = {}, ["b"]
+    columns, of_b = n * columns_per_output(signature, specs), [x for x in OF_B if x in specs]
+    sides: dict[str, Sides] = {"a": (shape.m, depth)}
+    sides |= dict.fromkeys(of_b, (depth, None if shape.n is None else columns))
+    strides, rowless = {}, [*of_b]
     for name, spec in specs.items():
         kind = signature.kind_of(name)
         if kind == "scalar" and name in signature.inputs:
@@ -98,20 +104,20 @@ def describe_problem(
 
     runs = {name: _runs(name, specs[name]) for name in strides}
     batch = list(shape.batch)
-    if batch and signature.stacks_rows and all(runs[n][0] == 1 for n in runs if n != "b"):
+    if batch and signature.stacks_rows and all(runs[n][0] == 1 for n in runs if n not in of_b):
         m = _fold(batch, m, strides, rowless)
     merged, batch_strides = merge_axes(batch, strides)
 
     # Kernels see sub-byte elements only as the bytes that hold them.
-    k = ceil_div(k, element.per_byte)
+    k = ceil_div(depth, element.per_byte)
     conjugated = signature.conjugates if element.part else ()
-    extents = {"a": (m, k), "b": (k, columns)}
+    extents = {"a": (m, k), **dict.fromkeys(of_b, (k, columns))}
     tensors = {}
     for name, (*_, row_stride, column_stride) in strides.items():
         spec, steps, (row_run, column_run) = specs[name], batch_strides[name], runs[name]
         size, (height, width) = ELEMENTS[spec.element].size, extents.get(name, (m, n))
         down, along = (height, row_stride, row_run), (width, column_stride, column_run)
-        tensors["d" if name == "out" else name] = Tensor(
+        tensors[tensor_name(name)] = Tensor(
             "workspace" if name in staged else name,
             staged.get(name, 0),
             size,
@@ -124,7 +130,12 @@ def describe_problem(
             _alignment(along, down, steps, size, spec.misalignment),
             _alignment(down, along, steps, size, spec.misalignment),
         )
-    return Problem(m, n, k, merged, tensors)
+    return Problem(m, n, k, merged, tensors, depth)
+
+
+def tensor_name(operand: str) -> str:
+    """What a schedule calls one of a call's arrays."""
+    return _TENSOR_NAMES.get(operand, operand)
 
 
 def _broadcast(name: str, spec: ArraySpec, shape: Shape, sides: Sides) -> list[int]:
@@ -138,7 +149,10 @@ def _broadcast(name: str, spec: ArraySpec, shape: Shape, sides: Sides) -> list[i
     if own != wanted[added:] and (
         added < 0 or any(n not in (1, w) for n, w in zip(own, wanted[added:], strict=True))
     ):
-        raise invalid(f"{name} has shape {spec.shape}, which does not broadcast to {wanted}.")
+        message = f"{name} has shape {spec.shape}, which does not broadcast to {wanted}."
+        if own == wanted[-2:-1] and None not in sides:
+            message += f" For one value to each row, give it the shape {(*own, 1)}."
+        raise invalid(message)
     if spec.packing and own[-2:] != wanted[-2:]:
         raise invalid(f"{name} is packed, so its rows and columns do not broadcast to {wanted}.")
     strides = [0] * added + [0 if n == 1 else step for n, step in zip(own, steps, strict=True)]

@@ -4,13 +4,14 @@ Sizes may be symbolic here, since torch asks this of the calls that it traces.
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gemmary.bundle.records import Signature
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.arrays.spec import ArraySpec, Packing, dense_spec, packed_spec
+from gemmary.runtime.operands.arguments import RIGHT
 from gemmary.runtime.operands.checks import invalid
 
 # Coordinates are 32 bits wide, and a cluster of tiles may hang over the edge.
@@ -36,6 +37,11 @@ class Shape(NamedTuple):
         return (*self.batch, *[side for side in self.sides(kind) if side is not None])
 
 
+def columns_per_output(signature: Signature, arrays: Collection[str]) -> int:
+    """How many columns of each of B's arrays go into one of D's."""
+    return 1 if RIGHT in arrays else signature.columns_per_output
+
+
 def product_shape(a: tuple[int, ...], b: tuple[int, ...], columns_per_output: int) -> Shape:
     for name, shape in (("a", a), ("b", b)):
         if not shape:
@@ -48,7 +54,7 @@ def product_shape(a: tuple[int, ...], b: tuple[int, ...], columns_per_output: in
         shapes = f"a has shape {a} and b has shape {b}"
         raise invalid(f"{shapes}: a's {a[-1]} columns must match b's {depth} rows.")
     if columns % columns_per_output:
-        raise invalid(f"b has {columns} columns, which do not make two equal halves.")
+        raise invalid(f"b has {columns} columns, which do not make two equal halves or pairs.")
     batch = []
     for left, right in itertools.zip_longest(a[-3::-1], b[-3::-1], fillvalue=1):
         if left != right and 1 not in (left, right):
@@ -66,9 +72,9 @@ def result_specs(
     elements: Mapping[str, str],
     layout: str,
 ) -> dict[str, ArraySpec]:
-    """Of D, as `out`, and of the other outputs. Those that were not given are dense."""
+    """Of any D, as `out`, and of the other outputs. Those that were not given are dense."""
     results = {}
-    for name, kind in {"out": "matrix", **signature.outputs}.items():
+    for name, kind in signature.results.items():
         wanted, is_matrix = shape.of(kind), all(each is not None for each in shape.sides(kind))
         if name in given:
             results[name] = given[name]
