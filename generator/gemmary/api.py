@@ -17,7 +17,7 @@ from gemmary.loading import (
 )
 
 if TYPE_CHECKING:
-    from gemmary.manifest.models import Manifest
+    from gemmary.manifest.models import EpilogueDeclaration, Manifest
 
 
 def load(
@@ -38,9 +38,32 @@ def load(
     return Library(source, open_device)
 
 
-def matmul(a: Any, b: Any, *, device: Any = "cuda", **keywords: Any) -> Any:
-    """`alpha * a @ b + beta * c` on the stock kernels. It takes an operation's keywords."""
-    return call_stock(MATMUL, device, {"a": a, "b": b, **keywords})
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    device: Any = "cuda",
+    epilogue: "str | Mapping[str, Any] | EpilogueDeclaration | None" = None,
+    **keywords: Any,
+) -> Any:
+    """`alpha * a @ b + beta * c` on the stock kernels. It takes an operation's keywords.
+
+    With an `epilogue`, which is an expression for D or a whole declaration, it computes that
+    instead, and compiles each kernel once. Other keywords are then its inputs. One that is not
+    declared is a number, or an array that broadcasts with D: `(n,)`, `(m, 1)` or `(m, n)`.
+    """
+    given = {"a": a, "b": b, **keywords}
+    return call_stock(MATMUL if epilogue is None else _function(epilogue, given), device, given)
+
+
+def _function(epilogue: Any, given: Mapping[str, Any]) -> str:
+    from gemmary import inline
+
+    if is_compiling():
+        from gemmary.integrations.torch_op import inline_text
+
+        return str(inline_text(epilogue, inline.form_of(given)))
+    return inline.text_of(epilogue, inline.form_of(given))
 
 
 def call_stock(function: str, device: Any, given: Mapping[str, Any]) -> Any:

@@ -74,16 +74,22 @@ def open_source(
 
 
 def stock_name(function: str, device: object) -> str:
-    """What a traced graph knows a stock function by."""
+    """What a traced graph knows a function by."""
     return f"{function} on {device_name(device)}"
 
 
 @cache
 def stock_dispatcher(function: str, device: object) -> Dispatcher:
+    """Of a stock function, or of `matmul` with an epilogue, which `inline.py` gives as a text."""
     if not isinstance(device, str):
         return stock_dispatcher(function, device_name(device))
     source, open_device = _stock(device)
-    tables = [KernelTable(name, source, open_device) for name in _STOCK_FUNCTIONS[function]]
+    if function not in _STOCK_FUNCTIONS:
+        from gemmary.inline import open_operation
+
+        source = open_operation(function, default_target(open_device))
+    names = _STOCK_FUNCTIONS.get(function, source.signatures)
+    tables = [KernelTable(name, source, open_device) for name in names]
     return Dispatcher(stock_name(function, device), tables)
 
 
@@ -94,7 +100,7 @@ def _stock(device: str) -> tuple[KernelSource, OpenDevice]:
 
 
 def find_dispatcher(key: str) -> Dispatcher:
-    function, is_stock, device = key.partition(" on ")
+    function, is_stock, device = key.rpartition(" on ")
     if is_stock:
         return stock_dispatcher(function, device)
     if (dispatcher := DISPATCHERS.get(key)) is None:

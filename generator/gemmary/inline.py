@@ -1,0 +1,184 @@
+"""`matmul(epilogue=...)`: the operation that a call's own arguments declare.
+
+A call is first reduced to a text that holds all that its operation depends on. The text is both the
+key of the cache and the name by which a traced graph finds the operation again, in any process.
+"""
+
+import json
+import numbers
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from gemmary.building import OnDemand, open_catalog
+from gemmary.bundle.records import VARIANT_FIELDS
+from gemmary.epilogue.names import PREDECLARED_INPUTS
+from gemmary.epilogue.parser import REMEDY_FOR_UNKNOWN
+from gemmary.errors import ManifestError, Mistake, OperandError, Status
+from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
+from gemmary.hardware.keywords import variant_value
+from gemmary.manifest.document import as_json, read_all
+from gemmary.manifest.models import BUILT_IN_EPILOGUES
+from gemmary.runtime.arrays.adapter import element_of
+from gemmary.runtime.arrays.libraries import spec_of
+from gemmary.runtime.operands.arguments import IMAG, NUMBER, OPTION, leaves
+
+OPERATION = "matmul"
+_NOT_INPUTS = ("a", "b", "out", "workspace", *PREDECLARED_INPUTS)
+
+Form = tuple[tuple[str, str, Any], ...]
+"""Each argument's name, its shape or layout, and its element or dtype."""
+
+
+def form_of(given: Mapping[str, Any]) -> Form:
+    """What a call's arguments say about its operation. torch.compile reads this as Python."""
+    form: list[tuple[str, str, Any]] = []
+    has_columns = True
+    for argument, value in given.items():
+        for name, kind, leaf, packing in leaves(argument, None if argument == "outputs" else value):
+            if kind == OPTION:
+                form += [(name, "", leaf)] if name in VARIANT_FIELDS else []
+            elif kind == NUMBER:
+                form.append((name, "scalar", _kind_of_number(leaf)))
+            else:
+                shape, dtype = _shape_and_dtype(name, leaf)
+                if name == "b":
+                    has_columns = len(shape) > 1
+                if packing:
+                    form.append((name, packing.layout, packing.element))
+                else:
+                    form.append((name, _broadcast_shape(name, shape, has_columns), dtype))
+    return tuple(form)
+
+
+def _shape_and_dtype(name: str, array: Any) -> tuple[Any, Any]:
+    for module, kind in (("torch", "Tensor"), ("jax", "Array")):
+        # These may be traced, and then have no memory to read.
+        if module in sys.modules and isinstance(array, getattr(sys.modules[module], kind)):
+            return array.shape, array.dtype
+    spec = spec_of(name, array)
+    return spec.shape, spec.element
+
+
+def _kind_of_number(number: Any) -> str:
+    if isinstance(number, (int, numbers.Integral)):
+        return "s32" if -(2**31) <= int(number) < 2**31 else "s64"
+    return "real" if isinstance(number, (float, numbers.Real)) else "complex"
+
+
+def _broadcast_shape(name: str, shape: Any, has_columns: bool) -> str:
+    """The narrowest shape in which a kernel can read an array that broadcasts with D."""
+    if name.removesuffix(IMAG) in _NOT_INPUTS:
+        return "matrix"
+    if len(shape) == 0:
+        return "scalar"
+    if has_columns and all(side == 1 for side in shape[:-1]):
+        return "per_column"
+    return "per_row" if shape[-1] == 1 else "matrix"
+
+
+def text_of(epilogue: Any, form: Form) -> str:
+    """The text that stands for a call's operation."""
+    if isinstance(epilogue, str):
+        return _text_of_expression(epilogue, form)
+    return _text(epilogue, form)
+
+
+def _text(epilogue: Any, form: Form) -> str:
+    def word(name: str, shape: str, value: Any) -> str:
+        if not shape:
+            return variant_value(name, value)
+        return value if isinstance(value, str) else element_of(name, value)
+
+    arguments = {name: (shape, word(name, shape, value)) for name, shape, value in form}
+    try:
+        return json.dumps([epilogue, dict(sorted(arguments.items()))], default=as_json)
+    except (TypeError, ValueError) as error:
+        rule, remedy = f"a file could not hold it ({error})", "Use text, numbers and dicts"
+        raise ManifestError(Mistake("epilogue=", None, "", rule, remedy)) from None
+
+
+_text_of_expression = lru_cache(1024)(_text)
+
+
+def open_operation(text: str, target: str) -> OnDemand:
+    """A source of kernels for the one operation that a text stands for."""
+    epilogue, arguments = json.loads(text)
+    if isinstance(epilogue, str) and epilogue not in BUILT_IN_EPILOGUES:
+        epilogue = {"d": epilogue}
+    fields = _variant(arguments)
+    try:
+        declaration = _declaration(fields, epilogue)
+        declared = declaration.get("inputs", {})
+        declaration["inputs"] = inputs = _inputs(arguments, declared, fields["element"])
+        source = OnDemand(open_catalog([_manifest(fields, declaration)], [target]))
+    except ManifestError as error:
+        raise _for_the_caller(error, arguments) from None
+    # The caller's arrays broadcast with D, however little of them the kernels were told to read.
+    signature = source.signatures[OPERATION]
+    arrays = [name for name in inputs.keys() - declared if inputs[name]["shape"] != "scalar"]
+    shapes = {**signature.inputs, **dict.fromkeys(arrays, "matrix")}
+    source.signatures[OPERATION] = replace(signature, inputs=shapes)
+    return source
+
+
+def _manifest(fields: Mapping[str, Any], epilogue: Any) -> dict[str, Any]:
+    return {"operations": {OPERATION: {**fields, "epilogue": epilogue}}}
+
+
+def _declaration(fields: Mapping[str, Any], epilogue: Any) -> dict[str, Any]:
+    """The epilogue as its user wrote it, with every short form spelt out."""
+    (document,) = read_all([_manifest(fields, epilogue)])
+    if document.mistakes:
+        raise ManifestError(*document.mistakes)
+    return document.operations[OPERATION].epilogue.model_dump()
+
+
+def _whole_element(arguments: Mapping[str, Any], name: str) -> str:
+    element: str = arguments[name][1]
+    return COMPLEX_ELEMENTS.get(element, element) if name + IMAG in arguments else element
+
+
+def _variant(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The operation's fields, other than its epilogue."""
+    fields: dict[str, Any] = {}
+    for name, field in (("a", "element"), ("b", "element_b"), ("out", "output")):
+        if name in arguments:
+            layout, element = arguments[name]
+            if layout == "scalar":
+                raise OperandError(Status.INVALID_DATA_TYPE, f"{name} is a number. Pass an array.")
+            has_halves = name == "b" and not ELEMENTS[fields["element"]].part
+            fields[field] = element if has_halves else _whole_element(arguments, name)
+            if layout != "matrix":
+                fields["layout_d" if name == "out" else f"layout_{name}"] = layout
+    options = {name: value for name, (shape, value) in arguments.items() if not shape}
+    return {"layout_a": ["row", "col"], **fields, **options}
+
+
+def _inputs(arguments: Mapping[str, Any], declared: Mapping[str, Any], of_a: str) -> dict[str, Any]:
+    """The declared inputs and the others that were passed, each with its argument's element."""
+    real = "f64" if ELEMENTS[of_a].real == "f64" else "f32"
+    kinds, inputs = {"real": real, "complex": COMPLEX_ELEMENTS[real]}, dict(declared)
+    for name, (shape, _) in arguments.items():
+        if shape and name not in _NOT_INPUTS and not name.endswith(IMAG):
+            element = _whole_element(arguments, name)
+            shape = shape if shape in ("scalar", "per_row", "per_column") else "matrix"
+            inferred = {"shape": shape, "element": kinds.get(element, element)}
+            inputs[name] = inferred | declared.get(name, {})
+    return inputs
+
+
+def _for_the_caller(error: ManifestError, arguments: Mapping[str, Any]) -> ManifestError:
+    """The same mistakes, without a word of the manifest that the caller never wrote."""
+
+    def reworded(mistake: Mistake) -> Mistake:
+        field = mistake.field.removeprefix(f"operations.{OPERATION}").removeprefix(".")
+        remedy = mistake.remedy.replace(REMEDY_FOR_UNKNOWN, f"pass it to {OPERATION} by keyword")
+        name = field.removeprefix("epilogue.inputs.")
+        return Mistake(
+            OPERATION, None, f"{name}=" if name in arguments else field, mistake.rule, remedy
+        )
+
+    return ManifestError(*map(reworded, error.mistakes))
