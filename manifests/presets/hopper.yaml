@@ -1,6 +1,14 @@
 # Chosen on an H100, among the problems that `gemmary fit` draws: each is the best for some.
 presets:
   - targets: sm_90a
+    when: {element: [f16, bf16], converts: "no", interleaved: "no", only_reduces: "yes"}
+    kernels:
+      # With no D to store, the epilogue's own time is what there is to hide.
+      - {tile: 128x192x64, warp_tile: 128x192x64, cluster: [2x1, 1x2]}
+      - {tile: 192x128x64, warp_tile: 192x128x64, cluster: 1x2}
+      - {tile: 64x256x64, warp_tile: 64x256x64}
+      - {tile: [128x64x64, 64x64x128, 64x32x128]}
+  - targets: sm_90a
     when: {element: [f16, bf16], layout_a: row, converts: "no", interleaved: "no", output_bits: "16"}
     kernels:
       # These fit any m. A cluster's rows must divide the rows of tiles, and 1x4 suits odd counts.

@@ -78,7 +78,7 @@ def test_names_are_stable():
 
 def test_the_stock_manifests_stay_small():
     catalog = open_catalog([], ["sm_90a"])
-    assert 0 < sum(len(catalog.kernels(name, ["sm_90a"])) for name in catalog.signatures) < 650
+    assert 0 < sum(len(catalog.kernels(name, ["sm_90a"])) for name in catalog.signatures) < 700
 
 
 def test_manifests_offer_exactly_the_mainloops_in_the_table():
