@@ -20,7 +20,8 @@ from gemmary.catalog.epilogues import RESERVED_NAMES
 from gemmary.cli.main import app
 from gemmary.docs.plugin import Options
 from gemmary.emulator.settings import Settings
-from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
+from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
+from gemmary.epilogue.reductions import REDUCTIONS
 from gemmary.hardware.architectures import ARCHITECTURES
 
 # Users are handed these, and do not make them.

@@ -116,6 +116,8 @@ def test_halves_and_each_shape_of_input(library):
     expected = scale[:, None] * np.maximum(left + bias, -3) * right + residual + below
     inputs = {"bias": bias, "scale": scale, "residual": residual, "floor": -3}
     check_each_kernel(library["gated"], A, B, expected, **inputs)
+    halves = tuple(half.copy() for half in np.split(B, 2, axis=1))
+    check_each_kernel(library["gated"], A, halves, expected, **inputs)
 
 
 def test_reductions_and_a_second_matrix(library):

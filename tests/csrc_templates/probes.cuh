@@ -52,6 +52,7 @@ struct Probe {
   }
 
   GEMMARY_DEVICE void identity() {
+    arch::admit_next_kernel();
     arch::await_previous_kernel();
     u32 count = arch::block_count();
     arch::pin(count);
@@ -116,6 +117,7 @@ struct Probe {
     for (int i = thread + 128 * block; i < 1024; i += 256) {
       const f32 x = bit_cast<f32>(input(i));
       arch::prefetch_line(input_at(i));
+      arch::prefetch_line_to_l1(input_at(i));
       report(arch::exp(x));
       report(arch::log(x));
       report(arch::sqrt(x));
@@ -128,6 +130,22 @@ struct Probe {
       report(arch::fast_reciprocal(x));
       report(f32(arch::fast_exp2(f64(x))));
       report(f32(arch::fast_reciprocal(f64(x))));
+    }
+  }
+
+  GEMMARY_DEVICE void more_approximations() {
+    for (int i = thread + 128 * block; i < 1024; i += 256) {
+      const f32 x = bit_cast<f32>(input(i));
+      report(arch::sin(x));
+      report(arch::cos(x));
+      report(arch::floor(x));
+      report(arch::ceil(x));
+      report(arch::log1p(x));
+      report(arch::expm1(x));
+      report(arch::pow(x, 0.75f));
+      report(arch::fmod(x, 0.3f));
+      report(arch::max_or_nan(1, x));
+      report(arch::min_or_nan(1, x));
     }
   }
 

@@ -24,6 +24,7 @@ REDUCTIONS = (
     "{rows: row_sum(acc * acc), columns: column_max(acc), all: sum(abs(acc))}}"
 )
 HALVES = "epilogue: {inputs: {bias: per_column}, d: silu(acc_left + bias) * acc_right}"
+NEIGHBOURS = HALVES.replace("left", "even").replace("right", "odd")
 TOKENS = "layout_b: col, kernels: [{operands: swapped, tile: 96x64x64, stages: 2}]"
 
 
@@ -60,7 +61,7 @@ def test_only_a_lean_epilogue_leaves_registers_for_192_sums():
 
 
 @pytest.mark.parametrize("split", ["parallel", "serial", "cluster", "stream"])
-@pytest.mark.parametrize("epilogue", [INPUTS, REDUCTIONS, HALVES], ids=range(3))
+@pytest.mark.parametrize("epilogue", [INPUTS, REDUCTIONS, HALVES, NEIGHBOURS], ids=range(4))
 def test_every_epilogue_under_every_split(epilogue, split, device):
     entry = f"tile: 64x128x64, stages: 3, split_k: {split}"
     source, kernel = swapped(f"element: f16, layout_b: col, {epilogue}", entry)
@@ -138,3 +139,14 @@ def test_m_can_be_cut_into_any_number_of_tiles(cluster, row_tiles, device):
     heights = {0: 72 if cluster == "1x1" else 56, 4: 56, 6: 40, 30: 8}
     assert f"fitted to {heights[row_tiles]} rows" in plan.explain()
     np.testing.assert_array_equal(fetch(plan.run()), exact_product(a, b))
+
+
+@pytest.mark.parametrize("function", ["relu", "gelu"], ids=["unrolled", "looped"])
+@pytest.mark.parametrize("split", ["parallel", "stream"])
+def test_the_pieces_of_a_matrix_input_take_turns(split, function, device):
+    epilogue = f"{{inputs: {{x: matrix}}, d: {function}(acc + x), outputs: {{s: row_sum(x)}}}}"
+    fields = f"element: f16, layout_b: col, epilogue: {epilogue}"
+    source, kernel = swapped(fields, f"tile: 128x128x64, stages: 6, split_k: {split}")
+    assert source.catalog.blueprints[kernel.name].design.held_turns > 1
+    for slices in (1, 2):
+        assert kernel_error(source, kernel, device, Row(459, 328, 136), split_k_slices=slices) <= 1

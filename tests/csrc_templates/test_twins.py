@@ -60,7 +60,7 @@ def probes():
         "counters",
     ):
         yield name, Probe(f"{name}()")
-    for name in ("conversions", "approximations"):
+    for name in ("conversions", "approximations", "more_approximations"):
         yield name, Probe(f"{name}()", "floats")
     for span in (32, 64, 128):
         for name in ("box_load", "box_multicast", "box_store"):
@@ -155,7 +155,7 @@ def run(probe, device_name):
 @pytest.mark.parametrize("name", PROBES)
 def test_the_gpu_agrees_with_the_twin(name):
     real, twin = run(PROBES[name], "cuda"), run(PROBES[name], "emulator")
-    if name == "approximations":
+    if name.endswith("approximations"):
         np.testing.assert_allclose(
             real.view(np.float32), twin.view(np.float32), rtol=3 * 2.0**-23, atol=2.0**-147
         )

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from differential.operands import Memory, binades, rounded, scaled, wide_factors
 from gemmary.building import OnDemand
 from gemmary.bundle.records import contract_of
+from gemmary.epilogue.evaluation import Winners
+from gemmary.epilogue.names import HALVES, Setting
 from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
@@ -28,7 +30,7 @@ SCALARS = [1, 1, 0, 2, -1, 100, 3000, 0.5, -0.3, 2 - 1j]
 
 
 def check_operation(draw, drawn, device):
-    """Returns the share of D's elements for which the reference decided a value."""
+    """Returns the share of the first result's elements for which the reference decided a value."""
     source = OnDemand(catalog_of(manifest_of(json.dumps(drawn.fields)), drawn.target))
     epilogue = source.catalog.epilogues["op"]
     parsed = {**epilogue.let, "d": epilogue.d, **epilogue.outputs}
@@ -51,11 +53,11 @@ class Call:
         self._elements = contract_of(kernel).elements
         m, n, k, batch = draw(SIDES), draw(SIDES), draw(DEPTHS), draw(BATCHES)
         # The manual's limit: the right half must start aligned, and cannot be repacked.
-        if epilogue.halves == 2 and kernel.layout_b.startswith("col_interleaved"):
+        if epilogue.sum_names == HALVES and kernel.layout_b.startswith("col_interleaved"):
             n = round_up(n, kernel.alignment)
         self._d, self._shape = (*batch, m, n), Shape(batch, m, n)
         of_a, of_b = draw(st.permutations([batch, self._broadcast(batch)]))
-        self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.halves)
+        self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.columns_per_output)
         self._options = {"kernel": kernel} if draw(st.booleans()) else {}
         if kernel.split_k != "none":
             self._options["split_k_slices"] = draw(st.sampled_from([None, 1, 2, 3, 7]))
@@ -68,18 +70,30 @@ class Call:
             "b": memory.operand(b, kernel.element_b, kernel.layout_b),
             **self._buffers(memory),
         }
-        values = {"row": np.arange(self._d[-2])[:, None], "column": np.arange(self._d[-1])}
+        is_real = not ELEMENTS[kernel.element].part
+        if epilogue.sum_names == HALVES and is_real and self._draw(st.booleans()):
+            halves = np.split(b, 2, axis=-1)
+            arguments["b"] = tuple(
+                memory.operand(x, kernel.element_b, kernel.layout_b) for x in halves
+            )
+        values = {}
         for name, shape in epilogue.inputs.items():
             values[name], arguments[name] = self._input(name, shape, memory, is_exact)
         plan = self._operation.plan(**arguments, **self._options)
         note(plan.explain())
-        d, outputs = plan.run() if epilogue.outputs else (plan.run(), {})
+        results = plan.run()
+        if epilogue.d:
+            d, outputs = results if epilogue.outputs else (results, {})
+            results = {"out": d, **outputs}
         memory.check_the_gaps()
 
         a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
         acc = product(plan.kernel, a, b, is_exact)
-        references = expected(plan.kernel, epilogue, acc, values)
-        for name, result in {"out": d, **outputs}.items():
+        (m, n), (k, columns) = self._d[-2:], b.shape[-2:]
+        setting = Setting(ELEMENTS[kernel.output], m, columns, k, *np.ogrid[:m, :n])
+        references = expected(plan.kernel, epilogue, acc, values, setting)
+        assert list(results) == list(references)
+        for name, result in results.items():
             actual, reference = memory.values(result), references[name]
             assert actual.shape == np.shape(reference.value)
             shares = shares_of_bound(actual, self._elements[name], reference)
@@ -87,9 +101,12 @@ class Call:
             assert shares[at] <= 1, (
                 f"{name} is wrong in {(shares > 1).sum()} of {shares.size} places, on "
                 f"{'exact' if is_exact else 'wide'} operands. At {at} it is {actual[at]}, and "
-                f"should be within {reference.error[at]} of {reference.value[at]}."
+                f"should be {reference.value[at]}, give or take {reference[1][at]}."
             )
-        return np.isfinite(references["out"].error).mean()
+        first, *_ = references.values()
+        if isinstance(first, Winners):
+            return (first.allowed.sum(-1) == 1).mean()
+        return np.isfinite(first.error).mean()
 
     def _broadcast(self, shape):
         """A shape that broadcasts to that one."""
@@ -100,7 +117,7 @@ class Call:
 
     def _buffers(self, memory):
         """For some of the results. The call makes the others."""
-        shapes = {"out": "matrix"} | {n: each.shape for n, each in self._epilogue.outputs.items()}
+        shapes = {name: each.shape for name, each in self._epilogue.results.items()}
 
         def is_needed(name, shape):
             is_vector = len(self._shape.of(shape)) < 2

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 import gemmary
 from differential.expressions import names_in, texts, trees
 from gemmary.catalog.types import arithmetic_element
-from gemmary.epilogue.functions import REDUCTIONS
-from gemmary.epilogue.tree import HALVES, INDICES, LIMITS, PREDECLARED_INPUTS, Output
+from gemmary.epilogue.names import BUILT_INS, PREDECLARED_INPUTS, SUMS, WHOLE
+from gemmary.epilogue.reductions import REDUCTIONS
+from gemmary.epilogue.tree import Output
 from gemmary.hardware.elements import ELEMENTS
 from support import catalog_of, manifest_of
 
@@ -122,19 +123,21 @@ class Grower:
         inputs = {
             f"x{i}": {"shape": draw(weighted(shapes))} for i in range(draw(st.integers(0, 3)))
         }
-        sums = [*HALVES] if self.chance(1 / 4) else ["acc"]
-        names = [*sums, *sums, *inputs, *PREDECLARED_INPUTS, *INDICES, *LIMITS]
+        sums = draw(st.sampled_from([WHOLE] * 3 + [*SUMS]))
+        names = [*sums, *sums, *inputs, *PREDECLARED_INPUTS, *BUILT_INS]
 
         let = {}
         for name in ["y", "z"][: draw(st.integers(0, 2))]:
             let[name] = draw(trees(names, arithmetic, sums[:1], depth=2))
             names = [*names, name]
         used = {name for tree in let.values() for name in names_in(tree)}
-        d = draw(trees(names, arithmetic, [*sums, *(n for n in [*inputs, *let] if n not in used)]))
+        needed = [*sums, *(name for name in [*inputs, *let] if name not in used)]
+        d = draw(trees(names, arithmetic, needed))
         outputs = {}
         for name in ["first", "second"][: draw(st.integers(0, 2))]:
             reduction = draw(st.sampled_from(["", "", "", *REDUCTIONS]))
-            outputs[name] = reduction, draw(trees(names, arithmetic, sums[-1:], depth=2))
+            terms = needed if name == "first" else sums[-1:]
+            outputs[name] = reduction, draw(trees(names, arithmetic, terms, depth=2))
 
         epilogue = {
             "inputs": inputs,
@@ -153,6 +156,12 @@ class Grower:
                 self.trees[name] = Output(tree, *REDUCTIONS.get(reduction, ()))
             else:
                 del epilogue["outputs"][name]
+        if epilogue["outputs"] and self.chance(3 / 8):
+            text = epilogue.pop("d")
+            if self.catalog():
+                del self.trees["d"]
+            else:
+                epilogue["d"] = text
         for section, model in (("inputs", "InputDeclaration"), ("outputs", "OutputDeclaration")):
             for declaration in epilogue[section].values():
                 self.grow(declaration, model, left_out=1 / 2)

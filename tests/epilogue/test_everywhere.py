@@ -23,15 +23,17 @@ def everything(acc):
         f" s: scalar}}, let: {{z: gain * ({acc}) + bias}},"
         " d: 'where(column <= 2 * row, silu(z), other * s)',"
         " outputs: {kept: {value: z, element: f32}, across: row_sum(z * z),"
-        " down: column_max(z - 99), least: min(abs(z) + row + 1)}}"
+        " down: column_max(z - 99), least: min(abs(z) + row + 1),"
+        " best: column_argmin(z), total: row_logsumexp(z)}}"
     )
 
 
 WHOLE, GATED = everything("acc"), everything("acc_left - 2 * acc_right")
+PAIRED = everything("acc_even - 2 * acc_odd")
 HOPPER = "mainloop: warp_specialized"
 
 
-@pytest.mark.parametrize("epilogue", [WHOLE, GATED], ids=["whole", "gated"])
+@pytest.mark.parametrize("epilogue", [WHOLE, GATED, PAIRED], ids=["whole", "gated", "paired"])
 @pytest.mark.parametrize(
     ("fields", "entry"),
     [

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from gemmary.building import open_catalog
-from gemmary.epilogue.functions import FUNCTIONS, OPERATORS, REDUCTIONS
+from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
+from gemmary.epilogue.names import Setting
+from gemmary.epilogue.reductions import REDUCTIONS
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import HostArrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.reference import expected, product
@@ -19,13 +22,14 @@ EXTREMES = [np.nan, np.inf, -np.inf, 0, 1e30, -1e30, 0.5, 1.5, 2.5, 3, -3, 1e-20
 CALLS = {
     name: "where(x > y, x, 1)" if name == "where" else f"{name}({', '.join('xy2'[: each.arity])})"
     for name, each in FUNCTIONS.items()
-}
+} | {sign: f"x {sign} y" for sign in ("//", "%", "**")}
 
 
+@pytest.mark.parametrize("names", [[*CALLS][::2], [*CALLS][1::2]], ids=range(2))
 @pytest.mark.parametrize("element", ["f32", "f64"])
-def test_each_function_keeps_its_accuracy_and_follows_torch_at_the_extremes(element, device):
+def test_each_function_keeps_its_accuracy_and_follows_torch_at_the_extremes(element, names, device):
     torch = pytest.importorskip("torch")
-    outputs = ", ".join(f"{name}_of: '{call}'" for name, call in CALLS.items())
+    outputs = ", ".join(f"o{i}: '{CALLS[name]}'" for i, name in enumerate(names))
     epilogue = f"{{inputs: {{x: per_column, y: per_row}}, d: acc, outputs: {{{outputs}}}}}"
     declaration = f"{{element: {element}, epilogue: {epilogue}, {KERNELS}}}"
     dtype = np.dtype(f"float{element[1:]}")
@@ -40,7 +44,7 @@ def test_each_function_keeps_its_accuracy_and_follows_torch_at_the_extremes(elem
     (kernel,) = source.kernels("op", None)
     _, *references = run_in_torch(torch, kernel, source.catalog.epilogues["op"], operands)
     for function, actual, reference in zip(
-        FUNCTIONS.values(), results.values(), references, strict=True
+        map((FUNCTIONS | OPERATORS).get, names), results.values(), references, strict=True
     ):
         wanted = np.broadcast_to(reference.numpy(), actual.shape)
         finite = np.isfinite(wanted)
@@ -55,15 +59,21 @@ def test_each_function_keeps_its_accuracy_and_follows_torch_at_the_extremes(elem
 def expression(generator, depth):
     """Arguments are kept where their functions are defined and cannot overflow."""
     if depth == 0:
-        return generator.choice(["acc", "acc", "x", "y", "z", "s", "row", "column", "0.3", "2"])
+        return generator.choice(
+            ["acc", "acc", "x", "y", "z", "s", "row", "column", "n", "0.3", "2"]
+        )
     first, second, third = (expression(generator, generator.randrange(depth)) for _ in range(3))
     name = generator.choice([*FUNCTIONS, *OPERATORS, "+", "-", "*"])
     guarded = {
         "negate": f"(-{first})",
         "/": f"({first} / (abs({second}) + 1))",
-        "exp": f"exp(min({first}, 4))",
+        "**": f"((abs({first}) + 0.5) ** tanh({second}))",
+        "not": f"(not {first} < {second})",
+        **{each: f"({first} < 1 {each} {second} > {third})" for each in ("and", "or")},
+        **{each: f"({first} {each} (abs({second}) + 1))" for each in ("//", "%")},
+        **{each: f"{each}(min({first}, 4))" for each in ("exp", "expm1")},
         "where": f"where({first} < {second}, {third}, acc)",
-        **{each: f"{each}(abs({first}) + 0.5)" for each in ("log", "sqrt", "rsqrt")},
+        **{each: f"{each}(abs({first}) + 0.5)" for each in ("log", "log1p", "sqrt", "rsqrt")},
     }
     if name in FUNCTIONS and name not in guarded:
         return f"{name}({', '.join([first, second, third][: FUNCTIONS[name].arity])})"
@@ -97,6 +107,7 @@ def test_random_expressions_agree_with_their_numpy_form(seed, device):
         "swiglu",
         "row_sum_of_squares",
         "linear_combination_relu",
+        "token_loss",
     ],
 )
 def test_the_peers_compute_the_same_thing(name):
@@ -107,7 +118,10 @@ def test_the_peers_compute_the_same_thing(name):
     operands = Case(Row(9, 12, 16), kernel, epilogue, HostArrays()).operands
     wide = {n: np.float64(v) if np.ndim(v) else v for n, v in operands.items()}
     tensors = {n: torch.from_numpy(v) if np.ndim(v) else v for n, v in wide.items()}
-    references = expected(kernel, epilogue, product(kernel, wide["a"], wide["b"]), wide).values()
+    setting = Setting(ELEMENTS["f16"], 9, 12, 16, *np.ogrid[:9, :12])
+    acc = product(kernel, wide["a"], wide["b"])
+    wide |= {n: wide[n][:, None] for n, shape in epilogue.inputs.items() if shape == "per_row"}
+    references = expected(kernel, epilogue, acc, wide, setting).values()
     for actual, reference in zip(
         run_in_torch(torch, kernel, epilogue, tensors), references, strict=True
     ):

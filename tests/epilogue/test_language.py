@@ -35,6 +35,12 @@ def refusal(declaration, element="f16"):
         ("{d: acc / row_sum(acc)}", "is a reduction"),
         ("{d: acc, outputs: {top: row_mx(acc)}}", "Try row_max"),
         ("{d: acc + acc_left}", "the halves alone"),
+        ("{d: acc_even + acc_left}", "`acc_left` and `acc_even` divide B's columns"),
+        ("{d: acc > 0 and acc}", "`acc` (character 13) is a number, not a condition"),
+        ("{d: not acc}", "is a number, not a condition"),
+        ("{let: {z: acc}}", "neither `d` nor `outputs`"),
+        ("{outputs: {i: {value: row_argmax(acc), element: f32}}}", "an index, which is s32"),
+        ("{outputs: {i: argmax(acc)}}", "Try row_argmax"),
         ("{d: acc, outputs: {out: acc}}", "`out` is taken"),
         ("linear_combo", "Try linear_combination"),
     ],
@@ -43,7 +49,7 @@ def test_a_bad_declaration_is_explained(declaration, message):
     assert message in refusal(declaration)
 
 
-@pytest.mark.parametrize("d", ["acc * 0.5", "acc / 2", "gelu(acc)"])
+@pytest.mark.parametrize("d", ["acc * 0.5", "acc / 2", "gelu(acc)", "acc * pi", "2 ** acc"])
 def test_an_s32_output_takes_only_integers(d):
     assert "Set output: f32" in refusal(f"{{d: {d}}}", "s8")
 
@@ -58,6 +64,20 @@ def test_names_that_mean_something_in_cxx_or_python_are_the_users(device):
     tile = whole_numbers(24, 40, dtype=np.float32)
     expected = np.clip(rows[:, None] * exact_product(a, b) / 2 + tile, -4, 5)
     np.testing.assert_array_equal(operation(a, b, float=rows, tile=tile, self=5), expected)
+
+
+def test_new_words_that_a_manifest_already_used_keep_its_meaning(device):
+    declaration = (
+        "{inputs: {k: scalar, sin: per_row, acc_even: per_column}, let: {pi: 3, n: k + pi},"
+        " d: acc * n + sin + acc_even, outputs: {m: row_sum(acc), row_argmax: acc + m}}"
+    )
+    operation = operation_of(f"{TINY[:-1]}, epilogue: {declaration}}}", device)
+    a, b = whole_numbers(24, 16), whole_numbers(40, 16).T
+    rows, columns, product = whole_numbers(24), whole_numbers(40), exact_product(a, b)
+    d, outputs = operation(a, b, k=2, sin=rows, acc_even=columns)
+    np.testing.assert_array_equal(d, 5 * product + rows[:, None] + columns)
+    np.testing.assert_array_equal(outputs["m"], product.sum(1))
+    np.testing.assert_array_equal(outputs["row_argmax"], product + 24)
 
 
 def test_typesetting_keeps_only_the_parentheses_that_matter():

@@ -64,3 +64,14 @@ def test_what_jax_cannot_do_is_refused(put, device):
         jax.grad(lambda a: gemmary.matmul(a, b, device=device).sum())(a)
     with pytest.raises(OperandError, match="read-only"):
         gemmary.load(device=device)["gemm"].plan(a, b, out=put(A[..., :16]))
+
+
+def test_an_inline_epilogue_with_no_d(put, device):
+    epilogue = {"outputs": {"best": "row_argmax(acc_left + scale * acc_right + bias)"}}
+
+    @jax.jit
+    def best(a, b, bias, scale):
+        return gemmary.matmul(a, (b, -b), epilogue=epilogue, bias=bias, scale=scale, device=device)
+
+    found = best(put(A), put(B), put(BIAS), 3.0)["best"]
+    np.testing.assert_array_equal(found, (BIAS - 2 * exact_product(A, B)).argmax(-1))

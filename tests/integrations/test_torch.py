@@ -261,3 +261,44 @@ def test_a_layer_may_hold_int8_weights():
     layer.weight.data, x = torch.full((8, 32), 2, dtype=torch.int8), torch.ones(4, 32).half()
     layer.bias.fill_(1)
     assert (layer(x) == 65).all()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_an_inline_epilogue_with_no_d(is_compiled, draw, device):
+    label = torch.arange(5, device=draw(1).device)[:, None]
+    outputs = {
+        "best": "row_argmax(acc)",
+        "lse": "row_logsumexp(scale * acc + bias)",
+        "picked": "row_sum(where(column == label, acc, 0))",
+    }
+
+    def ours(a, b, bias, scale):
+        inputs = {"bias": bias, "label": label, "scale": scale}
+        found = gemmary.matmul(a, b, epilogue={"outputs": outputs}, device=device, **inputs)
+        return found["picked"] - found["lse"] + found["best"]
+
+    def theirs(a, b, bias):
+        acc = a @ b
+        return acc.gather(1, label)[:, 0] - (0.5 * acc + bias).logsumexp(1) + acc.argmax(1)
+
+    if is_compiled:
+        ours = torch.compile(ours, backend="aot_eager", fullgraph=True, dynamic=True)
+    assert_same_gradients(
+        lambda *tensors: ours(*tensors, 0.5), theirs, (draw(5, 6), draw(6, 7), draw(7))
+    )
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_the_gradients_of_two_arrays_and_of_neighbours(is_compiled, draw, device):
+    def ours(x, gate, up):
+        gated = gemmary.matmul(
+            x, (gate.T, up.T), epilogue="silu(acc_left) * acc_right", device=device
+        )
+        return gemmary.matmul(gated, up, epilogue="softplus(acc_even) * acc_odd**2", device=device)
+
+    def theirs(x, gate, up):
+        acc = F.silu(x @ gate.T) * (x @ up.T) @ up
+        return torch.log1p(acc[..., ::2].exp()) * acc[..., 1::2] ** 2
+
+    function = torch.compile(ours, backend="aot_eager", fullgraph=True) if is_compiled else ours
+    assert_same_gradients(function, theirs, (draw(2, 5, 6), draw(7, 6), draw(7, 6)))

@@ -81,7 +81,7 @@ SQUARE = whole_numbers(16, 16)
         ({"a": np.stack([A] * 2), "b": np.stack([B] * 3)}, Status.INVALID_PROBLEM, "broadcast"),
         ({"a": A.tolist()}, Status.INVALID_DATA_TYPE, "a is a list"),
         ({"a": A.astype("f4")}, Status.INVALID_DATA_TYPE, "a is f32, but op takes f16"),
-        ({"b": B.astype("i8")}, Status.INVALID_DATA_TYPE, "b holds int64"),
+        ({"b": B.astype("i2")}, Status.INVALID_DATA_TYPE, "b holds int16"),
         ({"a": A.astype(">f2")}, Status.INVALID_DATA_TYPE, "byte order"),
         ({"a": np.ma.array(A)}, Status.NOT_SUPPORTED, "masked"),
         ({"out": C.T.copy()}, Status.INVALID_PROBLEM, "out has shape"),
