@@ -25,6 +25,8 @@ def test_the_feed_forward_example(tmp_path):
     [
         ("beamformer", "numpy", "[-20, 35] degrees"),
         ("gram_matrix", "sklearn", "569 samples"),
+        ("k_means", "sklearn", "1797 of 1797 digits"),
+        ("llama_layer", "transformers", "from transformers in f32"),
         ("train_digits", "sklearn", "unseen digits"),
     ],
 )
