@@ -1,4 +1,4 @@
-"""Trees evaluated by torch, the way that its user would write them."""
+"""Trees evaluated by torch."""
 
 from collections.abc import Mapping
 from operator import attrgetter
@@ -9,11 +9,15 @@ import numpy as np
 from gemmary.epilogue.names import BUILT_INS, HALVES, NEIGHBOURS, Setting
 from gemmary.epilogue.reductions import REDUCED_AXES, Rule
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
+from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS
 
 
 class TorchEpilogue:
-    """Evaluates an epilogue on torch tensors, and computes each subexpression once."""
+    """An epilogue on torch tensors, in the types that torch promotes them to.
+
+    It computes each subexpression once.
+    """
 
     def __init__(
         self,
@@ -94,18 +98,23 @@ class TorchEpilogue:
         return value if torch.is_tensor(value) else torch.full((), value, device=self._device)
 
     def _call(self, call: Call) -> Any:
-        torch, name = self._torch, call.function.name
-        if name == "*" and Name("c") in call.arguments and "c" not in self._operands:
+        if call.function.name == "*" and Name("c") in call.arguments and "c" not in self._operands:
             return 0
-        arguments = [self.value(each) for each in call.arguments]
+        return self._apply(call, [self.value(each) for each in call.arguments])
+
+    def _apply(self, call: Call, arguments: list[Any]) -> Any:
+        torch, name = self._torch, call.function.name
         is_tensor = [torch.is_tensor(each) for each in arguments]
         if not any(is_tensor):
-            return np.asarray(call.function.numpy(*arguments)).item()
+            with np.errstate(all="ignore"):
+                return np.asarray(call.function.numpy(*arguments)).item()
         # Adding 0 and multiplying by 1 would each cost eager torch a pass over D.
         if name in ("+", "*") and not all(is_tensor):
             tensor, number = arguments if is_tensor[0] else arguments[::-1]
             if number == (1 if name == "*" else 0):
                 return tensor
+        for place in range(call.function.conditions):
+            arguments[place] = self._tensor(arguments[place]).bool()
         match name:
             case "imag" if not arguments[0].is_complex():
                 return torch.zeros_like(arguments[0])
@@ -121,7 +130,53 @@ class TorchEpilogue:
                 return torch.where(arguments[0] < 0, arguments[0] * arguments[1], arguments[0])
         # torch takes a number for only some of each function's arguments.
         is_plain_clamp = name == "clamp" and is_tensor == [True, False, False]
-        needs_tensors = name in ("min", "max", "clamp", "and", "or") or not is_tensor[0]
+        needs_tensors = name in ("min", "max", "clamp") or not is_tensor[0]
         if needs_tensors and not is_plain_clamp:
             arguments = list(map(self._tensor, arguments))
         return attrgetter(call.function.torch)(torch)(*arguments)
+
+
+class TypedTorchEpilogue(TorchEpilogue):
+    """An epilogue on torch tensors, in the types that a kernel computes it in."""
+
+    def __init__(
+        self,
+        torch: Any,
+        epilogue: Epilogue,
+        output: str,
+        operands: Mapping[str, Any],
+        acc: Any,
+        typing: Typing,
+    ) -> None:
+        super().__init__(torch, epilogue, output, operands, acc)
+        self._typing = typing
+
+    def _tensor(self, value: Any) -> Any:
+        torch = self._torch
+        if isinstance(value, float | torch.SymFloat | complex):
+            arithmetic = self._typing.arithmetic
+            element = arithmetic.name if isinstance(value, complex) else arithmetic.real
+            return torch.full((), value, dtype=self._dtype(element), device=self._device)
+        return super()._tensor(value)
+
+    def _apply(self, call: Call, arguments: list[Any]) -> Any:
+        torch, typing, name = self._torch, self._typing, call.function.name
+        is_exact = typing.takes_integers(call)
+        for place in range(call.function.conditions, len(arguments)):
+            value, tree = arguments[place], call.arguments[place]
+            if torch.is_tensor(value):
+                real = typing.arithmetic.name if typing.is_complex(tree) else typing.arithmetic.real
+                arguments[place] = value.to(self._dtype("s64" if is_exact else real))
+            elif not is_exact:
+                arguments[place] = 1.0 * value
+        if name not in ("//", "%"):
+            return super()._apply(call, arguments)
+        x, y = map(self._tensor, arguments)
+        if is_exact:
+            # torch refuses to divide an integer by 0.
+            return super()._apply(call, [x, torch.where(y == 0, 1, y)]) * (y != 0)
+        # A quotient is flat between its steps, but torch gives it no derivative at all.
+        return super()._apply(call, [x.detach(), y.detach()] if name == "//" else [x, y])
+
+    def _dtype(self, element: str) -> Any:
+        return getattr(self._torch, ELEMENTS[element].array_name)

@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
-from gemmary.epilogue.in_torch import TorchEpilogue
+from gemmary.epilogue.in_torch import TypedTorchEpilogue
 from gemmary.epilogue.names import SUM_NAMES
 from gemmary.epilogue.parser import parse_formula
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name
+from gemmary.epilogue.types import Typing
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.loading import MATMUL, stock_name
@@ -16,6 +17,7 @@ from gemmary.runtime.call import Outline
 from gemmary.runtime.operands.arguments import IMAG, OF_B, RIGHT
 
 _NOT_AFFINE = 2
+_KINDS_OF_VECTORS = {"a": "per_row", **dict.fromkeys(OF_B, "per_column")}
 
 
 def check_differentiable(call: Outline) -> None:
@@ -64,9 +66,7 @@ def _as_matrices(call: Outline, name: str, tensor: Any) -> Any:
     is_array = name in call.specs | call.results and tensor is not None
     if not is_array or None not in (call.shape.m, call.shape.n):
         return tensor
-    kind = {"a": "per_row", **dict.fromkeys(OF_B, "per_column")}.get(
-        name
-    ) or call.signature.kind_of(name)
+    kind = _KINDS_OF_VECTORS.get(name) or call.signature.kind_of(name)
     if name in call.signature.inputs and tensor.dim() > len(call.shape.of(kind)):
         tensor = tensor.squeeze(0)
     if call.shape.n is None and kind in ("matrix", "per_column"):
@@ -94,17 +94,22 @@ def _of_matrices(
         given = {"a": a, "b": b, "math": kernel.math, **options}
         return call_operation(stock_name(MATMUL, call.device.name), given)
 
+    arithmetic = "f32" if a.dtype.itemsize == 2 else kernel.element
+    elements = {name: call.variant.elements[name] for name in signature.inputs}
+    typing = Typing(epilogue, dict.fromkeys(epilogue.sum_names, arithmetic) | elements, arithmetic)
     varied = {name: given[name] for name in wanted if name not in ("a", "b")}
     if _is_affine(epilogue, varied):
         # Its derivatives are the same everywhere, so the sums need not be computed again.
         acc = a.new_zeros(()).expand(*call.shape.batch, a.shape[-2], b.shape[-1])
     else:
-        acc = multiply(a, b, output="f32" if a.dtype.itemsize == 2 else kernel.element)
+        acc = multiply(a, b, output=arithmetic)
 
     smooth = [i for i, name in enumerate(call.results) if not _is_count(call, name)]
 
     def finish(acc: Any, varied: Mapping[str, Any]) -> list[Any]:
-        results = TorchEpilogue(torch, epilogue, kernel.output, {**given, **varied}, acc).results()
+        operands = {**given, **varied}
+        typed = TypedTorchEpilogue(torch, epilogue, kernel.output, operands, acc, typing)
+        results = typed.results()
         return [results[i].to(incoming[i].dtype).expand(incoming[i].shape) for i in smooth]
 
     of_acc, found = torch.func.vjp(finish, acc, varied)[1]([incoming[i] for i in smooth])
