@@ -15,6 +15,7 @@ FACTORS = {
     "division_by_zero": "column // row + column % row + k // (count - 2) + row % (count - 2)",
     "real_quotient": "scale // 0.25 + scale % 0.25",
     "literals": "0.3 / (row + 1) + max(0.1, row / 7)",
+    "sizes": "1 / sqrt(k) + log(m * count)",
     "large": "(row + 40000)**5 / 1e23",
 }
 

@@ -164,9 +164,10 @@ class TypedTorchEpilogue(TorchEpilogue):
         is_exact = typing.takes_integers(call)
         for place in range(call.function.conditions, len(arguments)):
             value, tree = arguments[place], call.arguments[place]
-            if torch.is_tensor(value):
+            # NumPy cannot compute with a size or a number that is being traced.
+            if isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat):
                 real = typing.arithmetic.name if typing.is_complex(tree) else typing.arithmetic.real
-                arguments[place] = value.to(self._dtype("s64" if is_exact else real))
+                arguments[place] = self._tensor(value).to(self._dtype("s64" if is_exact else real))
             elif not is_exact:
                 arguments[place] = 1.0 * value
         if name not in ("//", "%"):
