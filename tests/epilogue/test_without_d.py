@@ -137,3 +137,16 @@ def test_there_is_no_out_to_pass():
         nearest(a, a.T, norm=norm, out=np.zeros((4, 4), "f2"))
     assert nearest(a, a.T, norm=norm, outputs={"cluster": cluster})["cluster"] is cluster
     np.testing.assert_array_equal(cluster, exact_product(a, a.T).argmax(1))
+
+
+def test_an_integer_product_is_real_only_if_it_must_be(device):
+    a, b = whole_numbers(9, 32, dtype=np.int8), whole_numbers(20, 32, dtype=np.int8).T
+    product = exact_product(a, b)
+
+    def reduced(text):
+        return gemmary.matmul(a, b, epilogue={"outputs": {"x": text}}, device=device)["x"]
+
+    total, lse = reduced("row_sum(acc)"), reduced("row_logsumexp(acc / 8)")
+    assert (total.dtype, lse.dtype) == (np.int32, np.float32)
+    np.testing.assert_array_equal(total, product.sum(1))
+    np.testing.assert_allclose(lse, np.log(np.exp(product / 8).sum(1)), rtol=1e-6)

@@ -82,8 +82,9 @@ def check_types(variant: Variant, epilogue: Epilogue) -> None:
     if culprits:
         rule = f"`{culprits[0]}` is complex, and the operands are not"
         raise Rejection("epilogue", rule, "Make it real, or use a complex element")
-    if arithmetic_element(variant) == "s64":
-        _check_integer_arithmetic(epilogue, input_elements(variant, epilogue))
+    if culprits := terms_that_are_real(variant, epilogue):
+        rule = f"an s32 output is computed exactly, but `{culprits[0]}` gives no s32 integer"
+        raise Rejection("epilogue", rule, "Set output: f32")
 
 
 def _check_complex_arithmetic(variant: Variant, epilogue: Epilogue) -> None:
@@ -105,7 +106,11 @@ def _check_complex_arithmetic(variant: Variant, epilogue: Epilogue) -> None:
         require(ELEMENTS[variant.output].part, "output", rule, remedy)
 
 
-def _check_integer_arithmetic(epilogue: Epilogue, inputs: dict[str, str]) -> None:
+def terms_that_are_real(variant: Variant, epilogue: Epilogue) -> list[str]:
+    """What an epilogue cannot compute in integers, if that is its arithmetic."""
+    if arithmetic_element(variant) != "s64":
+        return []
+    inputs = input_elements(variant, epilogue)
     culprits = [name for name, element in inputs.items() if ELEMENTS[element].is_float]
     rules = (output.rule for output in epilogue.outputs.values() if output.rule)
     culprits += [each.name for each in rules if not each.keeps_integers]
@@ -115,6 +120,4 @@ def _check_integer_arithmetic(epilogue: Epilogue, inputs: dict[str, str]) -> Non
             culprits.append(str(term.value))
         elif isinstance(term, Call) and not term.function.keeps_integers:
             culprits.append(term.function.name)
-    if culprits:
-        rule = f"an s32 output is computed exactly, but `{culprits[0]}` gives no s32 integer"
-        raise Rejection("epilogue", rule, "Set output: f32")
+    return culprits

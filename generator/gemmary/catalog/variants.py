@@ -7,7 +7,13 @@ from dataclasses import replace
 from gemmary.bundle.records import VARIANT_FIELDS, Variant
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Rejection, require
-from gemmary.catalog.types import check_types, input_elements, output_elements, typing_of
+from gemmary.catalog.types import (
+    check_types,
+    input_elements,
+    output_elements,
+    terms_that_are_real,
+    typing_of,
+)
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import Architecture, oldest_with
 from gemmary.hardware.elements import ELEMENTS
@@ -48,9 +54,15 @@ def variants_of(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
             layout_d=given.layout_d or "row",
             math=given.math or _maths(given.element)[0],
         )
-        real = replace(variant, output=ELEMENTS[variant.output].real)
-        is_complex = epilogue.d is None or typing_of(real, epilogue).is_complex(epilogue.d)
-        yield variant if given.output or is_complex else real
+        yield variant if given.output else replace(variant, output=_output_for(variant, epilogue))
+
+
+def _output_for(variant: Variant, epilogue: Epilogue) -> str:
+    """The output that suits the epilogue, given a variant with its elements' usual one."""
+    if epilogue.d is None:
+        return "f32" if terms_that_are_real(variant, epilogue) else variant.output
+    real = replace(variant, output=ELEMENTS[variant.output].real)
+    return variant.output if typing_of(real, epilogue).is_complex(epilogue.d) else real.output
 
 
 def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:

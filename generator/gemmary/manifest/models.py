@@ -232,7 +232,8 @@ class OperationEntry(Model):
     output: Listed[ResultElement] = ()
     """The type of D's elements. Default: the same as `element`, except that fp8 gives `bf16`,
     integers give `s32`, `c32` gives `c64`, and an integer by a float gives that float. A complex
-    product whose `d` is real gives a real type."""
+    product whose `d` is real gives a real type. An integer product with no `d` gives `f32` if any
+    of its terms is real."""
     layout_a: Listed[LayoutName] = ()
     """How A lies in memory. Default: `row`."""
     layout_b: Listed[LayoutName] = ()
