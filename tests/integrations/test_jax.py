@@ -75,3 +75,10 @@ def test_an_inline_epilogue_with_no_d(put, device):
 
     found = best(put(A), put(B), put(BIAS), 3.0)["best"]
     np.testing.assert_array_equal(found, (BIAS - 2 * exact_product(A, B)).argmax(-1))
+
+
+def test_nothing_of_64_bits_is_silently_narrowed(put, device):
+    d = gemmary.matmul(put(A), put(B), epilogue="acc + x % 7", x=2**40, device=device)
+    np.testing.assert_array_equal(d, exact_product(A, B) + 2**40 % 7)
+    with pytest.raises(OperandError, match=r"label is s64.*jax_enable_x64"):
+        gemmary.load(device=device)["token_loss"](put(A), put(B), label=np.arange(24))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
+from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
 from gemmary.runtime.arrays.adapter import element_of
@@ -27,6 +28,10 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     # A traced Python number has no element of its own yet.
     numbers = {n: v for n, v in given.items() if getattr(v, "weak_type", False) and not v.shape}
     call = dispatcher.first(_TRACED.outline, given | dict.fromkeys(numbers, 1))
+    for name, spec in call.specs.items():
+        if _is_narrowed(spec.element):
+            message = f"{name} is {spec.element}, which JAX keeps only with jax_enable_x64."
+            raise OperandError(Status.INVALID_DATA_TYPE, message)
 
     # As arrays, other numbers do not each need a compilation. A zero may mean "do not read c".
     for name, shape in call.signature.inputs.items():
@@ -34,7 +39,7 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
             element = call.variant.elements[name]
             if name not in numbers:
                 pack_scalar(name, given[name], element)
-            if name in numbers or given[name] != 0:
+            if name in numbers or (given[name] != 0 and not _is_narrowed(element)):
                 given[name] = jax.numpy.asarray(given[name], ELEMENTS[element].dtype)
 
     flat = flatten(given, _is_array, "JAX")
@@ -47,6 +52,11 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
 
 def _is_array(value: Any) -> bool:
     return isinstance(value, jax.Array | np.ndarray)
+
+
+def _is_narrowed(element: str) -> bool:
+    is_wide = ELEMENTS[ELEMENTS[element].real].bits == 64
+    return is_wide and jax.dtypes.canonicalize_dtype(np.int64) != np.int64
 
 
 def _as_xla_holds(name: str, spec: ArraySpec) -> ArraySpec:
