@@ -65,6 +65,9 @@ def test_it_takes_matmuls_own_keywords_and_operands():
         ("relu(acc + bias)", {"bais": 1}, r"`bias` \(character 12\).*Try bais"),
         ("acc + rleu(acc)", {}, r"`rleu` \(character 7\).*Try relu"),
         ("relu(acc", {}, "Close the parenthesis"),
+        ("where((row > 0) & (column > 0), acc, 0)", {}, r"\(character 7\).*Use `and`"),
+        ("acc if row > 0 else 0", {}, "Use where"),
+        ("acc_even * acc_odd", {"b": (B, B)}, "b is two arrays, and a is f16"),
         ("acc", {"bias": 1}, "bias=: no expression uses"),
         ("acc + kind", {"kind": 1}, "the name `kind` is reserved"),
         ("row_sum(acc)", {}, "an entry under outputs"),
@@ -81,3 +84,9 @@ def test_a_mistake_is_named(epilogue, keywords, message):
     with pytest.raises(gemmary.GemmaryError, match=message) as caught:
         matmul(epilogue, **keywords)
     assert "operations." not in str(caught.value)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [bool, np.int8, np.int64, np.float16, np.float64])
+def test_a_number_may_be_of_any_type(kind):
+    np.testing.assert_array_equal(matmul("acc + x", x=kind(1)), PRODUCT + 1)

@@ -32,6 +32,14 @@ _SIGNS: dict[type[ast.AST], str] = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
+# What people write out of habit.
+_INSTEAD: dict[type[ast.AST], str] = {
+    ast.BitAnd: "Use `and`",
+    ast.BitOr: "Use `or`",
+    ast.Invert: "Use `not`",
+    ast.BitXor: "Use `**` for a power",
+    ast.IfExp: "Use where(condition, x, y)",
+}
 _GRAMMAR = (
     "Use numbers, names, + - * / // % **, one comparison at a time, and, or, not, and the "
     f"functions {', '.join(FUNCTIONS)}"
@@ -144,7 +152,8 @@ class _Reader:
                 self._check_call(node, name)
                 function, operands = FUNCTIONS[name], node.args
             case _:
-                raise self._error(node, "is not part of the epilogue language", _GRAMMAR)
+                remedy = _INSTEAD.get(type(getattr(node, "op", node)), _GRAMMAR)
+                raise self._error(node, "is not part of the epilogue language", remedy)
         arguments = [self.read(operand, depth + 1) for operand in operands]
         if len(arguments) < function.arity and function.last_default is not None:
             arguments.append(Number(function.last_default))

@@ -3,6 +3,8 @@
 import struct
 from typing import Any
 
+import numpy as np
+
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arrays.adapter import Adapter
@@ -42,6 +44,8 @@ class Convention:
 
 def pack_scalar(name: str, value: Any, element: str) -> bytes:
     """A number as that element, which must be able to hold it."""
+    # NumPy would make the comparisons below in its scalar's own type, which may overflow.
+    value = value.item() if isinstance(value, np.generic) else value
     kind, real = ELEMENTS[element], value.real
     if kind.part:
         return pack_scalar(name, real, kind.part) + pack_scalar(name, value.imag, kind.part)

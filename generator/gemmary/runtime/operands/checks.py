@@ -34,8 +34,8 @@ class Operands(NamedTuple):
 
 def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
     specs, options, is_zero, written = {}, {}, {}, []
-    if signature.takes_halves:
-        key = _with_right_half(key)
+    if any(name == "b" + IMAG for name, *_ in key):
+        key = _with_right_half(signature, key)
     known = (*OF_B, "a", "workspace", *signature.inputs, *["out"] * signature.stores_d)
     for name, kind, reader, facts, packing in key:
         operand = name.removesuffix(IMAG)
@@ -106,12 +106,18 @@ def _unknown(signature: Signature, name: str) -> OperandError:
     return invalid(f"{signature.name} ({signature.formula}) takes no {name}. {remedy}.")
 
 
-def _with_right_half(key: tuple[Entry, ...]) -> tuple[Entry, ...]:
+def _with_right_half(signature: Signature, key: tuple[Entry, ...]) -> tuple[Entry, ...]:
     """Renames the second of B's arrays, unless A shows that the product is complex."""
     _, _, reader, facts, packing = key[0]
     element = packing.element if packing else reader and reader.spec("a", facts).element
     if not element or ELEMENTS[element].part or key[1][0] == "a" + IMAG:
         return key
+    if not signature.takes_halves:
+        raise OperandError(
+            Status.INVALID_DATA_TYPE,
+            f"b is two arrays, and a is {element}. They can only be the parts of a complex "
+            "product's B, or the halves for an epilogue that uses acc_left and acc_right.",
+        )
     return tuple((RIGHT, *entry[1:]) if entry[0] == "b" + IMAG else entry for entry in key)
 
 
