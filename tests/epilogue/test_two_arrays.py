@@ -87,3 +87,12 @@ def test_it_can_be_prepared():
     operation = operation_of(gated("tile: 64x64x64"), "emulator")
     operation.prepare(A[0], (GATE.T, UP.T), max_m=300)
     np.testing.assert_array_equal(operation(A[1], (GATE.T, UP.T)), wanted(GATE.T, UP.T, A[1]))
+
+
+def test_a_plan_for_two_arrays_takes_two_like_them():
+    a, b = whole_numbers(8, 16), whole_numbers(16, 8)
+    plan = gemmary.load(device="emulator")["swiglu"].plan(a, (b, b))
+    with pytest.raises(
+        gemmary.OperandError, match=r"b\[1\] is an array with strides \(1, 16\), but"
+    ):
+        plan.update(b=(b, np.asfortranarray(b)))

@@ -7,6 +7,7 @@ from gemmary.bundle.records import Kernel, contract_of
 from gemmary.errors import OperandError
 from gemmary.hardware.coords import ceil_div
 from gemmary.runtime.arrays.libraries import stream_handle
+from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.bind.convention import Convention
 from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.dispatcher import check_call
@@ -118,7 +119,16 @@ class Plan:
             specs = after.specs.get(name), (self._call.results | given).get(name)
             new, old = (each and each._replace(ordinal=0, writable=True) for each in specs)
             if new != old:
-                raise _needs_new_plan(f"{name} is {specs[0]}, but {specs[1]} was planned for")
+                cause = f"{name} is {_unlike(new, old)}, but {_unlike(old, new)} was planned for"
+                raise _needs_new_plan(cause)
+
+
+def _unlike(spec: ArraySpec | None, other: ArraySpec | None) -> str:
+    """Words for what sets one array apart from another."""
+    if spec is None or other is None:
+        return "an array" if spec else "nothing"
+    facts = zip(spec._fields, spec, other, strict=True)
+    return "an array with " + " and ".join(f"{name} {x}" for name, x, y in facts if x != y)
 
 
 def _needs_new_plan(cause: str) -> OperandError:
