@@ -6,7 +6,6 @@ key of the cache and the name by which a traced graph finds the operation again,
 
 import json
 import numbers
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -54,10 +53,9 @@ def form_of(given: Mapping[str, Any]) -> Form:
 
 
 def _shape_and_dtype(name: str, array: Any) -> tuple[Any, Any]:
-    for module, kind in (("torch", "Tensor"), ("jax", "Array")):
-        # These may be traced, and then have no memory to read.
-        if module in sys.modules and isinstance(array, getattr(sys.modules[module], kind)):
-            return array.shape, array.dtype
+    # These mark torch's and JAX's arrays, which have no memory to read while they are traced.
+    if hasattr(array, "requires_grad") or hasattr(array, "aval"):
+        return array.shape, array.dtype
     spec = spec_of(name, array)
     return spec.shape, spec.element
 

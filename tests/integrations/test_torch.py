@@ -228,6 +228,19 @@ def test_a_repeated_call_is_checked_like_the_first(draw, device):
     assert "alpha" in inspect.signature(operation).parameters
 
 
+def test_compiling_does_not_read_the_table_of_modules(draw, device):
+    # torch.compile would walk it, and fail if another thread imported anything meanwhile.
+    operation, sources = operation_of(f"{{element: f64, {SMALL}}}", device), []
+
+    @torch._dynamo.optimize("eager", nopython=True, guard_export_fn=sources.extend)
+    def run(x):
+        x = gemmary.matmul(operation(x, x), x, device=device)
+        return gemmary.matmul(x, x, epilogue="acc + bias", bias=x[0], device=device)
+
+    run(draw(8, 8, grad=False))
+    assert sources and not [each.name for each in sources if "sys" in each.name]
+
+
 def test_a_programs_very_first_call_may_be_compiled(device):
     where = "cuda" if device == "cuda" else "cpu"
     script = f"""

@@ -9,11 +9,23 @@ from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import leaves
 
 
+def _has_torch() -> bool:
+    return sys.modules.get("torch") is not None
+
+
+# torch.compile would walk sys.modules, and fail if another thread imported anything meanwhile.
+# This is the mark that torch.compiler.assume_constant_result sets, without importing torch.
+vars(_has_torch)["_dynamo_marked_constant"] = True
+
+
 def is_compiling() -> bool:
     """Whether torch.compile is reading this as Python, and so all that `trace` leads to."""
-    torch = sys.modules.get("torch")
+    if not _has_torch():
+        return False
+    import torch
+
     # torch.compiler.is_compiling would also be true while another thread compiles.
-    return torch is not None and torch.compiler.is_dynamo_compiling()
+    return bool(torch.compiler.is_dynamo_compiling())
 
 
 def is_watching(torch: Any) -> Any:
@@ -33,13 +45,11 @@ def trace(name: str, given: Mapping[str, Any]) -> Any:
 
 
 def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
-    torch = sys.modules.get("torch")
-    if (
-        torch is not None
-        and is_watching(torch)
-        and (is_compiling() or _is_of(given, "torch", "Tensor"))
-    ):
-        return trace(dispatcher.name, given)
+    if _has_torch():
+        import torch
+
+        if is_watching(torch) and (is_compiling() or _is_of(given, "torch", "Tensor")):
+            return trace(dispatcher.name, given)
     if type(given["a"]) not in KNOWN_ADAPTERS and _is_of(given, "jax", "Array"):
         from gemmary.integrations.jax_call import call_in_jax
 
