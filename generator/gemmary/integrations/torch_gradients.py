@@ -1,15 +1,16 @@
 """A call's gradients. The products are ours; torch differentiates the epilogue's expressions."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
+from gemmary.catalog.types import typing_of
 from gemmary.epilogue.in_torch import TypedTorchEpilogue
 from gemmary.epilogue.names import SUM_NAMES
 from gemmary.epilogue.parser import parse_formula
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name
-from gemmary.epilogue.types import Typing
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.loading import MATMUL, stock_name
@@ -47,16 +48,16 @@ def gradients(
     call_operation: Callable[[str, Mapping[str, Any]], Any],
 ) -> dict[str, Any]:
     """The gradient of each wanted operand, given those of the results."""
-    arrays = dict(given)
-    if RIGHT in call.specs:
+    arrays, has_two_arrays = dict(given), RIGHT in call.specs
+    if has_two_arrays:
         arrays["b"], arrays[RIGHT] = given["b"]
     lifted = {name: _as_matrices(call, name, value) for name, value in arrays.items()}
     incoming = [_as_matrices(call, *each) for each in zip(call.results, incoming, strict=True)]
-    if RIGHT in lifted:
+    if has_two_arrays:
         lifted["b"] = torch.cat([lifted["b"].mT, lifted.pop(RIGHT).mT], -2).mT
     whole = {"b" if name in OF_B else name for name in wanted}
     found = _of_matrices(call, lifted, whole, incoming, call_operation)
-    if RIGHT in arrays and "b" in found:
+    if has_two_arrays and "b" in found:
         found["b"], found[RIGHT] = found["b"].chunk(2, -1)
     return {name: found[name].reshape(arrays[name].shape) for name in wanted}
 
@@ -94,15 +95,14 @@ def _of_matrices(
         given = {"a": a, "b": b, "math": kernel.math, **options}
         return call_operation(stock_name(MATMUL, call.device.name), given)
 
-    arithmetic = "f32" if a.dtype.itemsize == 2 else kernel.element
-    elements = {name: call.variant.elements[name] for name in signature.inputs}
-    typing = Typing(epilogue, dict.fromkeys(epilogue.sum_names, arithmetic) | elements, arithmetic)
+    # A formula does not say which elements were declared.
+    typing = typing_of(kernel, replace(epilogue, declared_elements=call.variant.elements))
     varied = {name: given[name] for name in wanted if name not in ("a", "b")}
     if _is_affine(epilogue, varied):
         # Its derivatives are the same everywhere, so the sums need not be computed again.
         acc = a.new_zeros(()).expand(*call.shape.batch, a.shape[-2], b.shape[-1])
     else:
-        acc = multiply(a, b, output=arithmetic)
+        acc = multiply(a, b, output=typing.arithmetic.name)
 
     smooth = [i for i, name in enumerate(call.results) if not _is_count(call, name)]
 
