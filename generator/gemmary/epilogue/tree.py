@@ -27,7 +27,13 @@ class Call:
 
 Expression = Number | Name | Call
 
-_AXES = {"scalar": set(), "per_row": {"row"}, "per_column": {"column"}, "matrix": {"row", "column"}}
+AXES: dict[str, tuple[str, ...]] = {
+    "matrix": ("row", "column"),
+    "per_row": ("row",),
+    "per_column": ("column",),
+    "scalar": (),
+}
+"""Those of D along which an input or output of each shape varies."""
 # How often a value is computed for each element of D, by the number of axes that it varies along.
 _SHARES = (0, 1 / 4, 1)
 
@@ -104,9 +110,9 @@ class Epilogue:
     @cached_property
     def effort(self) -> int:
         """About how many instruction slots each element of D takes, beyond storing it."""
-        axes = {name: _AXES[shape] for name, shape in self.inputs.items()}
+        axes = {name: {*AXES[shape]} for name, shape in self.inputs.items()}
         axes |= {name: {BUILT_INS[name].axis} - {""} for name in self.built_ins & BUILT_INS.keys()}
-        axes |= dict.fromkeys(self.built_ins.intersection(self.sum_names), _AXES["matrix"])
+        axes |= {name: {*AXES["matrix"]} for name in self.built_ins.intersection(self.sum_names)}
 
         def axes_of(tree: Expression) -> set[str]:
             return {axis for t in walk(tree) if isinstance(t, Name) for axis in axes[t.name]}

@@ -13,6 +13,7 @@ import numpy as np
 from gemmary.bundle.records import Kernel, contract_of
 from gemmary.epilogue.evaluation import Estimate, Winners
 from gemmary.epilogue.names import NEIGHBOURS, Setting
+from gemmary.epilogue.tree import AXES
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.case import Case
@@ -22,12 +23,6 @@ from gemmary.runtime.packed import Packed, pack
 
 # Primes, so that no tile starts where another did in the pattern.
 _PERIODS = {"batch": 7, "row": 67, "column": 71}
-_AXES = {
-    "matrix": ("row", "column"),
-    "per_row": ("row",),
-    "per_column": ("column",),
-    "scalar": (),
-}
 # An epilogue such as relu hides half of its sums, so a tiny D is tried several times.
 _MIN_EXACT_ELEMENTS = 16
 _MAX_STRIP_ELEMENTS = 2**22
@@ -91,17 +86,17 @@ class _Trial:
         case = self._case
         for name, shape in self._shapes.items():
             # A reduction needs all that it reduces, and an index does not repeat.
-            whole = {*_AXES["matrix"]} - {*_AXES[shape]} | case.epilogue.counted_axes
+            whole = {*AXES["matrix"]} - {*AXES[shape]} | case.epilogue.counted_axes
             spans = self._periods | {a: n for a, n in self._extents.items() if a in whole}
             result = {**case.operands, **case.outputs}[name]
             result = result.unpack() if isinstance(result, Packed) else result
             result = result if case.row.batch > 1 else result[None]
-            folded = [spans[axis] for axis in ("batch", *_AXES[shape])]
+            folded = [spans[axis] for axis in ("batch", *AXES[shape])]
             extremes = _extremes(
                 case.arrays, result, folded, bool(ELEMENTS[self._elements[name]].part)
             )
 
-            has_rows = "row" in _AXES[shape]
+            has_rows = "row" in AXES[shape]
             height = (
                 max(1, _MAX_STRIP_ELEMENTS // max(1, spans["column"])) if has_rows else spans["row"]
             )
