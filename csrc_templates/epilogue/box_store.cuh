@@ -12,10 +12,11 @@ template <class Config, class Piece>
 class BoxStore {
   using Params = typename Config::Params;
   using Output = typename Config::Output;
-  using Buffer = Staging<Output, Piece>;
+  static constexpr int kBufferBytes = Staging<Output, Piece>::kPieceBytes;
   static constexpr int kBuffers = Config::kStagingBuffers, kCrewWarps = Piece::kCrewWarps;
   static constexpr int kBoxRows = Piece::kRowUnit, kBoxColumns = kCrewWarps * Piece::kWidth;
-  static constexpr int kChunk = 16 / kBytes<Output>;
+  template <class T>
+  static constexpr int kChunk = 16 / kBytes<T>;
   static constexpr int kFirstCrewBarrier = 4;
   // With buffers to spare, one meeting of the crew both publishes a buffer and frees the next.
   static constexpr bool kFreesAhead = kCrewWarps > 1 && kBuffers > 2;
@@ -23,8 +24,14 @@ class BoxStore {
  public:
   static constexpr bool kTakesBoxes = true, kTakesOnlyWholeTiles = false;
 
+  // Whether every row of a matrix starts and ends as TMA needs.
+  template <class T>
+  static GEMMARY_DEVICE bool suits_boxes(const Params& params, const Matrix<T>& matrix) {
+    return matrix.row_alignment == 16 && params.problem.n % kChunk<T> == 0;
+  }
+
   // Whether a tile can go in whole boxes. One that overruns a partial tile writes just what the
-  // next tile does, provided that both add in the same order, and that D is not also an input.
+  // next tile does, provided that both add in the same order, and that no result is also an input.
   static GEMMARY_DEVICE bool takes_whole_boxes(const Params& params, const Work& work,
                                                bool is_in_place) {
     const auto is_partial = [](int slack, int origin, int end, int side) {
@@ -34,13 +41,11 @@ class BoxStore {
         is_partial(params.row_cuts.slack, work.origin.row, work.end.row, params.problem.m) ||
         is_partial(params.column_cuts.slack, work.origin.column, work.end.column, params.problem.n);
     const bool may_overrun = Config::Split::kCutsTilesAlike && !is_in_place;
-    return params.d.row_alignment == 16 && params.problem.n % kChunk == 0 &&
-           (may_overrun || !overruns);
+    return suits_boxes(params, params.d) && (may_overrun || !overruns);
   }
 
   GEMMARY_DEVICE BoxStore(const Params& params, int warp)
-      : buffers_(Shared{Config::kStagingOffset} +
-                 warp / kCrewWarps * kBuffers * Buffer::kPieceBytes),
+      : buffers_(Shared{Config::kStagingOffset} + warp / kCrewWarps * kBuffers * kBufferBytes),
         warp_(warp) {
     if (arch::elect_lane()) arch::prefetch_map(params.d_map);
   }
@@ -48,7 +53,16 @@ class BoxStore {
   template <bool InWholeBoxes = false, class Value>
   GEMMARY_DEVICE void write(const Params& params, const Piece& piece,
                             const Value (&values)[Piece::kRows][Piece::kColumns]) {
-    const Buffer buffer{buffers_ + next_ * Buffer::kPieceBytes, piece.column_in_crew};
+    write<InWholeBoxes>(params, params.d, params.d_map, piece, values);
+  }
+
+  // To D, or to another output whose elements are no larger.
+  template <bool InWholeBoxes, class T, class Value>
+  GEMMARY_DEVICE void write(const Params& params, const Matrix<T>& matrix, const TensorMap& map,
+                            const Piece& piece,
+                            const Value (&values)[Piece::kRows][Piece::kColumns]) {
+    static_assert(kBytes<T> <= kBytes<Output>);
+    const Staging<T, Piece> buffer{buffers_ + next_ * kBufferBytes, piece.column_in_crew};
     next_ = next_ + 1 == kBuffers ? 0 : next_ + 1;
     if constexpr (!kFreesAhead) {
       arch::await_box_stores<kBuffers - 1>();
@@ -59,12 +73,12 @@ class BoxStore {
     if constexpr (kFreesAhead) arch::await_box_stores<kBuffers - 2>();
     meet();
 
-    if (InWholeBoxes || fits_boxes(params, piece)) {
-      store_boxes(params, piece, buffer);
-    } else if (params.d.row_alignment == 16 && piece.room.column % kChunk == 0) {
-      buffer.template copy_out<kChunk>(params.d, piece);
+    if (InWholeBoxes || fits_boxes(params, matrix, piece)) {
+      store_boxes(map, piece, buffer);
+    } else if (matrix.row_alignment == 16 && piece.room.column % kChunk<T> == 0) {
+      buffer.template copy_out<kChunk<T>>(matrix, piece);
     } else {
-      buffer.template copy_out<1>(params.d, piece);
+      buffer.template copy_out<1>(matrix, piece);
     }
     // Even an empty group counts, which keeps one group to each buffer.
     arch::commit_box_stores();
@@ -75,13 +89,15 @@ class BoxStore {
  private:
   // Whether TMA can store the crew's pieces. It stops only at D's own edges, and would overrun a
   // row that ends inside a 16-byte chunk.
-  static GEMMARY_DEVICE bool fits_boxes(const Params& params, const Piece& piece) {
+  template <class T>
+  static GEMMARY_DEVICE bool fits_boxes(const Params& params, const Matrix<T>& matrix,
+                                        const Piece& piece) {
     const MatrixCoord end = piece.corner + piece.room;
     const bool rows_fit = piece.room.row >= Piece::kHeight || piece.room.row % kBoxRows == 0 ||
                           end.row == params.problem.m;
     const bool columns_fit = piece.room.column + piece.column_in_crew >= kBoxColumns ||
-                             (end.column == params.problem.n && end.column % kChunk == 0);
-    return params.d.row_alignment == 16 && rows_fit && columns_fit;
+                             (end.column == params.problem.n && end.column % kChunk<T> == 0);
+    return matrix.row_alignment == 16 && rows_fit && columns_fit;
   }
 
   GEMMARY_DEVICE void meet() const {
@@ -93,23 +109,24 @@ class BoxStore {
   }
 
   // The crew's warps take the boxes in turn.
-  GEMMARY_DEVICE void store_boxes(const Params& params, const Piece& piece, Buffer buffer) const {
+  template <class Buffer>
+  GEMMARY_DEVICE void store_boxes(const TensorMap& map, const Piece& piece, Buffer buffer) const {
     if (!arch::elect_lane()) return;
     const int member = warp_ % kCrewWarps;
 #pragma unroll
     for (int first = 0; first < Piece::kHeight; first += kCrewWarps * kBoxRows) {
       const MatrixCoord at{first + member * kBoxRows, -member * Piece::kWidth};
       if (at.row >= min(+Piece::kHeight, piece.room.row)) break;
-      arch::store_box({params.d_map, piece.batch, piece.corner + at},
+      arch::store_box({map, piece.batch, piece.corner + at},
                       buffer.start + at.row * Buffer::kRowBytes);
     }
   }
 
-  template <class Value>
-  static GEMMARY_DEVICE void put(const Buffer& buffer, const Piece& piece,
+  template <class T, class Value>
+  static GEMMARY_DEVICE void put(const Staging<T, Piece>& buffer, const Piece& piece,
                                  const Value (&values)[Piece::kRows][Piece::kColumns]) {
     constexpr bool kHasPairs = kPairsRows || Piece::Columns::kRun == 2;
-    if constexpr (kHasPairs && sizeof(Output) == 2 && Piece::kWidth % 16 == 0 &&
+    if constexpr (kHasPairs && sizeof(T) == 2 && Piece::kWidth % 16 == 0 &&
                   Piece::kHeight % 16 == 0) {
       const int lane = arch::thread_index() % 32;
 #pragma unroll
@@ -119,7 +136,7 @@ class BoxStore {
           u32 words[4];
 #pragma unroll
           for (int i = 0; i < 4; ++i)
-            words[i] = word_of(values, row / 8 + i % 2, column / 8 + i / 2);
+            words[i] = word_of<T>(values, row / 8 + i % 2, column / 8 + i / 2);
           const Shared place = buffer.place({row + lane % 16, column + lane / 16 * 8});
           arch::store_matrices<kPairsRows>(place, words);
         }
@@ -132,14 +149,14 @@ class BoxStore {
   // A thread has two neighbours in each 8 by 8 block: in one row, or else in one column.
   static constexpr bool kPairsRows = Piece::Rows::kRun == 2;
 
-  template <class Value>
+  template <class T, class Value>
   static GEMMARY_DEVICE u32 word_of(const Value (&values)[Piece::kRows][Piece::kColumns], int down,
                                     int across) {
     if constexpr (kPairsRows) {
       const Value pair[] = {values[2 * down][across], values[2 * down + 1][across]};
-      return pack<Output, 2>(pair).words[0];
+      return pack<T, 2>(pair).words[0];
     } else {
-      return pack<Output, 2>(&values[down][2 * across]).words[0];
+      return pack<T, 2>(&values[down][2 * across]).words[0];
     }
   }
 

@@ -68,8 +68,8 @@ class Finisher {
     }
     arrivals_.await_all();
     if constexpr (kIsShort) {
-      if (Epilogue::holds_inputs(params) &&
-          Store::takes_whole_boxes(params, work, Epilogue::reads_d(params)))
+      if (Epilogue::template takes_boxes<Store>(params) &&
+          Store::takes_whole_boxes(params, work, Epilogue::is_in_place(params)))
         return finish_unrolled<false>(params, work, result, bands);
     }
     const int pieces = Config::kReducesRows ? kPieces : pieces_in_d(work, result);
@@ -203,7 +203,7 @@ class Finisher {
     } else {
       store_.write(params, piece, values);
     }
-    outputs.write(params, piece);
+    outputs.template write<InWholeBoxes>(params, piece, store_);
   }
 
   static GEMMARY_DEVICE int pieces_in_d(const Work& work, const Result& result) {

@@ -20,6 +20,13 @@ class MatrixOutput {
     write_piece(matrix, piece, values_);
   }
 
+  // The same, by way of D's staging buffers.
+  template <bool InWholeBoxes, class Store, class Params, class Destination, class Map>
+  GEMMARY_DEVICE void stage(Store& store, const Params& params, const Destination& matrix,
+                            const Map& map, const Piece& piece) const {
+    store.template write<InWholeBoxes>(params, matrix, map, piece, values_);
+  }
+
   template <class Destination>
   GEMMARY_DEVICE void end(const Destination&, const Piece&) {}
   template <class Destination>

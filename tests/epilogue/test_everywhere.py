@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gemmary import OperandError
+from gemmary.bundle.records import contract_of
 from gemmary.profiler.workload import Row
 from support import (
     TINY,
@@ -71,6 +72,26 @@ def test_every_feature_on_every_kind_of_kernel(fields, entry, epilogue, device):
     for slices in (1,) if kernel.split_k == "none" else (1, 3):
         assert kernel_error(source, kernel, device, split_k_slices=slices) <= 1
     assert kernel_error(source, kernel, device, Row(70, 160, 64)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("acc", "entry"),
+    [
+        ("acc", "tile: 128x128x64, stages: 3"),
+        ("acc_left * acc_right", "operands: swapped, tile: 48x256x64, warp_tile: 48x128x64"),
+    ],
+)
+def test_other_matrices_share_the_staging_of_d(acc, entry, device):
+    outputs = "{kept: z, sign: {value: z > 0, element: u8}}"
+    epilogue = f"{{let: {{z: {acc}}}, d: relu(z), outputs: {outputs}}}"
+    fields = f"element: bf16, layout_b: col, epilogue: {epilogue}"
+    source = source_of(f"{{{fields}, kernels: [{{{entry}}}]}}")
+    (kernel,) = source.kernels("op", None)
+    assert contract_of(kernel).traits.unrolls_epilogue
+    assert all(f"{name}_output_map" in source.source(kernel.name) for name in ("kept", "sign"))
+    # The last has rows that suit TMA in 16 bits, but not in 8.
+    for row in (None, Row(150, 544, 64), Row(150, 528, 64), Row(150, 264, 64)):
+        assert kernel_error(source, kernel, device, row) <= 1
 
 
 A, B = whole_numbers(2, 70, 16), whole_numbers(40, 16).T

@@ -1,6 +1,5 @@
 """The rules of `mainloop: warp_specialized`."""
 
-from collections.abc import Container
 from functools import cache
 
 from gemmary.bundle.records import Tactic, Variant
@@ -8,7 +7,7 @@ from gemmary.catalog.choices import Choices
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.encodings import PLAIN
 from gemmary.catalog.family import Draft
-from gemmary.catalog.hopper.memory import lay_out_memory
+from gemmary.catalog.hopper.memory import Memory, lay_out_memory
 from gemmary.catalog.hopper.operands import plan_copy
 from gemmary.catalog.hopper.places import Place, place_and_math
 from gemmary.catalog.hopper.warpgroups import GroupMath
@@ -33,6 +32,8 @@ _TIGHT_BUDGET = 24, 240, 192
 # A tile that starts on a multiple of this many columns can move any element in 16-byte vectors.
 _VECTOR_COLUMNS = 16
 _MAX_UNROLLED_EFFORT = 24
+# What a matrix output adds to an epilogue's effort. Staging it takes little code.
+_STORING_EFFORT = 9
 
 
 def design_warp_specialized(draft: Draft) -> Design:
@@ -148,21 +149,22 @@ def design_warp_specialized(draft: Draft) -> Design:
         held_inputs=memory.held_inputs,
         held_turns=memory.held_turns,
         unrolls_epilogue=(is_staged or epilogue.only_reduces)
-        and _is_short(variant, epilogue, memory.held_inputs),
+        and _is_short(variant, epilogue, memory),
         input_barrier_offset=memory.input_barrier_offset,
         dependent_launch=True,
         thread_bound=512 if makes_room else 0,
     )
 
 
-def _is_short(variant: Variant, epilogue: Epilogue, held_inputs: Container[str]) -> bool:
+def _is_short(variant: Variant, epilogue: Epilogue, memory: Memory) -> bool:
     """Whether an epilogue is cheap to unroll. A plain one has an unrolled copy of its own."""
-    loaded = [name for name in epilogue.inputs if name not in held_inputs]
+    loaded = [name for name in epilogue.inputs if name not in memory.held_inputs]
     shapes = {shape_in_kernel(epilogue.inputs[name], variant) for name in loaded}
+    stored = [name for name, output in epilogue.outputs.items() if not output.rule]
     return (
         shapes <= {"scalar", "per_row"}
-        and all(output.rule for output in epilogue.outputs.values())
-        and epilogue.effort <= _MAX_UNROLLED_EFFORT
+        and all(f"{name}_output" in memory.boxes for name in stored)
+        and epilogue.effort <= _MAX_UNROLLED_EFFORT + _STORING_EFFORT * min(2, len(stored))
         and arithmetic_element(variant) == "f32"
         and plain_when(epilogue) is None
     )

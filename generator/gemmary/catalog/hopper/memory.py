@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gemmary.bundle.records import Variant
 from gemmary.catalog.family import Draft
 from gemmary.catalog.rejection import require
-from gemmary.catalog.types import input_elements, sum_element
+from gemmary.catalog.types import input_elements, output_elements, sum_element
 from gemmary.catalog.variants import shape_in_kernel
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.coords import round_up
@@ -103,7 +103,9 @@ def lay_out_memory(
     boxed = [f"{name}_input" for name in held_sizes if epilogue.inputs[name] == "matrix"]
     boxes = dict.fromkeys(boxed, piece)
     if is_staged:
-        boxes["d"] = pieces.row_unit, pieces.crew * pieces.width
+        box = pieces.row_unit, pieces.crew * pieces.width
+        staged = [f"{name}_output" for name in staged_outputs(variant, epilogue, pieces)]
+        boxes |= dict.fromkeys(["d", *staged], box)
     return Memory(
         size=barrier_offset + _BARRIER_BYTES,
         stages=stages,
@@ -120,6 +122,18 @@ def lay_out_memory(
         held_inputs=dict(zip(held_sizes, held_offsets, strict=True)),
         held_turns=turns,
     )
+
+
+def staged_outputs(variant: Variant, epilogue: Epilogue, pieces: Pieces) -> list[str]:
+    """The matrices besides D that can pass through D's staging buffers."""
+    sizes = {name: ELEMENTS[each].size for name, each in output_elements(variant, epilogue).items()}
+    return [
+        name
+        for name, size in sizes.items()
+        if epilogue.outputs[name].rule is None
+        and size <= ELEMENTS[variant.output].size
+        and pieces.crew * pieces.width * size in SWIZZLE_SPANS
+    ]
 
 
 def _held_inputs(
