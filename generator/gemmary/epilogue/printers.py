@@ -1,10 +1,16 @@
-"""Trees as CUDA and as MathML."""
+"""Trees as CUDA, as MathML, and in the manifest's own language."""
 
-from gemmary.epilogue.functions import ATOM
-from gemmary.epilogue.tree import Call, Expression, Name, Number
+import ast
+from collections.abc import Mapping
+
+from gemmary.epilogue.functions import ATOM, OPERATORS
+from gemmary.epilogue.reductions import REDUCTIONS
+from gemmary.epilogue.tree import Call, Expression, Name, Number, Output
 from gemmary.epilogue.types import Typing
 
 _GREEK = {"alpha": "&alpha;", "beta": "&beta;", "pi": "&pi;"}
+_PREFIXES = {"negate": "-", "not": "not "}
+_REDUCTION_NAMES = {reduction: name for name, reduction in REDUCTIONS.items()}
 
 
 def cuda_name(name: str) -> str:
@@ -48,3 +54,28 @@ def to_mathml(expression: Expression, must_bind: int = 0) -> str:
     if binds < must_bind:
         body = f"<mo>(</mo>{body}<mo>)</mo>"
     return f"<mrow>{body}</mrow>"
+
+
+def to_formula(
+    let: Mapping[str, Expression], d: Expression | None, outputs: Mapping[str, Output]
+) -> str:
+    """An epilogue as `parse_formula` reads it."""
+    lines = [(name, _bracketed(tree)) for name, tree in (*let.items(), ("d", d)) if tree]
+    for name, each in outputs.items():
+        reduction = _REDUCTION_NAMES[each.shape, each.rule] if each.rule else ""
+        lines.append((name, f"{reduction}({_bracketed(each.value)})"))
+    # Python's own printer keeps only the parentheses that are needed.
+    return "; ".join(f"{name} = {ast.unparse(ast.parse(text))}" for name, text in lines)
+
+
+def _bracketed(expression: Expression) -> str:
+    match expression:
+        case Number(value):
+            return repr(value)
+        case Name(name):
+            return name
+        case Call(function, arguments):
+            name, texts = function.name, list(map(_bracketed, arguments))
+    if name in _PREFIXES:
+        return f"({_PREFIXES[name]}{texts[0]})"
+    return f"({f' {name} '.join(texts)})" if name in OPERATORS else f"{name}({', '.join(texts)})"

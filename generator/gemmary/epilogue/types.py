@@ -19,18 +19,28 @@ class Typing:
     def __init__(self, epilogue: Epilogue, elements: Mapping[str, str], arithmetic: str) -> None:
         """`elements` are those of its sums and its inputs."""
         self.arithmetic, self._declared = ELEMENTS[arithmetic], epilogue.declared_elements
-        given = {name: ELEMENTS[element] for name, element in elements.items()}
-        self._complex = {name for name, element in given.items() if element.part}
-        self._bounds = {
-            n: int(max(-e.lowest, e.highest)) for n, e in given.items() if not e.is_float
-        }
+        self._complex: set[str] = set()
         counts = (name for name in epilogue.built_ins & BUILT_INS.keys() if BUILT_INS[name].cuda)
-        self._bounds |= dict.fromkeys(counts, _S32_LIMIT - 1)
+        self._bounds = dict.fromkeys(counts, _S32_LIMIT - 1)
+        for name, element in elements.items():
+            self.declare(name, element)
         for name, expression in epilogue.let.items():
-            if self.is_complex(expression):
-                self._complex.add(name)
-            elif (bound := self._bound(expression)) is not None:
-                self._bounds[name] = bound
+            self.define(name, expression)
+
+    def declare(self, name: str, element: str) -> None:
+        """Adds an input."""
+        given = ELEMENTS[element]
+        if given.part:
+            self._complex.add(name)
+        elif not given.is_float:
+            self._bounds[name] = int(max(-given.lowest, given.highest))
+
+    def define(self, name: str, expression: Expression) -> None:
+        """Adds a named expression."""
+        if self.is_complex(expression):
+            self._complex.add(name)
+        elif (bound := self._bound(expression)) is not None:
+            self._bounds[name] = bound
 
     def is_complex(self, expression: Expression) -> bool:
         match expression:
