@@ -34,6 +34,8 @@ struct Piece {
   MatrixCoord slot, laps;        // as in Work, but counting each band's and each warp's slots
   bool has_held_inputs = false;  // whether that is known as the kernel is compiled
   bool is_inside = false;        // likewise: whether no edge of the tile cuts what it reduces
+  // Pieces that a warp finishes one below another share a slot.
+  bool starts_strip = true, ends_strip = true;
 
   // The same piece, with any of it that lies in the next tile.
   GEMMARY_DEVICE Piece whole(GemmCoord problem) const {

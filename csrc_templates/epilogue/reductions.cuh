@@ -47,7 +47,7 @@ class Reduction {
 
  public:
   GEMMARY_DEVICE void begin(const Matrix<Partial>& slots, const Piece& piece) {
-    if (!KeepsColumns && !piece.starts_band) return;
+    if (!starts_slot(piece)) return;
 #pragma unroll
     for (Partial& partial : partials_) partial = Fold::of_nothing();
 #pragma unroll
@@ -72,12 +72,11 @@ class Reduction {
   }
 
   GEMMARY_DEVICE void end(const Matrix<Partial>&, const Piece& piece) {
-    if (!KeepsColumns && !piece.ends_band) return;
-    join_lanes<1, kCount>();
+    if (ends_slot(piece)) join_lanes<1, kCount>();
   }
 
   GEMMARY_DEVICE void flush(const Matrix<Partial>&, const Piece& piece) {
-    if (!KeepsColumns && !piece.ends_band) return;
+    if (!ends_slot(piece)) return;
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
       if (is_slot_in_use(piece)) partials_[i] = Fold::join(earlier_[i], partials_[i]);
@@ -87,6 +86,14 @@ class Reduction {
 
  private:
   static GEMMARY_DEVICE int lane() { return arch::thread_index() % 32; }
+
+  static GEMMARY_DEVICE bool starts_slot(const Piece& piece) {
+    return (KeepsColumns || piece.starts_band) && (KeepsRows || piece.starts_strip);
+  }
+
+  static GEMMARY_DEVICE bool ends_slot(const Piece& piece) {
+    return (KeepsColumns || piece.ends_band) && (KeepsRows || piece.ends_strip);
+  }
 
   static GEMMARY_DEVICE bool is_slot_in_use(const Piece& piece) {
     return !KeepsRows && piece.laps.row > 0 || !KeepsColumns && piece.laps.column > 0;

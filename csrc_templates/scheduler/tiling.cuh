@@ -21,8 +21,8 @@ struct Tiling {
       last_group_rows;
   s32 tile_columns, full_groups, k_tiles, streamed_tiles;
   s32 right_half;  // the column of its matrix at which acc_right starts
-  s32 strip_rows;  // the rows taken at once: by a warp of kernel/reduce.cuh, or a block of
-                   // kernel/fold.cuh
+  s32 strip_rows;  // the rows taken: by a warp of kernel/reduce.cuh or kernel/pointwise.cuh, or at
+                   // once by a block of kernel/fold.cuh
   // Whether each line of the operand is wanted only at one time, and so need not stay in L2.
   s32 reads_a_once, reads_b_once;
 

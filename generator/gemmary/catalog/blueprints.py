@@ -1,6 +1,6 @@
 """Everything that the generator needs to write the source of a kernel and of its helpers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,7 +19,7 @@ from gemmary.catalog.prototypes import (
     product_prototype,
     reduce_prototype,
 )
-from gemmary.catalog.types import input_elements, output_elements, sum_element, typing_of
+from gemmary.catalog.types import argument_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.epilogue.reductions import Rule
 from gemmary.epilogue.scaling import plain_when
@@ -45,14 +45,14 @@ class FoldBlueprint:
 
 
 @dataclass(frozen=True)
-class ReduceBlueprint:
-    """A program that adds up parallel slices and runs the epilogue."""
+class StripBlueprint:
+    """A program that runs an epilogue in strips. To `reduce`, it first adds up parallel slices."""
 
     prototype: Prototype
     variant: Variant
     epilogue: Epilogue
     strip_width: int
-    role = "reduce"
+    role: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class ProductBlueprint:
     role = "product"
 
 
-Blueprint = CopyBlueprint | FoldBlueprint | ReduceBlueprint | ProductBlueprint
+Blueprint = CopyBlueprint | FoldBlueprint | StripBlueprint | ProductBlueprint
 
 
 def draw(
@@ -76,44 +76,27 @@ def draw(
     prototype = product_prototype(name, variant, design, epilogue)
     blueprints: list[Blueprint] = [ProductBlueprint(prototype, variant, epilogue, design)]
 
-    def added(blueprint: Blueprint) -> Prototype:
-        blueprints.append(blueprint)
-        return blueprint.prototype
-
     def preparation(operand: Operand) -> InPlace:
         if operand.interleave > 1:
             return InPlace()
         kind, blueprint = _COPIES[operand.encoding]
-        return kind(added(blueprint(operand.element)))
+        return kind(_added(blueprint(operand.element), blueprints))
 
-    computed, outputs = as_computed(variant, epilogue), output_elements(variant, epilogue)
-    elements = {"a": variant.element, "b": variant.element_b}
-    elements |= {"out": variant.output} if epilogue.d else {}
-    elements |= input_elements(variant, epilogue) | outputs
+    elements = argument_elements(variant, epilogue)
     preparations = preparation(design.operands[0]), preparation(design.operands[1])
-    reals = {ELEMENTS[ELEMENTS[each].real] for each in elements.values()}
-    sizes = sorted({each.size for each in reals if not each.is_quantised})
-    plane_copies = {size: added(_plane_copy(8 * size)) for size in sizes}
+    plane_copies = draw_plane_copies(elements, blueprints)
 
     # Each lane takes two sums, if one access can carry them.
     strip_width, reduce = 32 * min(2, 16 // ELEMENTS[sum_element(variant)].size), None
     if design.tactic.split_k == "parallel":
         reduce = reduce_prototype(reduce_name(operation, variant), variant, epilogue)
-        blueprints.append(ReduceBlueprint(reduce, variant, epilogue, strip_width))
-    reductions = []
-    for output, each in epilogue.outputs.items():
-        if each.rule:
-            term = typing_of(variant, epilogue).term_element(output, each)
-            results = [term, outputs[output]] if each.shape == "scalar" else [outputs[output]]
-            folds = tuple(added(_fold(each.rule, term, result)) for result in results)
-            shape, size = shape_in_kernel(each.shape, computed), _partial_bytes(each.rule, term)
-            reductions.append(Reduction(output, shape, size, folds, each.rule.effort))
+        blueprints.append(StripBlueprint(reduce, variant, epilogue, strip_width, "reduce"))
 
     product = Product(
         variant,
         design.tactic,
         prototype,
-        is_transposed(computed),
+        is_transposed(as_computed(variant, epilogue)),
         elements,
         pairing_of(epilogue).sums,
         pairing_of(epilogue).ranges,
@@ -124,12 +107,42 @@ def draw(
         preparations,
         reduce,
         strip_width,
-        tuple(reductions),
+        draw_folds(variant, epilogue, blueprints),
         plane_copies,
         design.fit,
         design.unrolls_epilogue or plain_when(epilogue) is not None,
     )
     return product, blueprints
+
+
+def draw_plane_copies(
+    elements: Mapping[str, str], blueprints: list[Blueprint]
+) -> dict[int, Prototype]:
+    """Adds the programs that stage a call's arrays. Returns them by a real element's bytes."""
+    reals = {ELEMENTS[ELEMENTS[each].real] for each in elements.values()}
+    sizes = sorted({each.size for each in reals if not each.is_quantised})
+    return {size: _added(_plane_copy(8 * size), blueprints) for size in sizes}
+
+
+def draw_folds(
+    variant: Variant, epilogue: Epilogue, blueprints: list[Blueprint]
+) -> tuple[Reduction, ...]:
+    """Adds the programs that finish an epilogue's reductions, and returns those reductions."""
+    computed, outputs = as_computed(variant, epilogue), output_elements(variant, epilogue)
+    reductions = []
+    for output, each in epilogue.outputs.items():
+        if each.rule:
+            term = typing_of(variant, epilogue).term_element(output, each)
+            results = [term, outputs[output]] if each.shape == "scalar" else [outputs[output]]
+            folds = tuple(_added(_fold(each.rule, term, result), blueprints) for result in results)
+            shape, size = shape_in_kernel(each.shape, computed), _partial_bytes(each.rule, term)
+            reductions.append(Reduction(output, shape, size, folds, each.rule.effort))
+    return tuple(reductions)
+
+
+def _added(blueprint: Blueprint, blueprints: list[Blueprint]) -> Prototype:
+    blueprints.append(blueprint)
+    return blueprint.prototype
 
 
 @cache

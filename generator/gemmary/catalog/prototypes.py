@@ -66,6 +66,10 @@ def reduce_prototype(name: str, variant: Variant, epilogue: Epilogue) -> Prototy
     return _prototype(name, [*_epilogue_fields(variant, epilogue), *partials], threads=256)
 
 
+def pointwise_prototype(name: str, variant: Variant, epilogue: Epilogue) -> Prototype:
+    return _prototype(name, _epilogue_fields(variant, epilogue), threads=128)
+
+
 def helper_prototype(
     name: str,
     elements: Mapping[str, str],

@@ -57,6 +57,13 @@ def output_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     }
 
 
+def argument_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
+    """The element of each of a call's arguments."""
+    elements = {"a": variant.element, "b": variant.element_b}
+    elements |= {"out": variant.output} if epilogue.d else {}
+    return elements | input_elements(variant, epilogue) | output_elements(variant, epilogue)
+
+
 def typing_of(variant: Variant, epilogue: Epilogue) -> Typing:
     sums = dict.fromkeys(epilogue.built_ins.intersection(SUM_NAMES), sum_element(variant))
     return Typing(epilogue, sums | input_elements(variant, epilogue), arithmetic_element(variant))

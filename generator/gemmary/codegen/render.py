@@ -12,7 +12,7 @@ from gemmary.catalog.blueprints import (
     CopyBlueprint,
     FoldBlueprint,
     ProductBlueprint,
-    ReduceBlueprint,
+    StripBlueprint,
 )
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
@@ -41,11 +41,11 @@ def render(blueprint: Blueprint) -> str:
         case FoldBlueprint(_, fold):
             template, context = "fold.cu.j2", {"fold": fold}
             context["components"] = {"kernel": "kernel/fold"}
-        case ReduceBlueprint(_, variant, epilogue, strip_width):
-            template, context = "reduce.cu.j2", _epilogue_context(variant, epilogue)
-            context["strip_width"] = strip_width
+        case StripBlueprint(_, variant, epilogue, strip_width, role):
+            template, context = "strips.cu.j2", _epilogue_context(variant, epilogue)
+            context |= {"strip_width": strip_width, "role": role}
             context["components"] = {
-                "kernel": "kernel/reduce",
+                "kernel": f"kernel/{role}",
                 "pairing": pairing_of(epilogue).header,
                 "store": "epilogue/direct_store" if epilogue.d else "epilogue/no_store",
             }

@@ -48,7 +48,7 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
 
 def _refusals(product: Product) -> Iterator[Remark]:
     mismatches = []
-    for field in product.arrays():
+    for field in product.prototype.arrays():
         name = field.operand
         rows, columns = ("column", "row") if field.transposed else ("row", "column")
         differs = f"{name}.{rows}_run != {field.row_interleave}"

@@ -56,6 +56,11 @@ class Prototype(NamedTuple):
     def field(self, name: str) -> Field:
         return next(each for each in self.fields if each.name == name)
 
+    def arrays(self) -> list[Field]:
+        """The fields of the call's own arrays."""
+        matrices = (field for field in self.fields if field.kind == "matrix")
+        return [field for field in matrices if not field.operand.startswith("@")]
+
 
 def lay_out(fields: Iterable[Field]) -> tuple[tuple[Field, ...], int]:
     """The fields at the offsets that C++ gives them, and the size of their struct."""

@@ -59,13 +59,8 @@ class Product:
         """The tile's K, in the units that store its elements."""
         return self.tactic.tile.k // ELEMENTS[self.variant.element].per_byte
 
-    def arrays(self) -> list[Field]:
-        """The fields of the call's own arrays."""
-        matrices = (field for field in self.prototype.fields if field.kind == "matrix")
-        return [field for field in matrices if not field.operand.startswith("@")]
-
     def tensor(self, field: Field) -> Tensor:
-        """The array behind one of those, before the kernel turns it."""
+        """The call's array behind a field, before the kernel turns it."""
         columns = "n" if self.sums == 1 else f"({self.sums} * n)"
         sides = {"a": ("m", "k"), "b": ("k", columns)}.get(field.operand, ("m", "n"))
         return operand(field.operand, ELEMENTS[field.element].size, *sides)

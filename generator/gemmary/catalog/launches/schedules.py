@@ -1,23 +1,31 @@
-"""A product's schedule: copies, the product, the sum of its slices and the folds, in that order."""
+"""A kernel's schedule: copies, the product, the sum of its slices and the folds, in that order."""
+
+from collections.abc import Mapping, Sequence
 
 from gemmary.bundle.expressions import Expression
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.launches.copies import plane_copy
 from gemmary.catalog.launches.grids import CUTS, cut_side
 from gemmary.catalog.launches.halves import RIGHT_TENSOR, right_half
+from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.product import Product
+from gemmary.catalog.launches.reductions import Reduction
 from gemmary.catalog.launches.splits import SPLITS, Cut
-from gemmary.catalog.launches.tensors import Tensor
+from gemmary.catalog.launches.tensors import Tensor, operand
 from gemmary.catalog.launches.tiling import Tiling
 from gemmary.catalog.launches.wrapping import WRAP, unwrapped, wrapped
-from gemmary.catalog.launches.writer import Writer
+from gemmary.catalog.launches.writer import Writer, blocks_for_warps
 from gemmary.hardware.elements import ELEMENTS
+
+_STRIPS_PER_MULTIPROCESSOR = 32
+# A piece's, in kernel/pointwise.cuh.
+_POINTWISE_ROWS = 4
 
 
 def write_schedule(product: Product) -> Schedule:
     """Everything that the kernel may launch, and when."""
     writer, split = Writer(), SPLITS[product.tactic.split_k]
-    tensors = {field.operand: product.tensor(field) for field in product.arrays()}
+    tensors = {field.operand: product.tensor(field) for field in product.prototype.arrays()}
     spacing = "0"
     for factor, preparation in product.factors():
         name, prepared = factor.field.name, preparation.write(writer, factor)
@@ -41,7 +49,34 @@ def write_schedule(product: Product) -> Schedule:
     split.finish(writer, product, tensors)
     for number, reduction in enumerate(product.reductions):
         reduction.fold(writer, number, tensors[reduction.partials])
-    return writer.schedule(_staging(product))
+    return writer.schedule(_staging(product.elements, product.plane_copies))
+
+
+def write_pointwise_schedule(
+    prototype: Prototype,
+    strip_width: int,
+    reductions: Sequence[Reduction],
+    elements: Mapping[str, str],
+    plane_copies: Mapping[int, Prototype],
+) -> Schedule:
+    """The same for an epilogue with no product."""
+    writer = Writer()
+    tensors = {
+        each.operand: operand(each.operand, ELEMENTS[each.element].size, "m", "n")
+        for each in prototype.arrays()
+    }
+    # Strips are as tall as still fills the card, since each leaves partials for a fold to read.
+    across = writer.let("strips_across", f"ceil_div(n, {strip_width})")
+    room = f"{_STRIPS_PER_MULTIPROCESSOR} * multiprocessors // max(1, {across} * outer * inner)"
+    rows = f"round_up(ceil_div(max(1, m), max(1, {room})), {_POINTWISE_ROWS})"
+    slots = f"ceil_div(m, {writer.let('strip_rows', rows)})", across
+    for number, reduction in enumerate(reductions):
+        tensors[reduction.partials] = reduction.reserve(writer, number, slots)
+    tiling, blocks = Tiling(*slots, strip_height="strip_rows"), blocks_for_warps(prototype)
+    writer.launch("m and n", prototype, tensors, ("m", "n", "k"), tiling, blocks)
+    for number, reduction in enumerate(reductions):
+        reduction.fold(writer, number, tensors[reduction.partials])
+    return writer.schedule(_staging(elements, plane_copies))
 
 
 def _lay_tiles(writer: Writer, product: Product) -> Expression:
@@ -116,10 +151,12 @@ def _group_rows(product: Product, height: Expression) -> Expression:
     return f"ceil_div(tile_rows, max(1, (isqrt({squared}) + 1) // 2))"
 
 
-def _staging(product: Product) -> dict[str, Schedule]:
-    reals = (ELEMENTS[ELEMENTS[name].real] for name in sorted(product.elements.values()))
+def _staging(
+    elements: Mapping[str, str], plane_copies: Mapping[int, Prototype]
+) -> dict[str, Schedule]:
+    reals = (ELEMENTS[ELEMENTS[name].real] for name in sorted(elements.values()))
     return {
-        real.name: plane_copy(product.plane_copies[real.size], real.size)
+        real.name: plane_copy(plane_copies[real.size], real.size)
         for real in reals
         if not real.is_quantised
     }
