@@ -7,11 +7,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from gemmary.bundle.backward import Backward
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel
 from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import Tuning
 from gemmary.bundle.writer import Built, write_bundle
 from gemmary.catalog.catalog import Catalog
+from gemmary.catalog.derivations import Derivations
 from gemmary.catalog.parsing import is_designed_for
 from gemmary.codegen.headers import read_headers
 from gemmary.codegen.render import render
@@ -78,6 +80,12 @@ class OnDemand:
         """A pickle holds the manifests' text, so that it needs no file."""
         texts = [(str(document.path), document.text) for document in self.catalog.documents]
         return _from_texts, (texts,), {"tuning": self.tuning}
+
+    def on(self, catalog: Catalog) -> "OnDemand":
+        """The same compiler and tuning, for another catalog."""
+        other = OnDemand(catalog, self.compiler)
+        other.tuning = self.tuning
+        return other
 
     @property
     def headers(self) -> Mapping[str, str]:
@@ -175,10 +183,18 @@ def build(
     on_progress: Progress = _quietly,
 ) -> BuildReport:
     """Writes OUT/src and OUT/kernels.zip."""
-    catalog, targets = source.catalog, sorted(targets)
+    targets = sorted(targets)
     # The order in which the files were named must not show in the bundle.
-    documents = sorted(catalog.documents, key=lambda each: (each.path.name, each.text))
-    selected = {name: source.select(name, targets, pattern) for name in catalog.signatures}
+    documents = sorted(source.catalog.documents, key=lambda each: (each.path.name, each.text))
+    entries = {name: entry for each in documents for name, entry in each.operations.items()}
+    backwards: list[Backward] = []
+    if trained := [name for name, entry in entries.items() if entry.gradients]:
+        source = source.on(derivations := Derivations(documents))
+    catalog, selected = source.catalog, {n: source.select(n, targets, pattern) for n in entries}
+    for name in trained:
+        backwards += derivations.for_bundle(name, selected[name])
+    for name in (name for each in backwards for name in each.operations):
+        selected[name] = {target: catalog.kernels(name, [target]) for target in targets}
     chosen = [
         (kernel, target)
         for target in targets
@@ -194,9 +210,8 @@ def build(
     sources = {name: source.source(name) for name, _ in wanted}
     operations = [
         (catalog.signatures[name], kernels)
-        for document in documents
-        for name in document.operations
-        if (kernels := distinct(selected[name].values()))
+        for name, by_target in selected.items()
+        if (kernels := distinct(by_target.values()))
     ]
     manifests = [(document.path.name, document.text) for document in documents]
     tuning = Tuning(each for each in source.tuning.choices if each.kernel in sources)
@@ -209,6 +224,7 @@ def build(
             Built(name, target, sources[name], cubin.image, cubin.registers, cubin.spilled_bytes)
             for (name, target), cubin in zip(wanted, cubins, strict=True)
         ]
-        write_bundle(output.bundle, operations, schedules, built, source.headers, manifests, tuning)
+        parts = operations, schedules, built, source.headers, manifests, tuning, backwards
+        write_bundle(output.bundle, *parts)
         output.remove_other_sources(sources)
     return BuildReport(output.bundle, built, sum(not cubin.was_cached for cubin in cubins))

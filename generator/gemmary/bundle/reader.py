@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from gemmary.bundle import index
+from gemmary.bundle.backward import Backward
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import parse_tuning
@@ -41,10 +42,12 @@ class Bundle:
                 for name, each in operations.items()
             }
             self._decoder = decoder_for(contents["format"])(contents, self._read)
-            self.signatures: Mapping[str, Signature] = {
-                name: self._decoder.signature(each["signature"])
-                for name, each in operations.items()
-            }
+            self.backwards = [Backward(**each) for each in contents.get("backwards", ())]
+            """Those that `gradients: true` put in it."""
+            signatures = {n: self._decoder.signature(o["signature"]) for n, o in operations.items()}
+            derived = {name for each in self.backwards for name in each.operations}
+            self._derived = {name: signatures.pop(name) for name in sorted(derived)}
+            self.signatures: Mapping[str, Signature] = signatures
         # One that was only compressed afresh is still good, so look for what differs.
         for member in () if index.is_sealed(whole) else self._checksums:
             self._read(member)
@@ -52,6 +55,12 @@ class Bundle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bundle, (self._name, self._whole, self._decoder_for), {"tuning": self.tuning}
+
+    def derived(self) -> "Bundle":
+        """A view with the operations that its `backwards` call, in place of the manifests' own."""
+        view = object.__new__(Bundle)
+        vars(view).update(vars(self), signatures=self._derived)
+        return view
 
     def kernels(self, operation: str, targets: Sequence[str] | None) -> tuple[Kernel, ...]:
         with self._decoding("its index is malformed: "):

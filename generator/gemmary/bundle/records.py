@@ -104,6 +104,12 @@ class Signature:
             return outputs
         return (results["out"], outputs) if outputs else results["out"]
 
+    def by_name(self, returned: Any) -> dict[str, Any]:
+        """The results in what a call gave its caller."""
+        if not self.stores_d:
+            return dict(returned)
+        return {"out": returned[0], **returned[1]} if self.outputs else {"out": returned}
+
     def kind_of(self, operand: str) -> str:
         """The shape of an input or output. A, B and D are each a `matrix`."""
         return self.inputs.get(operand) or self.outputs.get(operand, "matrix")

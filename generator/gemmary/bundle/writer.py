@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmary.bundle import index
+from gemmary.bundle.backward import Backward
 from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import Tuning
@@ -45,7 +46,9 @@ def write_bundle(
     headers: Mapping[str, str],
     manifests: Iterable[tuple[str, str]],
     tuning: Tuning,
+    backwards: Iterable[Backward] = (),
 ) -> None:
+    """Among the `operations` are those that the `backwards` call."""
     members = {f"include/{name}": text.encode() for name, text in headers.items()}
     members[index.TUNING] = tuning.to_json().encode()
     for position, (name, text) in enumerate(manifests):
@@ -66,6 +69,7 @@ def write_bundle(
             {"signature": asdict(signature), "kernels": list(map(index.encode_kernel, kernels))}
             for signature, kernels in operations
         ],
+        "backwards": [each._asdict() for each in backwards],
         "programs": programs,
         "sha256": {name: index.checksum(members[name]) for name in sorted(members)},
     }

@@ -1,6 +1,6 @@
 """The operations of some manifests, and their kernels for any target."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gemmary.bundle.records import Kernel, Signature, Variant
 from gemmary.bundle.schedule import Schedule
@@ -97,20 +97,26 @@ class Catalog:
 
     def _listed(self, operation: str, target: str) -> dict[str, Kernel]:
         if (operation, target) not in self._kernels:
-            designs = self.expansion(operation, target).designs
+            designs = self._designs(operation, target)
             self._kernels[operation, target] = {
                 name: self._draw(name, operation, *each) for name, each in designs.items()
             }
         return self._kernels[operation, target]
 
+    def _designs(self, operation: str, target: str) -> Mapping[str, tuple[Variant, Design]]:
+        return self.expansion(operation, target).designs
+
     def _draw(self, name: str, operation: str, variant: Variant, design: Design) -> Kernel:
         product, blueprints = draw(name, operation, variant, design, self.epilogues[operation])
         self._products[name] = product
-        self.helpers[name] = list(dict.fromkeys(each.role for each in blueprints[1:]))
+        self._keep(name, operation, blueprints)
+        return write_kernel(operation, product, MAINLOOPS[design.tactic.mainloop].traits)
+
+    def _keep(self, kernel: str, operation: str, blueprints: Sequence[Blueprint]) -> None:
+        self.helpers[kernel] = list(dict.fromkeys(each.role for each in blueprints[1:]))
         for each in blueprints:
             self.blueprints[each.prototype.program.name] = each
             self._owners.setdefault(each.prototype.program.name, operation)
-        return write_kernel(operation, product, MAINLOOPS[design.tactic.mainloop].traits)
 
     def _add(self, document: Document, name: str) -> None:
         # Names become file names, and some file systems ignore case.

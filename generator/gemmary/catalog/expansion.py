@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from gemmary.bundle.backward import element_without_gradient
 from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Variant
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design
@@ -14,6 +15,7 @@ from gemmary.catalog.parsing import entry_spelt_by
 from gemmary.catalog.presets import preset_entries
 from gemmary.catalog.rejection import Rejection
 from gemmary.catalog.resolver import find_remedy, resolve
+from gemmary.catalog.types import argument_elements
 from gemmary.catalog.variants import as_computed, check_variant, variants_of
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError, Mistake
@@ -81,6 +83,8 @@ class Expansion:
         if not self.designs:
             outcome = f"no kernel is left for {target.name}"
             raise ManifestError(self._mistake(self.skips[0], max_searches > 0, outcome))
+        if self._entry.gradients:
+            self._require_gradients()
 
     def design_named(self, name: str) -> tuple[Variant, Design] | None:
         """The design with exactly that name, if it is legal here, whether or not it is listed."""
@@ -103,6 +107,15 @@ class Expansion:
             place = ("operations", self._operation, "element")
             rule = f"gemm_complex takes complex elements, and {real[0]} is real"
             raise ManifestError(self._document.mistake(place, rule, "Try c32, c64 or c128"))
+
+    def _require_gradients(self) -> None:
+        causes = [
+            element_without_gradient(argument_elements(v, self._epilogue)) for v in self._variants
+        ]
+        if all(causes):
+            place = ("operations", self._operation, "gradients")
+            rule = f"a product that takes or gives {causes[0]} has no gradients"
+            raise ManifestError(self._document.mistake(place, rule, "Remove this field"))
 
     def _expand(self, variant: Variant) -> None:
         entries = self._entry.kernels or preset_entries(variant, self._epilogue, self._target.name)

@@ -101,5 +101,7 @@ def _values(node: dict[str, Any]) -> Iterator[str]:
             yield f"a shape that is written `{'x'.join('MNK'[: pattern.count('x') + 1])}`"
         case {"type": "integer"}:
             yield "a positive whole number"
+        case {"type": "boolean"}:
+            yield from ("`true`", "`false`")
         case {"type": "string"}:
             yield "text"

@@ -28,6 +28,7 @@ from gemmary.manifest.values import (
     Listed,
     OneOf,
     OrElse,
+    Switch,
     Text,
     TileShape,
     broken_rule,
@@ -256,6 +257,9 @@ class OperationEntry(Model):
     kernels: Listed[KernelEntry] = ()
     """The kernels among which a call chooses. Default: the presets for the element and the
     architecture, which are the kernels of the stock `gemm`, and can all split K."""
+    gradients: Switch = False
+    """Whether a bundle also holds the kernels of the backward pass, and so trains with no compiler.
+    Default: `false`."""
 
 
 class Manifest(Model):

@@ -19,6 +19,7 @@ from gemmary.hardware.coords import GemmCoord, MatrixCoord
 from gemmary.hardware.spellings import recognise, remedy_for
 
 T = TypeVar("T")
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def broken_rule(rule: str, remedy: str) -> PydanticCustomError:
@@ -95,6 +96,13 @@ def _identifier(value: object) -> str:
     return name
 
 
+def _switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in _SWITCHES:
+        raise broken_rule(f"`{value}` is neither true nor false", "Write one of the two")
+    return _SWITCHES[word]
+
+
 def _listed(value: Any) -> Any:
     if isinstance(value, list | tuple) and not value:
         raise broken_rule("the list is empty", "Give a value, or remove the field")
@@ -110,6 +118,7 @@ def _text(value: object) -> str:
 Listed = Annotated[tuple[T, ...], BeforeValidator(_listed), OrElse()]
 Count = Annotated[int, BeforeValidator(_count), WithJsonSchema({"type": "integer", "minimum": 1})]
 Identifier = Annotated[str, BeforeValidator(_identifier)]
+Switch = Annotated[bool, BeforeValidator(_switch)]
 Text = Annotated[str, BeforeValidator(_text)]
 TileShape = Annotated[
     GemmCoord, _extents(GemmCoord, "128x256x64"), PlainSerializer(str, str), _shape_schema(3)

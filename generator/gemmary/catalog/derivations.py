@@ -1,0 +1,182 @@
+"""A catalog that also holds the operations derived for backward passes."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from gemmary.bundle.backward import PRODUCT, Backward, types_of
+from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature, Variant
+from gemmary.bundle.schedule import Schedule
+from gemmary.catalog.backward import BackwardWriter, Operations, differentiable_names
+from gemmary.catalog.catalog import Catalog
+from gemmary.catalog.choices import Choices, Request
+from gemmary.catalog.design import Design
+from gemmary.catalog.names import kernel_name
+from gemmary.catalog.pointwise import draw_pointwise
+from gemmary.catalog.rejection import Rejection
+from gemmary.catalog.resolver import resolve
+from gemmary.catalog.variants import as_computed, variants_of
+from gemmary.epilogue.tree import Epilogue
+from gemmary.hardware.architectures import ARCHITECTURES
+from gemmary.manifest.document import Document, read_all
+
+# With no more that may want a gradient, a bundle has a backward pass for every choice of them.
+_MOST_TO_COMBINE = 4
+
+
+@dataclass(frozen=True)
+class Forward:
+    """The variant of an operation that is being differentiated."""
+
+    signature: Signature
+    epilogue: Epilogue
+    variant: Variant
+    kernels: Callable[[str], Sequence[Kernel]]
+    """Its kernels on a target."""
+
+
+class Derivations(Catalog):
+    """The operations of some manifests, and any that are derived as they are asked for."""
+
+    def __init__(self, documents: Sequence[Document] = ()) -> None:
+        super().__init__(documents)
+        self._forwards: dict[str, Forward] = {}
+        """What each derived operation came from."""
+        self._pointwise: dict[str, tuple[Kernel, Schedule]] = {}
+        self._product_names: set[str] = set()
+
+    def backward(self, forward: Forward, wanted: Mapping[str, str], is_wide: bool) -> Backward:
+        """Adds the operations of a backward pass, for the names and shapes that are `wanted`."""
+        made = Operations(partial(self._add_saving, forward), partial(self._add_pointwise, forward))
+        writer = BackwardWriter(forward.variant, forward.epilogue, wanted, made)
+        return writer.write(forward.signature.name, is_wide)
+
+    def for_bundle(self, name: str, selected: Mapping[str, Sequence[Kernel]]) -> Iterator[Backward]:
+        """The backward passes of an operation's kernels, which are given by target."""
+        kernels = [kernel for each in selected.values() for kernel in each]
+        for types in dict.fromkeys(map(types_of, kernels)):
+            alike = [kernel for kernel in kernels if types_of(kernel) == types]
+            by_target = {t: [k for k in each if k in alike] for t, each in selected.items()}
+            epilogue = self.epilogues[name]
+            forward = Forward(self.signatures[name], epilogue, alike[0], by_target.__getitem__)
+            for wanted in _combinations(differentiable_names(forward.variant, epilogue)):
+                backward = self.backward(forward, wanted, is_wide=False)
+                products = self._add_products(alike) if backward.of_sums else ()
+                yield backward._replace(products=products)
+
+    def without_product(self, operation: str) -> str:
+        """Adds the pointwise form of a manifest's operation, which uses no sums and has no D."""
+        epilogue = self.epilogues[operation]
+        variant = next(variants_of(self.homes[operation].operations[operation], epilogue))
+        forward = Forward(self.signatures[operation], epilogue, variant, lambda _: ())
+        return self._add_pointwise(forward, epilogue)
+
+    def schedule(self, kernel: Kernel) -> Schedule:
+        known = self._pointwise.get(kernel.operation)
+        return known[1] if known else super().schedule(kernel)
+
+    def origin(self, program: str) -> str:
+        if forward := self._forwards.get(self._owners[program]):
+            return f"the backward pass of {forward.signature.name}"
+        return super().origin(program)
+
+    def _listed(self, operation: str, target: str) -> dict[str, Kernel]:
+        if known := self._pointwise.get(operation):
+            return {known[0].name: known[0]}
+        return super()._listed(operation, target)
+
+    def _designs(self, operation: str, target: str) -> Mapping[str, tuple[Variant, Design]]:
+        """A saving operation has its forward one's kernels, where those have room to save."""
+        if (forward := self._forwards.get(operation)) is None:
+            return super()._designs(operation, target)
+        epilogue, designs = self.epilogues[operation], {}
+
+        def add(kernel: Kernel, choices: Choices) -> None:
+            variant = Variant(*(getattr(kernel, field) for field in VARIANT_FIELDS))
+            request = Request(as_computed(variant, epilogue), epilogue, choices)
+            with suppress(Rejection):
+                design = resolve(request, ARCHITECTURES[target])
+                designs[kernel_name(operation, variant, design.tactic)] = variant, design
+
+        for kernel in (kernels := forward.kernels(target)):
+            add(kernel, Choices(**{field: getattr(kernel, field) for field in TACTIC_FIELDS}))
+        for kernel in () if designs else kernels:
+            add(kernel, Choices(split_k=kernel.split_k))
+        return designs
+
+    def _add_saving(self, forward: Forward, epilogue: Epilogue) -> str:
+        signature = replace(
+            forward.signature,
+            symmetric=epilogue.is_symmetric,
+            stacks_rows=epilogue.stacks_rows,
+        )
+        return self._add_derived("saving", forward, epilogue, signature)
+
+    def _add_pointwise(self, forward: Forward, epilogue: Epilogue) -> str:
+        # Every array broadcasts with D, however little of it the kernel reads.
+        inputs = {n: s if s == "scalar" else "matrix" for n, s in epilogue.inputs.items()}
+        signature = replace(
+            forward.signature,
+            columns_per_output=1,
+            inputs=inputs,
+            symmetric=False,
+            stacks_rows=epilogue.stacks_rows,
+            conjugates=(),
+            stores_d=False,
+            takes_halves=False,
+        )
+        name = self._add_derived("backward", forward, epilogue, signature)
+        fields = {field: getattr(forward.variant, field) for field in VARIANT_FIELDS}
+        variant = Variant(**fields | dict.fromkeys(("layout_a", "layout_b", "layout_d"), "row"))
+        kernel, schedule, blueprints = draw_pointwise(name, variant, epilogue)
+        self._pointwise[name] = kernel, schedule
+        self._keep(kernel.name, name, blueprints)
+        return name
+
+    def _add_derived(
+        self, role: str, forward: Forward, epilogue: Epilogue, signature: Signature
+    ) -> str:
+        """Adds an operation under a name that only one with the same epilogue and types shares."""
+        types = types_of(forward.variant)
+        facts = epilogue.formula, epilogue.inputs, epilogue.declared_elements, types
+        name = _name(signature.name, role, facts)
+        self._forwards[name], self.epilogues[name] = forward, epilogue
+        self.signatures[name] = replace(
+            signature,
+            name=name,
+            elements=(forward.variant.element,),
+            formula=epilogue.formula,
+            outputs={output: each.shape for output, each in epilogue.outputs.items()},
+        )
+        return name
+
+    def _add_products(self, kernels: Sequence[Kernel]) -> tuple[str, ...]:
+        """Adds the operations that give the gradients of those kernels' A and B."""
+        element, math = kernels[0].element, kernels[0].math
+        transposed = sorted({"row" if kernel.layout_b == "col" else "col" for kernel in kernels})
+        names = []
+        for layout_a, layouts_b in (("row", transposed), ("col", ["row"])):
+            entry = {"element": element, "math": math, "layout_a": layout_a, "layout_b": layouts_b}
+            names.append(name := _name("product", "backward", entry))
+            if name not in self._product_names:
+                self._product_names.add(name)
+                (document,) = read_all([{"operations": {name: entry}}])
+                self._add(document, name)
+        return tuple(names)
+
+
+def _name(operation: str, role: str, facts: object) -> str:
+    # Kernels' names are file names, and those of gradients' gradients would keep growing.
+    return f"{operation[:64]}_{role}_{hashlib.sha256(repr(facts).encode()).hexdigest()[:8]}"
+
+
+def _combinations(shapes: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """Those for which a bundle has a backward pass. Any other takes the one for everything."""
+    choices: list[Sequence[str]] = [[PRODUCT], [*shapes][1:], [*shapes]]
+    if len(shapes) <= _MOST_TO_COMBINE:
+        counts = range(1, len(shapes) + 1)
+        choices = [each for count in counts for each in itertools.combinations(shapes, count)]
+    return ({name: shapes[name] for name in names} for names in choices)
