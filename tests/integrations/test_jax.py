@@ -60,8 +60,10 @@ def test_what_jax_cannot_do_is_refused(put, device):
         gemmary.matmul(a, b, out=a, device=device)
     with pytest.raises(OperandError, match="must match"):
         jax.jit(lambda a: gemmary.matmul(a, a, device=device))(a)
-    with pytest.raises(ValueError, match="JVP"):
-        jax.grad(lambda a: gemmary.matmul(a, b, device=device).sum())(a)
+    with pytest.raises(TypeError, match="forward-mode"):
+        jax.jvp(lambda a: gemmary.matmul(a, b, device=device), (a,), (a,))
+    with pytest.raises(OperandError, match=r"no gradient for packed or planar.*stop_gradient"):
+        jax.grad(lambda a: gemmary.matmul((a, a), (b, b), device=device).real.sum())(a)
     with pytest.raises(OperandError, match="read-only"):
         gemmary.load(device=device)["gemm"].plan(a, b, out=put(A[..., :16]))
 

@@ -9,7 +9,6 @@ import numpy as np
 from gemmary.epilogue.names import BUILT_INS, HALVES, NEIGHBOURS, Setting
 from gemmary.epilogue.reductions import REDUCED_AXES, Rule
 from gemmary.epilogue.tree import Call, Epilogue, Expression, Name, Number
-from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS
 
 
@@ -134,50 +133,3 @@ class TorchEpilogue:
         if needs_tensors and not is_plain_clamp:
             arguments = list(map(self._tensor, arguments))
         return attrgetter(call.function.torch)(torch)(*arguments)
-
-
-class TypedTorchEpilogue(TorchEpilogue):
-    """An epilogue on torch tensors, in the types that a kernel computes it in."""
-
-    def __init__(
-        self,
-        torch: Any,
-        epilogue: Epilogue,
-        output: str,
-        operands: Mapping[str, Any],
-        acc: Any,
-        typing: Typing,
-    ) -> None:
-        super().__init__(torch, epilogue, output, operands, acc)
-        self._typing = typing
-
-    def _tensor(self, value: Any) -> Any:
-        torch = self._torch
-        if isinstance(value, float | torch.SymFloat | complex):
-            arithmetic = self._typing.arithmetic
-            element = arithmetic.name if isinstance(value, complex) else arithmetic.real
-            return torch.full((), value, dtype=self._dtype(element), device=self._device)
-        return super()._tensor(value)
-
-    def _apply(self, call: Call, arguments: list[Any]) -> Any:
-        torch, typing, name = self._torch, self._typing, call.function.name
-        is_exact = typing.takes_integers(call)
-        for place in range(call.function.conditions, len(arguments)):
-            value, tree = arguments[place], call.arguments[place]
-            # NumPy cannot compute with a size or a number that is being traced.
-            if isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat):
-                real = typing.arithmetic.name if typing.is_complex(tree) else typing.arithmetic.real
-                arguments[place] = self._tensor(value).to(self._dtype("s64" if is_exact else real))
-            elif not is_exact:
-                arguments[place] = 1.0 * value
-        if name not in ("//", "%"):
-            return super()._apply(call, arguments)
-        x, y = map(self._tensor, arguments)
-        if is_exact:
-            # torch refuses to divide an integer by 0.
-            return super()._apply(call, [x, torch.where(y == 0, 1, y)]) * (y != 0)
-        # A quotient is flat between its steps, but torch gives it no derivative at all.
-        return super()._apply(call, [x.detach(), y.detach()] if name == "//" else [x, y])
-
-    def _dtype(self, element: str) -> Any:
-        return getattr(self._torch, ELEMENTS[element].array_name)

@@ -29,10 +29,11 @@ def is_compiling() -> bool:
 
 
 def is_watching(torch: Any) -> Any:
-    """Whether torch must see every call: to compile it, or for a mode, or for its tangents."""
+    """Whether torch must see every call: for a compiler, a transform, a mode or a tangent."""
     return (
         torch.compiler.is_dynamo_compiling()
         or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
     )
 

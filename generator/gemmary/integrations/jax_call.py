@@ -11,6 +11,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
+from gemmary.integrations.jax_gradients import with_gradients
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec, packed_spec
 from gemmary.runtime.bind.convention import pack_scalar
@@ -47,6 +48,9 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     run = _compiled(
         call.table, tuple(flat.numbers), tuple(flat.sides), flat.legend, tuple(results.items())
     )
+    if any(isinstance(each, jax.core.Tracer) for each in flat.arrays):
+        call = _TRACED.outline(call.table, given)
+        run = with_gradients(run, dispatcher, call, flat._replace(arrays=()), call_in_jax)
     return call.signature.returned(_wrapped(results, run(*flat.arrays)))
 
 

@@ -1,146 +1,110 @@
-"""A call's gradients. The products are ours; torch differentiates the epilogue's expressions."""
+"""A call as a node of torch's autograd."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
-from gemmary.catalog.types import typing_of
-from gemmary.epilogue.in_torch import TypedTorchEpilogue
-from gemmary.epilogue.names import SUM_NAMES
-from gemmary.epilogue.parser import parse_formula
-from gemmary.epilogue.tree import Call, Epilogue, Expression, Name
-from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.loading import MATMUL, stock_name
+from gemmary.integrations.backward import BackwardPass, operands_read, wanted_shapes
+from gemmary.integrations.derived import Derived, check_differentiable, derived_for
+from gemmary.integrations.dispatch import dispatch, is_watching
+from gemmary.integrations.flat import Flat
 from gemmary.runtime.call import Outline
-from gemmary.runtime.operands.arguments import IMAG, OF_B, RIGHT
-
-_NOT_AFFINE = 2
-_KINDS_OF_VECTORS = {"a": "per_row", **dict.fromkeys(OF_B, "per_column")}
+from gemmary.runtime.dispatcher import Dispatcher
 
 
-def check_differentiable(call: Outline) -> None:
-    kernel, cause = call.variant.kernels[0], ""
-    results = [spec.element for name, spec in call.results.items() if not _is_count(call, name)]
-    for element in (kernel.element, kernel.element_b, *results):
-        if ELEMENTS[element].is_quantised or element == "c32":
-            cause = element
-    for name, spec in (*call.specs.items(), *call.results.items()):
-        if spec.packing or name.endswith(IMAG):
-            cause = "packed or planar operands"
-    if cause:
-        message = f"An operand requires grad, but {call.signature.name} has no gradient for {cause}"
-        raise OperandError(Status.NOT_SUPPORTED, f"{message}. Detach it, or use torch.no_grad().")
+class Torch:
+    """torch as a `Framework`, on one device."""
+
+    xp = torch
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self.may_write = not (torch.is_grad_enabled() or is_watching(torch))
+
+    def like(self, element: str) -> dict[str, Any]:
+        return {"dtype": getattr(torch, ELEMENTS[element].array_name), "device": self._device}
+
+    def cast(self, array: Any, element: str) -> Any:
+        return array.to(self.like(element)["dtype"])
+
+    def call(self, dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
+        return dispatch(dispatcher, given)
 
 
-def _is_count(call: Outline, name: str) -> bool:
-    """Whether a result is an index or a count, which has no gradient and needs none."""
-    return name != "out" and call.results[name].element == "s32"
+class Recorded(NamedTuple):
+    """All of a call but its arrays."""
+
+    dispatcher: Dispatcher
+    call: Outline
+    flat: Flat
+    wanted: list[str]
+    derived: Derived
 
 
-def gradients(
-    call: Outline,
-    given: Mapping[str, Any],
-    wanted: Collection[str],
-    incoming: Sequence[Any],
-    call_operation: Callable[[str, Mapping[str, Any]], Any],
-) -> dict[str, Any]:
-    """The gradient of each wanted operand, given those of the results."""
-    arrays, has_two_arrays = dict(given), RIGHT in call.specs
-    if has_two_arrays:
-        arrays["b"], arrays[RIGHT] = given["b"]
-    lifted = {name: _as_matrices(call, name, value) for name, value in arrays.items()}
-    incoming = [_as_matrices(call, *each) for each in zip(call.results, incoming, strict=True)]
-    if has_two_arrays:
-        lifted["b"] = torch.cat([lifted["b"].mT, lifted.pop(RIGHT).mT], -2).mT
-    whole = {"b" if name in OF_B else name for name in wanted}
-    found = _of_matrices(call, lifted, whole, incoming, call_operation)
-    if has_two_arrays and "b" in found:
-        found["b"], found[RIGHT] = found["b"].chunk(2, -1)
-    return {name: found[name].reshape(arrays[name].shape) for name in wanted}
+def call_with_gradients(dispatcher: Dispatcher, call: Outline, flat: Flat) -> list[Any]:
+    """The results of a call, some of whose arrays require grad."""
+    check_differentiable(call, "Detach it, or use torch.no_grad()")
+    # The specs are in the order of the arrays.
+    wanted = [
+        name for name, each in zip(call.specs, flat.arrays, strict=True) if each.requires_grad
+    ]
+    derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
+    recorded = Recorded(dispatcher, call, flat._replace(arrays=()), wanted, derived)
+    # torch.func would take a tuple apart.
+    return [*Product.apply(lambda: recorded, *flat.arrays)[: len(call.results)]]
 
 
-def _as_matrices(call: Outline, name: str, tensor: Any) -> Any:
-    """With the axis of one element that a vector, as A or B, takes away."""
-    is_array = name in call.specs | call.results and tensor is not None
-    if not is_array or None not in (call.shape.m, call.shape.n):
-        return tensor
-    kind = _KINDS_OF_VECTORS.get(name) or call.signature.kind_of(name)
-    if name in call.signature.inputs and tensor.dim() > len(call.shape.of(kind)):
-        tensor = tensor.squeeze(0)
-    if call.shape.n is None and kind in ("matrix", "per_column"):
-        tensor = tensor.unsqueeze(-1)
-    if call.shape.m is None and kind in ("matrix", "per_row"):
-        has_columns = name == "a" or (kind == "matrix" and tensor.dim() > 0)
-        tensor = tensor.unsqueeze(-2 if has_columns else -1)
-    return tensor
+class Product(torch.autograd.Function):  # type: ignore[misc]
+    """Its results are the call's, and then any that are saved for the backward pass."""
+
+    @staticmethod
+    def forward(recorded: Any, *arrays: Any) -> tuple[Any, ...]:
+        dispatcher, _, flat, _, derived = recorded()
+        given = flat._replace(arrays=arrays).given()
+        return tuple(derived.forward(dispatcher, given, dispatch).values())
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        recorded, *arrays = inputs
+        _, call, _, wanted, derived = ctx.recorded = recorded()
+        read, saved = operands_read(call, derived, wanted), output[len(call.results) :]
+        kept = [
+            each if name in read else None for name, each in zip(call.specs, arrays, strict=True)
+        ]
+        ctx.save_for_backward(*kept, *saved)
+        ctx.mark_non_differentiable(*saved)
+        ctx.set_materialize_grads(False)
+        ctx.device, ctx.overwrites = arrays[0].device, itertools.count()
+
+    @staticmethod
+    def backward(ctx: Any, *of_results: Any) -> tuple[Any, ...]:
+        dispatcher, call, flat, wanted, derived = ctx.recorded
+        incoming = {n: g for n, g in zip(call.results, of_results, strict=False) if g is not None}
+        if not incoming:
+            return (None,) * (1 + len(call.specs))
+        framework = Torch(ctx.device)
+        if torch.is_grad_enabled() and derived.backward.has_unit:
+            derived = derived_for(dispatcher, call, wanted_shapes(call, wanted), is_wide=True)
+        flat, saved = _unpack(ctx, flat, derived, framework)
+        operands = flat.numbers_by_name() | dict(zip(call.specs, flat.arrays, strict=True))
+        found = BackwardPass(framework, call, derived, operands).gradients(wanted, incoming, saved)
+        return None, *map(found.get, call.specs)
 
 
-def _of_matrices(
-    call: Outline,
-    given: Mapping[str, Any],
-    wanted: Collection[str],
-    incoming: Sequence[Any],
-    call_operation: Callable[[str, Mapping[str, Any]], Any],
-) -> dict[str, Any]:
-    signature, kernel = call.signature, call.variant.kernels[0]
-    epilogue = parse_formula(
-        signature.formula, signature.inputs, signature.outputs, signature.conjugates
-    )
-    a, b = (given[name].conj() if name in signature.conjugates else given[name] for name in "ab")
-
-    def multiply(a: Any, b: Any, **options: str) -> Any:
-        given = {"a": a, "b": b, "math": kernel.math, **options}
-        return call_operation(stock_name(MATMUL, call.device.name), given)
-
-    # A formula does not say which elements were declared.
-    typing = typing_of(kernel, replace(epilogue, declared_elements=call.variant.elements))
-    varied = {name: given[name] for name in wanted if name not in ("a", "b")}
-    if _is_affine(epilogue, varied):
-        # Its derivatives are the same everywhere, so the sums need not be computed again.
-        acc = a.new_zeros(()).expand(*call.shape.batch, a.shape[-2], b.shape[-1])
-    else:
-        acc = multiply(a, b, output=typing.arithmetic.name)
-
-    smooth = [i for i, name in enumerate(call.results) if not _is_count(call, name)]
-
-    def finish(acc: Any, varied: Mapping[str, Any]) -> list[Any]:
-        operands = {**given, **varied}
-        typed = TypedTorchEpilogue(torch, epilogue, kernel.output, operands, acc, typing)
-        results = typed.results()
-        return [results[i].to(incoming[i].dtype).expand(incoming[i].shape) for i in smooth]
-
-    of_acc, found = torch.func.vjp(finish, acc, varied)[1]([incoming[i] for i in smooth])
-    of_acc = of_acc.to(a.dtype)
-    if "a" in wanted:
-        found["a"] = multiply(of_acc, b.mH).sum_to_size(a.shape)
-    if "b" in wanted:
-        if b.dim() == 2:
-            # One product also sums over the batch.
-            a, of_acc = a.flatten(0, -2), of_acc.flatten(0, -2)
-        is_column_major = b.stride(-2) < b.stride(-1)
-        of_b = multiply(of_acc.mT, a.conj()).mT if is_column_major else multiply(a.mH, of_acc)
-        found["b"] = of_b.sum_to_size(b.shape)
-    return {n: g.conj() if n in signature.conjugates else g for n, g in found.items()}
-
-
-def _is_affine(epilogue: Epilogue, varied: Collection[str]) -> bool:
-    degrees = dict.fromkeys((*epilogue.built_ins.intersection(SUM_NAMES), *varied), 1)
-
-    def degree(expression: Expression) -> int:
-        if not isinstance(expression, Call):
-            return degrees.get(expression.name, 0) if isinstance(expression, Name) else 0
-        operands = list(map(degree, expression.arguments))
-        if expression.function.name == "*":
-            return sum(operands)
-        is_linear = expression.function.name in ("+", "-", "negate", "conj", "real", "imag")
-        return max(operands) * (1 if is_linear else _NOT_AFFINE)
-
-    for name, expression in epilogue.let.items():
-        degrees[name] = degree(expression)
-    return all(
-        degree(each.value) < (1 if each.rule and each.rule.name != "sum" else _NOT_AFFINE)
-        for each in epilogue.results.values()
-    )
+def _unpack(
+    ctx: Any, flat: Flat, derived: Derived, framework: Torch
+) -> tuple[Flat, dict[str, Any]]:
+    """The call's operands, and what was saved. Nothing else then holds the second."""
+    call, tensors = ctx.recorded.call, ctx.saved_tensors
+    ctx.maybe_clear_saved_tensors()
+    flat, saved = flat._replace(arrays=tensors[: len(call.specs)]), tensors[len(call.specs) :]
+    # Gradients of gradients need these as functions of the operands. And a first backward pass
+    # overwrites them, through aliases, so that a retained graph can still be unpacked.
+    is_stale = torch.is_grad_enabled() or next(ctx.overwrites) > 0
+    if is_stale or not saved:
+        return flat, derived.saved_again(flat.given(), dispatch)
+    aliases: Sequence[Any] = [each.data for each in saved] if framework.may_write else saved
+    return flat, dict(zip(derived.saved_names, aliases, strict=True))

@@ -8,9 +8,9 @@ import torch
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
 from gemmary.hardware.keywords import variant_value
+from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
-from gemmary.integrations.torch_gradients import check_differentiable, gradients
-from gemmary.loading import find_dispatcher
+from gemmary.integrations.torch_gradients import call_with_gradients
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
@@ -30,7 +30,7 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
     if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
         given["output"] = _ELEMENTS[out.dtype]
     flat = flatten(given, torch.is_tensor, "torch")
-    if not torch.compiler.is_dynamo_compiling():
+    if not (is_compiled := torch.compiler.is_dynamo_compiling()):
         _refuse_tangents(flat)
     operation, names, layout = _results_of(key, given.get("layout_d"))
     outputs = [name for name, _ in names if name != "out"]
@@ -39,7 +39,8 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
         raise invalid(
             f"{operation} takes no out. It has no D, so pass any buffers inside outputs=."
         )
-    arrays = torch.ops.gemmary.product(key, *flat)
+    # torch.func follows an autograd.Function only if that is called from outside any op.
+    arrays = torch.ops.gemmary.product(key, *flat) if is_compiled else _record(key, *flat)
 
     results = {}
     for (name, is_matrix), array in zip(names, arrays, strict=True):
@@ -62,7 +63,7 @@ def _refuse_tangents(flat: Flat) -> None:
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _results_of(key: str, layout_d: str | None) -> tuple[str, tuple[tuple[str, bool], ...], str]:
     """The operation's name; each result's, and whether it is a matrix; and the matrices' layout."""
-    table = find_dispatcher(key).tables[0]
+    table = find_any_dispatcher(key).tables[0]
     names = tuple((name, shape == "matrix") for name, shape in table.signature.results.items())
     first = table.runnable_kernels(table.open_device(HOST).properties)[0]
     return table.signature.name, names, layout_d or first.layout_d
@@ -75,7 +76,7 @@ def _variant_value(field: str, value: Any) -> str:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _columns_per_output(key: str) -> int:
-    return find_dispatcher(key).tables[0].signature.columns_per_output
+    return find_any_dispatcher(key).tables[0].signature.columns_per_output
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -115,18 +116,14 @@ def _outline(key: str, flat: Flat) -> Outline:
     # A symbolic number cannot say whether it is zero without fixing the graph to that answer.
     numbers = [each if isinstance(each, int | float | complex) else 1 for each in flat.numbers]
     given = flat._replace(numbers=numbers).given()
-    return find_dispatcher(key).first(Traced(_spec_of).outline, given)
+    return find_any_dispatcher(key).first(Traced(_spec_of).outline, given)
 
 
 def _run(key: str, *flat: Any) -> list[Any]:
+    dispatcher = find_any_dispatcher(key)
     with torch.no_grad():
-        result = find_dispatcher(key).call(Flat(*flat).given())
-    parts = result if isinstance(result, tuple) else (result,)
-    return [
-        unwrapped(each)
-        for part in parts
-        for each in (part.values() if isinstance(part, dict) else [part])
-    ]
+        returned = dispatcher.call(Flat(*flat).given())
+    return list(map(unwrapped, dispatcher.tables[0].signature.by_name(returned).values()))
 
 
 def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
@@ -138,31 +135,21 @@ def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
     ]
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
-    key, arrays, *rest = inputs
-    ctx.outline, ctx.rest = _outline(key, Flat(arrays, *rest)), rest
-    check_differentiable(ctx.outline)
-    ctx.save_for_backward(*arrays)
+def _record(key: str, *parts: Any) -> list[Any]:
+    """The op as autograd sees it. A call that wants gradients may become one that saves more."""
+    flat = Flat(*parts)
+    if torch.is_grad_enabled() and any(each.requires_grad for each in flat.arrays):
+        return call_with_gradients(find_any_dispatcher(key), _outline(key, flat), flat)
+    with torch._C._AutoDispatchBelowAutograd():
+        results: list[Any] = torch.ops.gemmary.product(key, *flat)
+    return results
 
 
-def _backward(ctx: Any, incoming: list[Any]) -> tuple[Any, ...]:
-    arrays = ctx.saved_tensors
-    # The specs are in the order of the arrays.
-    names = list(ctx.outline.specs)
-    wanted = [name for name, need in zip(names, ctx.needs_input_grad[1], strict=True) if need]
-    given = Flat(arrays, *ctx.rest).given()
-    found = gradients(ctx.outline, given, wanted, incoming, call_as_custom_op)
-    unused = [
-        [None] * len(need) if isinstance(need, list) else None for need in ctx.needs_input_grad[2:]
-    ]
-    return None, [found.get(name) for name in names], *unused
-
-
-product = torch.library.custom_op("gemmary::product", _run, mutates_args=(), schema=_SCHEMA)
-product.register_fake(_describe)
-product.register_autograd(_backward, setup_context=_remember)
-
+_LIBRARY = torch.library.Library("gemmary", "FRAGMENT")
+_LIBRARY.define(f"product{_SCHEMA}", tags=(torch.Tag.pt2_compliant_tag,))
+_LIBRARY.impl("product", torch.compiler.disable(_run), "CompositeExplicitAutograd")
+_LIBRARY.impl("product", torch.compiler.disable(_record), "Autograd")
+torch.library.register_fake("gemmary::product", _describe, lib=_LIBRARY)
 # The kernels take lazy views as they are, so torch need not resolve them first.
-_LAZY_VIEWS = torch.library.Library("gemmary", "IMPL")
 for _key in ("Conjugate", "Negative"):
-    _LAZY_VIEWS.impl("product", torch.library.fallthrough_kernel, _key)
+    _LIBRARY.impl("product", torch.library.fallthrough_kernel, _key)

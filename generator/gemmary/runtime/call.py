@@ -29,7 +29,8 @@ class Outline:
         a, b = self.specs["a"].shape, self.specs["b"].shape
         self.shape = product_shape(a, b, columns_per_output(self.signature, self.specs))
         elements = tuple(each for each in whole_elements(self.specs).items() if each[0] != RIGHT)
-        self.variant = variant = table.variant(device.properties, elements, tuple(options.items()))
+        self.variant_key = elements, tuple(options.items())
+        self.variant = variant = table.variant(device.properties, *self.variant_key)
         layout = options.get("layout_d", variant.kernels[0].layout_d)
         self.results = result_specs(
             self.signature, self.shape, operands.specs, variant.elements, layout

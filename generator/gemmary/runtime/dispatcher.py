@@ -34,6 +34,8 @@ class Dispatcher:
         self._executables: dict[object, Executable] = {}
         self._weights: dict[object, tuple[Call, Convention]] = {}
         """One call of each kind whose key differs from others' only in m."""
+        self.derived: dict[str, Any] = {}
+        """Its backward passes, which last as long as it does."""
         DISPATCHERS[name] = self
 
     def call(self, given: Mapping[str, Any]) -> Any:

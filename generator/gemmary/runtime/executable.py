@@ -16,8 +16,6 @@ from gemmary.runtime.operands.arguments import IMAG
 from gemmary.runtime.operands.checks import check_workspace, invalid
 from gemmary.runtime.packed import as_pairs, wrapped
 
-_OUT = ("out", "out" + IMAG)
-
 
 class Executable:
     """All that a cache key decides. It holds no array, so it serves every call with that key."""
@@ -141,14 +139,16 @@ class Executable:
     def _find_clashes(self) -> Iterator[tuple[str, str, range, bool]]:
         """Each pair of arrays that must not overlap, and the distances at which they might."""
         bounds = {name: spec.bounds() for name, spec in self._given.items() if spec.size}
+        signature = self._convention.signature
         for name, other in itertools.permutations(bounds, 2):
             if name in self._convention.written:
                 low, high = bounds[name]
                 near = range(bounds[other][0] - high + 1, bounds[other][1] - low)
                 # Each element of a matrix input is read before the same thread writes it.
-                kind = self._convention.signature.inputs.get(other.removesuffix(IMAG))
+                written = signature.results.get(name.removesuffix(IMAG))
+                read = signature.inputs.get(other.removesuffix(IMAG))
                 is_same = self._given[other]._replace(writable=True) == self._given[name]
-                yield name, other, near, kind == "matrix" and is_same and name in _OUT
+                yield name, other, near, written == read == "matrix" and is_same
 
     def _check_overlaps(self, values: list[Any]) -> None:
         slots = self._convention.slots

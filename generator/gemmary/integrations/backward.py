@@ -1,0 +1,145 @@
+"""Runs a backward pass on a framework's arrays."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from gemmary.bundle.backward import PRODUCT
+from gemmary.bundle.records import Signature
+from gemmary.integrations.derived import Derived
+from gemmary.integrations.factors import FactorGradients
+from gemmary.integrations.framework import Arrays, Framework
+from gemmary.runtime.call import Outline
+from gemmary.runtime.operands.arguments import OF_B
+from gemmary.runtime.operands.shapes import Shape
+
+_SHAPES_BY_AXES = ("scalar", "per_column"), ("per_row", "matrix")
+# f16 holds all that is less than 2 to this power.
+_F16_EXPONENT = 15
+
+
+def wanted_shapes(call: Outline, names: Collection[str]) -> dict[str, str]:
+    """What a `Backward` must give: the narrowest shape that holds each operand's gradient."""
+    wanted = {PRODUCT: "matrix"} if any(name in names for name in ("a", *OF_B)) else {}
+    for name, kind in call.signature.inputs.items():
+        if name in names:
+            rows, columns = _as_matrices(call.shape, kind, call.specs[name].shape)[-2:]
+            by_row = kind in ("per_row", "matrix") and (rows != 1 or call.shape.m == 1)
+            by_column = kind in ("per_column", "matrix") and (columns != 1 or call.shape.n == 1)
+            wanted[name] = _SHAPES_BY_AXES[bool(by_row)][bool(by_column)]
+    return wanted
+
+
+def operands_read(call: Outline, derived: Derived, wanted: Collection[str]) -> set[str]:
+    """The operands that a backward pass needs. One that saves may have to do so again."""
+    backward = derived.backward
+    if backward.saving:
+        return {*call.specs}
+    read = {name for each in backward.passes for name in derived.signature(each).inputs}
+    read |= {backward.factor, *(OF_B if "a" in wanted else ())}
+    return read | ({"a"} if any(name in wanted for name in OF_B) else set())
+
+
+class BackwardPass:
+    """The gradients of one call's operands, in torch's convention for complex numbers."""
+
+    def __init__(
+        self, framework: Framework, call: Outline, derived: Derived, operands: Arrays
+    ) -> None:
+        """`operands` are the call's numbers, and those of its arrays that are read."""
+        self._framework, self._call = framework, call
+        self._derived, self._operands = derived, operands
+        batch, m, n = call.shape
+        self._shape = Shape(batch, 1 if m is None else m, 1 if n is None else n)
+
+    def gradients(self, wanted: Collection[str], incoming: Arrays, saved: dict[str, Any]) -> Arrays:
+        """A result that went unused has no `incoming`. It empties `saved`, and may reuse them."""
+        framework, specs, found = self._framework, self._call.specs, {}
+        if math.prod(self._shape.of("matrix")) != 0:
+            backward, values = self._derived.backward, self._run_passes(incoming, saved)
+            for name in backward.of_inputs.keys() & wanted:
+                found[name] = self._summed(name, values[backward.of_inputs[name]])
+            of_sums = [values[name] for name in backward.of_sums]
+            factor = values[backward.factor] if backward.factor else 1
+            # What was saved can go before the products take their memory.
+            del values
+            if of_sums:
+                factors = FactorGradients(framework, self._call, self._operands, of_sums, factor)
+                found |= factors.of(wanted, self._derived.products)
+        return {
+            name: framework.cast(found[name], specs[name].element).reshape(specs[name].shape)
+            if name in found
+            else self._zeros(specs[name].shape, specs[name].element)
+            for name in wanted
+        }
+
+    def _run_passes(self, incoming: Arrays, saved: dict[str, Any]) -> dict[str, Any]:
+        backward, values = self._derived.backward, self._first_values(incoming, saved)
+        spare = [values[name] for name in saved] if self._framework.may_write else []
+        saved.clear()
+        (batch, m, n), element = self._shape, self._call.variant.kernels[0].element
+        for name in backward.passes:
+            signature = self._derived.signature(name)
+            # A product of nothing gives a pass its shape.
+            given = {"a": self._zeros((*batch, m, 0), element), "b": self._zeros((0, n), element)}
+            given |= {each: values.get(each) for each in signature.inputs}
+            if places := self._places(signature, spare, given["a"].dtype):
+                given["outputs"] = places
+            outputs = self._framework.call(self._derived.dispatchers[name], given)
+            for output, array in outputs.items():
+                shape = _as_matrices(self._shape, signature.outputs[output], array.shape)
+                is_peak = backward.has_unit and output == backward.factor
+                values[output] = self._unit(array) if is_peak else array.reshape(shape)
+        return values
+
+    def _first_values(self, incoming: Arrays, saved: Arrays) -> dict[str, Any]:
+        call, backward = self._call, self._derived.backward
+
+        def lifted(kind: str, array: Any) -> Any:
+            return array.reshape(_as_matrices(call.shape, kind, array.shape))
+
+        columns = self._shape.of("per_column")[-1] * call.signature.columns_per_output
+        values = {"k": call.specs["a"].shape[-1], "n": columns, **call.operands.defaults}
+        for name, kind in call.signature.inputs.items():
+            if (given := self._operands.get(name)) is not None:
+                values[name] = given if kind == "scalar" else lifted(kind, given)
+        for result, name in backward.incoming.items():
+            if (array := incoming.get(result)) is None:
+                spec = call.results[result]
+                array = self._framework.xp.broadcast_to(self._zeros((), spec.element), spec.shape)
+            values[name] = lifted(call.signature.kind_of(result), array)
+        for result, name in backward.flags.items():
+            values[name] = int(incoming.get(result) is not None)
+        for name, array in saved.items():
+            values[name] = lifted(self._derived.signature(backward.saving).outputs[name], array)
+        return values
+
+    def _places(self, signature: Signature, spare: Sequence[Any], dtype: Any) -> dict[str, Any]:
+        """Saved matrices that the sums' gradients, which come last, can overwrite."""
+        names = [name for name in self._derived.backward.of_sums if name in signature.outputs]
+        fitting = [a for a in spare if (a.dtype, a.shape) == (dtype, self._shape.of("matrix"))]
+        return dict(zip(names, fitting, strict=False))
+
+    def _unit(self, peaks: Any) -> Any:
+        """The power of two that brings a batch's largest magnitude just within f16's range."""
+        xp, peak = self._framework.xp, peaks.max() if peaks.ndim else peaks
+        return xp.ldexp(xp.ones_like(peak), xp.frexp(peak)[1] - _F16_EXPONENT)
+
+    def _summed(self, name: str, gradient: Any) -> Any:
+        """Over any axes along which that input was broadcast, and that no kernel has summed."""
+        kind = self._call.signature.inputs[name]
+        own = _as_matrices(self._call.shape, kind, self._call.specs[name].shape)
+        axes = tuple(axis for axis, side in enumerate(own) if side != gradient.shape[axis])
+        return gradient.sum(axes) if axes else gradient
+
+    def _zeros(self, shape: Sequence[int | None], element: str) -> Any:
+        return self._framework.xp.zeros(shape, **self._framework.like(element))
+
+
+def _as_matrices(shape: Shape, kind: str, own: Sequence[int]) -> tuple[int, ...]:
+    """An input's or a result's shape, with all the axes of a batch of matrices."""
+    rank = len(shape.of(kind))
+    padded = [*[1] * rank, *own][len(own) :]
+    sides = iter(padded[len(shape.batch) :])
+    rows, columns = (1 if side is None else next(sides) for side in shape.sides(kind))
+    return (*padded[: len(shape.batch)], rows, columns)

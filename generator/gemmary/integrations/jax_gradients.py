@@ -1,0 +1,83 @@
+"""A call as a function with a custom VJP, for `jax.grad` and `jax.vjp`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+from jax.custom_derivatives import SymbolicZero
+
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.integrations.backward import BackwardPass, operands_read, wanted_shapes
+from gemmary.integrations.derived import check_differentiable, derived_for
+from gemmary.integrations.flat import Flat
+from gemmary.integrations.framework import Call
+from gemmary.runtime.call import Outline
+from gemmary.runtime.dispatcher import Dispatcher
+
+
+class Jax:
+    """JAX as a `Framework`."""
+
+    xp, may_write = jax.numpy, False
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def like(self, element: str) -> dict[str, Any]:
+        return {"dtype": ELEMENTS[element].dtype}
+
+    def cast(self, array: Any, element: str) -> Any:
+        return array.astype(ELEMENTS[element].dtype)
+
+    def call(self, dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
+        return self._call(dispatcher, given)
+
+
+@jax.tree_util.register_static
+class Wanted(tuple[str, ...]):
+    """The operands that are being differentiated, as a residual that JAX leaves alone."""
+
+
+def with_gradients(
+    run: Callable[..., Sequence[Any]],
+    dispatcher: Dispatcher,
+    call: Outline,
+    flat: Flat,
+    jax_call: Call,
+) -> Callable[..., Any]:
+    """`run`, which takes the arrays of that call and gives its results, made differentiable."""
+    names = list(call.specs)
+
+    def forward(*primals: Any) -> tuple[Any, Any]:
+        check_differentiable(call, "Use jax.lax.stop_gradient")
+        arrays = [each.value for each in primals]
+        wanted = Wanted(name for name, each in zip(names, primals, strict=True) if each.perturbed)
+        derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
+        saved = derived.forward(dispatcher, flat._replace(arrays=arrays).given(), jax_call)
+        results, read = (
+            [saved.pop(name) for name in call.results],
+            operands_read(call, derived, wanted),
+        )
+        kept = [each if name in read else None for name, each in zip(names, arrays, strict=True)]
+        return results, (wanted, kept, saved)
+
+    def backward(residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        wanted, arrays, saved = residuals
+        derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
+        saved = dict(saved) or derived.saved_again(flat._replace(arrays=arrays).given(), jax_call)
+        # JAX's complex gradients are the conjugates of torch's.
+        incoming = {
+            name: each.conj()
+            for name, each in zip(call.results, cotangents, strict=True)
+            if name in derived.backward.incoming and not isinstance(each, SymbolicZero)
+        }
+        operands = flat.numbers_by_name() | dict(zip(names, arrays, strict=True))
+        found = BackwardPass(Jax(jax_call), call, derived, operands).gradients(
+            wanted, incoming, saved
+        )
+        return tuple(found[name].conj() if name in found else None for name in names)
+
+    function = jax.custom_vjp(lambda *arrays: list(run(*arrays)))
+    function.defvjp(forward, backward, symbolic_zeros=True)
+    differentiable: Callable[..., Any] = function
+    return differentiable
