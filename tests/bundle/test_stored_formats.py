@@ -32,6 +32,18 @@ def test_operands_in_other_layouts_are_repacked(library):
     np.testing.assert_array_equal(d, np.maximum(exact_product(a, b) + BIAS, 0))
 
 
+def test_an_operation_still_has_gradients(library, device):
+    torch = pytest.importorskip("torch")
+    place = "cuda" if device == "cuda" else "cpu"
+    a, b, bias = (torch.tensor(each, device=place, requires_grad=True) for each in (A, B, BIAS))
+    results = (
+        library["layer"](a, b, bias=bias, scale=2)[0],
+        (2 * a.double() @ b.double() + bias).relu(),
+    )
+    found = (torch.autograd.grad(each.sum(), (a, b, bias)) for each in results)
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
 def test_a_complex_product_runs(library):
     a, b = (A + 1j * A[::-1]).astype(np.complex64), (B - 1j * B[::-1]).astype(np.complex64)
     np.testing.assert_array_equal(library["correlate"](a, b), a.conj() @ b)
