@@ -25,6 +25,7 @@ nav:
   - installing.md
   - Recipes:
       - epilogues.md
+      - training.md
       - split-k.md
       - complex.md
       - bundles.md

@@ -60,6 +60,15 @@ def test_an_operations_page(site):
         assert expected in text_of(page)
 
 
+def test_an_operations_page_shows_its_derivatives():
+    pages = bodies([], "operations/bias_gelu", "operations/token_loss", "operations/nearest")
+    gelu, nearest, loss = (text_of(pages[path]) for path in sorted(pages))
+    assert "=grad_d\N{DOT OPERATOR}gelu_tanh\N{PRIME}(acc+bias)" in gelu
+    assert "grad_bias=\N{N-ARY SUMMATION}row" in gelu and "a matrix of bf16" in gelu
+    assert "grad_acc=" in loss and "saved_lse" in loss
+    assert "backward pass" not in nearest
+
+
 def test_every_kernel_has_a_page_with_its_source(site):
     catalog = open_catalog([LINEAR_GELU], ["sm_90a"])
     kernels = catalog.kernels("linear_gelu", ["sm_90a"])

@@ -8,9 +8,7 @@ from markupsafe import Markup
 
 from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature, contract_of
 from gemmary.catalog.catalog import Catalog
-from gemmary.epilogue.functions import FUNCTIONS, OPERATORS
-from gemmary.epilogue.printers import to_mathml
-from gemmary.epilogue.tree import Call, Epilogue, Name
+from gemmary.docs.formulas import formulas_of, gradients_of
 from gemmary.errors import Status
 from gemmary.hardware.architectures import DEFAULT_TARGET
 from gemmary.hardware.elements import ELEMENTS
@@ -39,7 +37,8 @@ def describe_operation(
     return {
         "signature": signature,
         "python": f"{name}{python_signature(signature)}",
-        "formulas": map(Markup, _formulas(catalog.epilogues[name])),
+        "formulas": map(Markup, formulas_of(catalog.epilogues[name])),
+        "gradients": gradients_of(catalog.epilogues[name], kernels),
         "operands": _operands(signature, kernels, values),
         "example": example(home, signature, kernels[0], targets[0]),
         "file": (catalog.documents.index(home), home.path.name),
@@ -108,31 +107,6 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
 
 def _distinct(values: Iterable[object]) -> list[str]:
     return list(dict.fromkeys(map(str, values)))
-
-
-def _formulas(epilogue: Epilogue) -> list[str]:
-    factors = [
-        Call(FUNCTIONS["conj"], (Name(name),))
-        if name.lower() in epilogue.conjugates
-        else Name(name)
-        for name in "AB"
-    ]
-    sums = "<mo>,</mo>".join(f"<mi>{name}</mi>" for name in epilogue.sum_names)
-    if epilogue.columns_per_output > 1:
-        sums = f"<mo>[</mo>{sums}<mo>]</mo>"
-    formulas = [f"{sums}<mo>=</mo>{''.join(map(to_mathml, factors))}"]
-    for name, tree in (*epilogue.let.items(), *([("D", epilogue.d)] if epilogue.d else [])):
-        formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{to_mathml(tree)}")
-    for name, output in epilogue.outputs.items():
-        if output.rule:
-            over = {"per_row": "column", "per_column": "row"}.get(output.shape, "all")
-            sign = "<mo>&sum;</mo>" if output.rule.name == "sum" else f"<mi>{output.rule.name}</mi>"
-            term = to_mathml(output.value, must_bind=OPERATORS["*"].binds)
-            value = f"<munder>{sign}<mtext>{over}</mtext></munder>{term}"
-        else:
-            value = to_mathml(output.value)
-        formulas.append(f"{to_mathml(Name(name))}<mo>=</mo>{value}")
-    return formulas
 
 
 def _operands(
