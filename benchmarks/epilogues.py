@@ -8,12 +8,12 @@ GPU and transformers.
 
 import runpy
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from beside_torch import LLAMA_3_8B, MODES, Call, print_times
 from torch import Tensor
 from torch.nn import functional
 
@@ -22,39 +22,18 @@ from gemmary.profiler.timing import time_contenders
 
 TOKENS, HEADS = 8192, ((4096, 128256), (1024, 151936))
 POINTS, CENTROIDS, FEATURES = 1_000_000, 4096, 128
-LLAMA_3_8B = {
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-}
 PROMPTS, CACHED_TOKENS = (333, 777, 2048), 2048
-MODES = ("default", "max-autotune-no-cudagraphs")
-
-Call = Callable[[], Any]
 
 
 def report(title: str, ours: Call, eager: Call, to_compile: Call) -> None:
     """Times `ours` beside torch, in the forms that suit its eager mode and its compiler."""
     torch.compiler.reset()
     compiled = {mode: torch.compile(to_compile, mode=mode, dynamic=False) for mode in MODES}
-    peers = {"eager": eager, **compiled}
-    calls = [ours, *peers.values()]
-    for call in calls:
-        call()
-    mebibytes = [peak_memory(call) / 2**20 for call in calls]
-    times = time_contenders([lambda _, call=call: call() for call in calls], [0, 1])
-    print(f"{title}: {min(times[1:]) / times[0]:.3f} times the fastest peer")
-    for name, time, memory in zip(["gemmary", *peers], times, mebibytes, strict=True):
-        print(f"  {name:28}{time:9.1f} us{memory:9.1f} MiB")
+    print_times(title, {"gemmary": ours, "eager": eager, **compiled}, time_as_graphs)
 
 
-def peak_memory(call: Call) -> int:
-    """The bytes that it allocates, beyond its inputs."""
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call()
-    return int(torch.cuda.max_memory_allocated() - before)
+def time_as_graphs(calls: list[Call]) -> list[float]:
+    return time_contenders([lambda _, call=call: call() for call in calls], [0, 1])
 
 
 def scores(hidden: int, vocabulary: int) -> None:
