@@ -24,10 +24,9 @@ class TorchEpilogue:
         epilogue: Epilogue,
         output: str,
         operands: Mapping[str, Any],
-        acc: Any = None,
     ) -> None:
         """`operands` has a, b and the inputs. `output` is D's element."""
-        self._torch, self._epilogue, self._acc = torch, epilogue, acc
+        self._torch, self._epilogue = torch, epilogue
         self._operands = {"alpha": 1, "beta": 1 if "c" in operands else 0, **operands}
         self._device = operands["a"].device
         (m, k), n = operands["a"].shape[-2:], operands["b"].shape[-1]
@@ -59,7 +58,7 @@ class TorchEpilogue:
         return self._values[expression]
 
     def _sums(self) -> Any:
-        return self._acc
+        return self._operands["a"] @ self._operands["b"]
 
     def _reduce(self, tensor: Any, rule: Rule, axes: Any) -> Any:
         torch = self._torch
