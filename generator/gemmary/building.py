@@ -1,5 +1,6 @@
 """From manifests to cubins: all at once into a bundle, or one at a time on demand."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -192,14 +193,15 @@ def build(
         source = source.on(derivations := Derivations(documents))
     catalog, selected = source.catalog, {n: source.select(n, targets, pattern) for n in entries}
     for name in trained:
-        backwards += derivations.for_bundle(name, selected[name])
-    for name in (name for each in backwards for name in each.operations):
-        selected[name] = {target: catalog.kernels(name, [target]) for target in targets}
+        for backward, its_targets in derivations.for_bundle(name, selected[name]):
+            backwards.append(backward)
+            for derived, target in itertools.product(backward.operations, its_targets):
+                selected.setdefault(derived, {})[target] = catalog.kernels(derived, [target])
     chosen = [
         (kernel, target)
         for target in targets
         for by_target in selected.values()
-        for kernel in by_target[target]
+        for kernel in by_target.get(target, ())
     ]
     schedules = {kernel.name: catalog.schedule(kernel) for kernel, _ in chosen}
     wanted = dict.fromkeys(

@@ -10,6 +10,7 @@ import pytest
 import gemmary
 from gemmary import ManifestError, OperandError
 from gemmary.building import OnDemand, build
+from gemmary.catalog.derivations import Derivations
 from support import catalog_of, manifest_of
 
 SHARED = "element: f64, layout_b: col, kernels: [{tile: 16x16x8, op_class: simt}]"
@@ -68,6 +69,18 @@ def test_a_bundle_trains_without_the_generator(bundle, torch, device, launched):
         torch.testing.assert_close(each(a), expected)
     with pytest.raises(OperandError, match="input is float32, but this layer's library has only"):
         model.float()(a.float())
+
+
+def test_a_variant_has_a_backward_pass_only_where_it_has_kernels_and_gradients():
+    fields = "element: [f16, bf16], element_b: [s8, f16, bf16], gradients: true"
+    derivations = Derivations(catalog_of(manifest_of(f"{{{fields}, epilogue: convert}}")).documents)
+    selected = {target: derivations.kernels("op", [target]) for target in ("sm_80", "sm_90a")}
+    selected["sm_80"] = [each for each in selected["sm_80"] if each.element == "f16"]
+    found = {each.types: targets for each, targets in derivations.for_bundle("op", selected)}
+    assert found == {
+        "f16 f16 f32 f16 native": ["sm_80", "sm_90a"],
+        "bf16 bf16 f32 bf16 native": ["sm_90a"],
+    }
 
 
 def test_the_default_epilogue_serves_every_layer_and_others_serve_none(torch, device):

@@ -49,7 +49,8 @@ class Backward(NamedTuple):
 
 def types_of(variant: Variant) -> str:
     """All of a variant that its backward pass depends on."""
-    return f"{variant.element} {variant.accumulator} {variant.output} {variant.math}"
+    elements = variant.element, variant.element_b, variant.accumulator, variant.output
+    return " ".join((*elements, variant.math))
 
 
 def element_without_gradient(elements: Mapping[str, str]) -> str:

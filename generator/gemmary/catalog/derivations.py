@@ -54,8 +54,10 @@ class Derivations(Catalog):
         writer = BackwardWriter(forward.variant, forward.epilogue, wanted, made)
         return writer.write(forward.signature.name, is_wide)
 
-    def for_bundle(self, name: str, selected: Mapping[str, Sequence[Kernel]]) -> Iterator[Backward]:
-        """The backward passes of an operation's kernels, which are given by target."""
+    def for_bundle(
+        self, name: str, selected: Mapping[str, Sequence[Kernel]]
+    ) -> Iterator[tuple[Backward, list[str]]]:
+        """The backward passes of an operation's kernels by target, and the targets of each."""
         kernels = [kernel for each in selected.values() for kernel in each]
         for types in dict.fromkeys(map(types_of, kernels)):
             alike = [kernel for kernel in kernels if types_of(kernel) == types]
@@ -65,7 +67,8 @@ class Derivations(Catalog):
             for wanted in _combinations(differentiable_names(forward.variant, epilogue)):
                 backward = self.backward(forward, wanted, is_wide=False)
                 products = self._add_products(alike) if backward.of_sums else ()
-                yield backward._replace(products=products)
+                targets = [target for target, each in by_target.items() if each]
+                yield backward._replace(products=products), targets
 
     def without_product(self, operation: str) -> str:
         """Adds the pointwise form of a manifest's operation, which uses no sums and has no D."""
