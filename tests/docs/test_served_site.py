@@ -44,7 +44,9 @@ def test_a_reader_finds_an_operation_and_then_a_kernel(page):
     expect(page.locator("article > p").first).to_have_text(SUMMARY)
 
     # Only a typeset fraction stacks its parts.
-    above, below = (part.bounding_box() for part in page.locator("mfrac > *").all())
+    above, below = (
+        part.bounding_box() for part in page.locator("math").nth(1).locator("mfrac > *").all()
+    )
     assert above["y"] + above["height"] <= below["y"]
 
     rows = page.locator(".gemmary-listing tbody tr:visible")
