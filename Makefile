@@ -2,13 +2,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE_CODE = $(shell find csrc_templates generator tests -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-all test-cu12 test-lowest lint format site
+.PHONY: demo test test-slow test-all test-cu12 test-lowest lint format site
 
 demo: $(VENV)/.installed
 	$(BIN)/gemmary demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto -m "not exhaustive"
+	$(BIN)/pytest -n auto -m "not exhaustive and not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto -m "slow and not exhaustive"
 
 test-all: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto

@@ -12,9 +12,11 @@ import pytest
 import gemmary
 from support import ROOT
 
-pytestmark = pytest.mark.skipif(
-    not (find_spec("mkdocs") and find_spec("build")), reason="needs the dev dependencies"
-)
+CAN_BUILD = find_spec("mkdocs") and find_spec("build")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CAN_BUILD, reason="needs the dev dependencies"),
+]
 
 
 def check_demo(requirement, folder):

@@ -13,6 +13,7 @@ from gemmary.profiler.report import suite_ratios
 from support import ROOT
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.slow
 
 GEMM = "reference/operations/gemm.op.html"
 KERNEL = "gemm__bf16_f32_bf16_rcr_sm90a_ws_128x256x64_w64x256x64_c2x1_s4_a8_parallel"

@@ -10,6 +10,7 @@ import pytest
 from support import LINEAR_GELU, finishing, free_port, wait_until
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.slow
 
 SUMMARY = "<img src=x onerror=alert(1)> [a](b) {{ c }}"
 OTHER = f"""

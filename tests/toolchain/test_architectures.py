@@ -21,7 +21,7 @@ OPERATIONS = FAMILIES | {
 
 
 def parameters():
-    """`make test` takes each class and element on each target, and each instruction on some."""
+    """CI takes each class and element on each target, and each instruction on some."""
     pairs = [(name, t) for name in OPERATIONS for t in TARGETS if kernel_for(OPERATIONS[name], t)]
 
     def features(pair):
@@ -36,6 +36,7 @@ def parameters():
     return [pytest.param(*p, marks=() if p in few else pytest.mark.exhaustive) for p in pairs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "target"), parameters())
 def test_compiles(family, target):
     source, kernel = kernel_for(OPERATIONS[family], target)
