@@ -37,12 +37,9 @@ def formulas_of(epilogue: Epilogue) -> list[str]:
     if epilogue.columns_per_output > 1:
         sums = f"<mo>[</mo>{sums}<mo>]</mo>"
     formulas = [f"{sums}<mo>=</mo>{''.join(map(to_mathml, factors))}"]
-    trees = {**epilogue.let, "D": epilogue.d} if epilogue.d else epilogue.let
-    return (
-        formulas
-        + _equations({n: Output(tree) for n, tree in trees.items()})
-        + _equations(epilogue.outputs)
-    )
+    formulas += _equations({name: Output(tree) for name, tree in epilogue.let.items()})
+    formulas += _equations({"D": Output(epilogue.d)} if epilogue.d else {})
+    return formulas + _equations(epilogue.outputs)
 
 
 def gradients_of(epilogue: Epilogue, kernels: Sequence[Kernel]) -> Gradients | None:
