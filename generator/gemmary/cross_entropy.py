@@ -14,7 +14,7 @@ from gemmary.api import matmul
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.coords import ceil_div, round_up
 from gemmary.integrations.derived import pointwise_dispatcher
-from gemmary.integrations.torch_gradients import Torch
+from gemmary.integrations.torch_gradients import may_write
 from gemmary.loading import device_name
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.dispatcher import Dispatcher
@@ -126,7 +126,7 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
             gradients = torch.func.vjp(loss, x, weight)[1](incoming)
         elif not ctx.is_ahead or next(ctx.overwrites) > 0:
             _, *gradients = _sweep(x, weight, labels, shares * incoming, *needs, *settings)
-        elif Torch(x.device).may_write:
+        elif may_write():
             # Through aliases, so that a retained graph can still be unpacked.
             ctx.maybe_clear_saved_tensors()
             gradients = [each.data.mul_(incoming) for each in gradients]

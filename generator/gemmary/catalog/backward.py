@@ -104,7 +104,8 @@ class BackwardWriter:
         for step, element in saved_values(self._variant, self._epilogue, derivative).items():
             name = self._saved[step] = self._tape.fresh("saved")
             self._inputs[name] = "matrix", element
-            kept = "clamp(x, -65504.0, 65504.0)" if element == "f16" else "x"
+            highest = float(ELEMENTS[element].highest)
+            kept = f"clamp(x, -{highest}, {highest})" if element == "f16" else "x"
             saved[name] = Result(Output(derivative.compute(kept, x=Name(step))), element)
         if not saved:
             return ""

@@ -46,7 +46,6 @@ class Derivations(Catalog):
         self._forwards: dict[str, Forward] = {}
         """What each derived operation came from."""
         self._pointwise: dict[str, tuple[Kernel, Schedule]] = {}
-        self._product_names: set[str] = set()
 
     def backward(self, forward: Forward, wanted: Mapping[str, str], is_wide: bool) -> Backward:
         """Adds the operations of a backward pass, for the names and shapes that are `wanted`."""
@@ -164,8 +163,7 @@ class Derivations(Catalog):
         for layout_a, layouts_b in (("row", transposed), ("col", ["row"])):
             entry = {"element": element, "math": math, "layout_a": layout_a, "layout_b": layouts_b}
             names.append(name := _name("product", "backward", entry))
-            if name not in self._product_names:
-                self._product_names.add(name)
+            if name not in self.homes:
                 (document,) = read_all([{"operations": {name: entry}}])
                 self._add(document, name)
         return tuple(names)

@@ -56,7 +56,6 @@ class Derivative:
             name: replace(each, value=tape.results[name])
             for name, each in epilogue.results.items()
             if ELEMENTS[elements[name]].is_float and names_in([tape.results[name]]) & self._varying
-            if not (each.rule and each.rule.gives_index)
         }
         for name, result in results.items():
             label = "d" if name == "out" else name

@@ -8,6 +8,7 @@ from gemmary.bundle.backward import PRODUCT
 from gemmary.bundle.records import Signature
 from gemmary.integrations.derived import Derived
 from gemmary.integrations.factors import FactorGradients
+from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Arrays, Framework
 from gemmary.runtime.call import Outline
 from gemmary.runtime.operands.arguments import OF_B
@@ -30,25 +31,27 @@ def wanted_shapes(call: Outline, names: Collection[str]) -> dict[str, str]:
     return wanted
 
 
-def operands_read(call: Outline, derived: Derived, wanted: Collection[str]) -> set[str]:
-    """The operands that a backward pass needs. One that saves may have to do so again."""
+def arrays_to_keep(
+    call: Outline, derived: Derived, wanted: Collection[str], arrays: Sequence[Any]
+) -> list[Any]:
+    """A call's arrays, with None in place of each that its backward pass does not read."""
     backward = derived.backward
+    # One that saves may have to do so again.
     if backward.saving:
-        return {*call.specs}
+        return list(arrays)
     read = {name for each in backward.passes for name in derived.signature(each).inputs}
     read |= {backward.factor, *(OF_B if "a" in wanted else ())}
-    return read | ({"a"} if any(name in wanted for name in OF_B) else set())
+    read |= {"a"} if any(name in wanted for name in OF_B) else set()
+    return [each if name in read else None for name, each in zip(call.specs, arrays, strict=True)]
 
 
 class BackwardPass:
     """The gradients of one call's operands, in torch's convention for complex numbers."""
 
-    def __init__(
-        self, framework: Framework, call: Outline, derived: Derived, operands: Arrays
-    ) -> None:
-        """`operands` are the call's numbers, and those of its arrays that are read."""
-        self._framework, self._call = framework, call
-        self._derived, self._operands = derived, operands
+    def __init__(self, framework: Framework, call: Outline, derived: Derived, flat: Flat) -> None:
+        """`flat` is the call, with the arrays that were kept."""
+        self._framework, self._call, self._derived = framework, call, derived
+        self._operands = flat.given() | dict(zip(call.specs, flat.arrays, strict=True))
         batch, m, n = call.shape
         self._shape = Shape(batch, 1 if m is None else m, 1 if n is None else n)
 

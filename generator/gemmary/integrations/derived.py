@@ -42,8 +42,9 @@ class Derived(NamedTuple):
         """What a forward pass would save, from the same arguments."""
         if not (saving := self.backward.saving):
             return {}
-        results = call(self.dispatchers[saving], {**given, "kernel": None, "split_k_slices": None})
-        return {name: self.signature(saving).by_name(results)[name] for name in self.saved_names}
+        returned = call(self.dispatchers[saving], {**given, "kernel": None, "split_k_slices": None})
+        results = self.signature(saving).by_name(returned)
+        return {name: results[name] for name in self.saved_names}
 
 
 def check_differentiable(call: Outline, remedy: str) -> None:

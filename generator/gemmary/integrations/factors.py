@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.framework import Arrays, Framework
 from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
@@ -26,7 +27,7 @@ class FactorGradients:
         self._of_sums, kernel = of_sums, call.variant.kernels[0]
         is_wide = of_sums[0].dtype != framework.like(kernel.element)["dtype"]
         self._element = "f32" if is_wide else kernel.element
-        if kernel.element in ("c64", "c128"):
+        if ELEMENTS[kernel.element].part:
             factor = factor.conj() if hasattr(factor, "conj") else factor.conjugate()
         self._keywords = {"alpha": factor, "math": kernel.math}
 

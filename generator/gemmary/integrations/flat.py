@@ -42,10 +42,6 @@ class Flat(NamedTuple):
                 given[name] = array if name == leaf else (given[name], array)
         return given
 
-    def numbers_by_name(self) -> dict[str, Any]:
-        names = (word[1:] for word in self.legend.split() if word.startswith("#"))
-        return dict(zip(names, self.numbers, strict=True))
-
 
 def with_variant_values(
     given: Mapping[str, Any], spell: Callable[[str, Any], str] = variant_value

@@ -7,7 +7,7 @@ import jax
 from jax.custom_derivatives import SymbolicZero
 
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.integrations.backward import BackwardPass, operands_read, wanted_shapes
+from gemmary.integrations.backward import BackwardPass, arrays_to_keep, wanted_shapes
 from gemmary.integrations.derived import check_differentiable, derived_for
 from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Call
@@ -54,27 +54,21 @@ def with_gradients(
         wanted = Wanted(name for name, each in zip(names, primals, strict=True) if each.perturbed)
         derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
         saved = derived.forward(dispatcher, flat._replace(arrays=arrays).given(), jax_call)
-        results, read = (
-            [saved.pop(name) for name in call.results],
-            operands_read(call, derived, wanted),
-        )
-        kept = [each if name in read else None for name, each in zip(names, arrays, strict=True)]
-        return results, (wanted, kept, saved)
+        results = [saved.pop(name) for name in call.results]
+        return results, (wanted, arrays_to_keep(call, derived, wanted, arrays), saved)
 
     def backward(residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
         wanted, arrays, saved = residuals
         derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
-        saved = dict(saved) or derived.saved_again(flat._replace(arrays=arrays).given(), jax_call)
+        kept = flat._replace(arrays=arrays)
+        saved = dict(saved) or derived.saved_again(kept.given(), jax_call)
         # JAX's complex gradients are the conjugates of torch's.
         incoming = {
             name: each.conj()
             for name, each in zip(call.results, cotangents, strict=True)
             if name in derived.backward.incoming and not isinstance(each, SymbolicZero)
         }
-        operands = flat.numbers_by_name() | dict(zip(names, arrays, strict=True))
-        found = BackwardPass(Jax(jax_call), call, derived, operands).gradients(
-            wanted, incoming, saved
-        )
+        found = BackwardPass(Jax(jax_call), call, derived, kept).gradients(wanted, incoming, saved)
         return tuple(found[name].conj() if name in found else None for name in names)
 
     function = jax.custom_vjp(lambda *arrays: list(run(*arrays)))

@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 import torch
 
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.integrations.backward import BackwardPass, operands_read, wanted_shapes
+from gemmary.integrations.backward import BackwardPass, arrays_to_keep, wanted_shapes
 from gemmary.integrations.derived import Derived, check_differentiable, derived_for
 from gemmary.integrations.dispatch import dispatch, is_watching
 from gemmary.integrations.flat import Flat
 from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
+
+
+def may_write() -> bool:
+    """Whether a backward pass can overwrite a tensor, because nothing is recording it."""
+    return not (torch.is_grad_enabled() or is_watching(torch))
 
 
 class Torch:
@@ -22,7 +27,7 @@ class Torch:
 
     def __init__(self, device: Any) -> None:
         self._device = device
-        self.may_write = not (torch.is_grad_enabled() or is_watching(torch))
+        self.may_write = may_write()
 
     def like(self, element: str) -> dict[str, Any]:
         return {"dtype": getattr(torch, ELEMENTS[element].array_name), "device": self._device}
@@ -70,11 +75,8 @@ class Product(torch.autograd.Function):  # type: ignore[misc]
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         recorded, *arrays = inputs
         _, call, _, wanted, derived = ctx.recorded = recorded()
-        read, saved = operands_read(call, derived, wanted), output[len(call.results) :]
-        kept = [
-            each if name in read else None for name, each in zip(call.specs, arrays, strict=True)
-        ]
-        ctx.save_for_backward(*kept, *saved)
+        saved = output[len(call.results) :]
+        ctx.save_for_backward(*arrays_to_keep(call, derived, wanted, arrays), *saved)
         ctx.mark_non_differentiable(*saved)
         ctx.set_materialize_grads(False)
         ctx.device, ctx.overwrites = arrays[0].device, itertools.count()
@@ -89,8 +91,7 @@ class Product(torch.autograd.Function):  # type: ignore[misc]
         if torch.is_grad_enabled() and derived.backward.has_unit:
             derived = derived_for(dispatcher, call, wanted_shapes(call, wanted), is_wide=True)
         flat, saved = _unpack(ctx, flat, derived, framework)
-        operands = flat.numbers_by_name() | dict(zip(call.specs, flat.arrays, strict=True))
-        found = BackwardPass(framework, call, derived, operands).gradients(wanted, incoming, saved)
+        found = BackwardPass(framework, call, derived, flat).gradients(wanted, incoming, saved)
         return None, *map(found.get, call.specs)
 
 

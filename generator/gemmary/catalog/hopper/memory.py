@@ -104,7 +104,7 @@ def lay_out_memory(
     boxes = dict.fromkeys(boxed, piece)
     if is_staged:
         box = pieces.row_unit, pieces.crew * pieces.width
-        staged = [f"{name}_output" for name in staged_outputs(variant, epilogue, pieces)]
+        staged = [f"{name}_output" for name in _staged_outputs(variant, epilogue, pieces)]
         boxes |= dict.fromkeys(["d", *staged], box)
     return Memory(
         size=barrier_offset + _BARRIER_BYTES,
@@ -124,14 +124,16 @@ def lay_out_memory(
     )
 
 
-def staged_outputs(variant: Variant, epilogue: Epilogue, pieces: Pieces) -> list[str]:
+def _staged_outputs(variant: Variant, epilogue: Epilogue, pieces: Pieces) -> list[str]:
     """The matrices besides D that can pass through D's staging buffers."""
-    sizes = {name: ELEMENTS[each].size for name, each in output_elements(variant, epilogue).items()}
+    matrices = [name for name, output in epilogue.outputs.items() if not output.rule]
+    # Every design comes through here, and few have an output whose type needs working out.
+    elements = output_elements(variant, epilogue) if matrices else {}
+    sizes = {name: ELEMENTS[elements[name]].size for name in matrices}
     return [
         name
         for name, size in sizes.items()
-        if epilogue.outputs[name].rule is None
-        and size <= ELEMENTS[variant.output].size
+        if size <= ELEMENTS[variant.output].size
         and pieces.crew * pieces.width * size in SWIZZLE_SPANS
     ]
 
