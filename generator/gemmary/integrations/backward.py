@@ -31,18 +31,20 @@ def wanted_shapes(call: Outline, names: Collection[str]) -> dict[str, str]:
     return wanted
 
 
-def arrays_to_keep(
-    call: Outline, derived: Derived, wanted: Collection[str], arrays: Sequence[Any]
-) -> list[Any]:
-    """A call's arrays, with None in place of each that its backward pass does not read."""
+def operands_to_keep(call: Outline, derived: Derived, wanted: Collection[str]) -> list[bool]:
+    """For each of a call's arrays, whether its backward pass reads it."""
     backward = derived.backward
     # One that saves may have to do so again.
     if backward.saving:
-        return list(arrays)
+        return [True] * len(call.specs)
     read = {name for each in backward.passes for name in derived.signature(each).inputs}
     read |= {backward.factor, *(OF_B if "a" in wanted else ())}
     read |= {"a"} if any(name in wanted for name in OF_B) else set()
-    return [each if name in read else None for name, each in zip(call.specs, arrays, strict=True)]
+    return [name in read for name in call.specs]
+
+
+def kept(arrays: Sequence[Any], are_kept: Sequence[bool]) -> list[Any]:
+    return [each if is_kept else None for each, is_kept in zip(arrays, are_kept, strict=True)]
 
 
 class BackwardPass:
@@ -57,24 +59,28 @@ class BackwardPass:
 
     def gradients(self, wanted: Collection[str], incoming: Arrays, saved: dict[str, Any]) -> Arrays:
         """A result that went unused has no `incoming`. It empties `saved`, and may reuse them."""
-        framework, specs, found = self._framework, self._call.specs, {}
+        specs, found = self._call.specs, {}
         if math.prod(self._shape.of("matrix")) != 0:
             backward, values = self._derived.backward, self._run_passes(incoming, saved)
             for name in backward.of_inputs.keys() & wanted:
-                found[name] = self._summed(name, values[backward.of_inputs[name]])
+                found[name] = self._of_input(name, values[backward.of_inputs[name]])
             of_sums = [values[name] for name in backward.of_sums]
             factor = values[backward.factor] if backward.factor else 1
             # What was saved can go before the products take their memory.
             del values
             if of_sums:
-                factors = FactorGradients(framework, self._call, self._operands, of_sums, factor)
-                found |= factors.of(wanted, self._derived.products)
-        return {
-            name: framework.cast(found[name], specs[name].element).reshape(specs[name].shape)
-            if name in found
-            else self._zeros(specs[name].shape, specs[name].element)
-            for name in wanted
-        }
+                factors = FactorGradients(
+                    self._framework, self._call, self._operands, of_sums, factor
+                )
+                for name, gradient in factors.of(wanted, self._derived.products).items():
+                    found[name] = self._like(name, gradient)
+        missing = (name for name in wanted if name not in found)
+        return found | {n: self._zeros(specs[n].shape, specs[n].element) for n in missing}
+
+    def _like(self, name: str, gradient: Any) -> Any:
+        """With the element and the shape of that operand."""
+        spec = self._call.specs[name]
+        return _shaped(self._framework.cast(gradient, spec.element), spec.shape)
 
     def _run_passes(self, incoming: Arrays, saved: dict[str, Any]) -> dict[str, Any]:
         backward, values = self._derived.backward, self._first_values(incoming, saved)
@@ -92,14 +98,14 @@ class BackwardPass:
             for output, array in outputs.items():
                 shape = _as_matrices(self._shape, signature.outputs[output], array.shape)
                 is_peak = backward.has_unit and output == backward.factor
-                values[output] = self._unit(array) if is_peak else array.reshape(shape)
+                values[output] = self._unit(array) if is_peak else _shaped(array, shape)
         return values
 
     def _first_values(self, incoming: Arrays, saved: Arrays) -> dict[str, Any]:
         call, backward = self._call, self._derived.backward
 
         def lifted(kind: str, array: Any) -> Any:
-            return array.reshape(_as_matrices(call.shape, kind, array.shape))
+            return _shaped(array, _as_matrices(call.shape, kind, array.shape))
 
         columns = self._shape.of("per_column")[-1] * call.signature.columns_per_output
         values = {"k": call.specs["a"].shape[-1], "n": columns, **call.operands.defaults}
@@ -128,15 +134,20 @@ class BackwardPass:
         xp, peak = self._framework.xp, peaks.max() if peaks.ndim else peaks
         return xp.ldexp(xp.ones_like(peak), xp.frexp(peak)[1] - _F16_EXPONENT)
 
-    def _summed(self, name: str, gradient: Any) -> Any:
-        """Over any axes along which that input was broadcast, and that no kernel has summed."""
+    def _of_input(self, name: str, gradient: Any) -> Any:
+        """Summed over any axes along which it was broadcast, and that no kernel has summed."""
         kind = self._call.signature.inputs[name]
         own = _as_matrices(self._call.shape, kind, self._call.specs[name].shape)
         axes = tuple(axis for axis, side in enumerate(own) if side != gradient.shape[axis])
-        return gradient.sum(axes) if axes else gradient
+        return self._like(name, gradient.sum(axes) if axes else gradient)
 
     def _zeros(self, shape: Sequence[int | None], element: str) -> Any:
         return self._framework.xp.zeros(shape, **self._framework.like(element))
+
+
+def _shaped(array: Any, shape: tuple[int, ...]) -> Any:
+    """Even a view that changes nothing costs a fifth of a launch."""
+    return array if array.shape == shape else array.reshape(shape)
 
 
 def _as_matrices(shape: Shape, kind: str, own: Sequence[int]) -> tuple[int, ...]:

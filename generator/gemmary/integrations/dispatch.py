@@ -60,7 +60,9 @@ def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     except Watched:
         if not _is_of(given, "torch", "Tensor"):
             raise
-    return trace(dispatcher.name, given)
+    from gemmary.integrations.torch_eager import call_eagerly
+
+    return call_eagerly(dispatcher, given)
 
 
 def _is_of(given: Mapping[str, Any], module: str, kind: str) -> bool:

@@ -12,7 +12,7 @@ from gemmary.runtime.operands.arguments import OF_B, RIGHT
 
 
 class FactorGradients:
-    """Where an element of D has two sums, B is taken as two parts, each with its own product."""
+    """Where D's elements have two sums whose gradients lie apart, each has its own products."""
 
     def __init__(
         self,
@@ -24,7 +24,9 @@ class FactorGradients:
     ) -> None:
         """The sums' gradients are `of_sums`, times the conjugate of `factor`."""
         self._framework, self._call, self._operands = framework, call, operands
-        self._of_sums, kernel = of_sums, call.variant.kernels[0]
+        is_one_b = call.signature.takes_halves and RIGHT not in call.specs
+        whole = framework.side_by_side(*of_sums) if is_one_b and len(of_sums) == 2 else None
+        self._of_sums, kernel = of_sums if whole is None else [whole], call.variant.kernels[0]
         is_wide = of_sums[0].dtype != framework.like(kernel.element)["dtype"]
         self._element = "f32" if is_wide else kernel.element
         if ELEMENTS[kernel.element].part:
@@ -100,9 +102,11 @@ class FactorGradients:
         depth = math.prod(batch[axis] for axis in axes) * left.shape[-1]
 
         def folded(array: Any, before: int, sides: tuple[int, int]) -> Any:
-            whole = xp.broadcast_to(array, (*batch, *array.shape[-2:]))
-            places = tuple(range(before - len(axes), before))
-            return xp.moveaxis(whole, axes, places).reshape((*own, *sides))
+            if array.shape[:-2] != batch:
+                array = xp.broadcast_to(array, (*batch, *array.shape[-2:]))
+            if axes:
+                array = xp.moveaxis(array, axes, tuple(range(before - len(axes), before)))
+            return array.reshape((*own, *sides))
 
         if len(batch) > len(own) or axes:
             left = folded(left, -1, (left.shape[-2], depth))

@@ -23,4 +23,7 @@ class Framework(Protocol):
 
     def cast(self, array: Any, element: str) -> Any: ...
 
+    def side_by_side(self, left: Any, right: Any) -> Any:
+        """The matrices of which those are the halves, if they already lie so, or else None."""
+
     def call(self, dispatcher: Dispatcher, given: Arrays) -> Any: ...

@@ -7,7 +7,7 @@ import jax
 from jax.custom_derivatives import SymbolicZero
 
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.integrations.backward import BackwardPass, arrays_to_keep, wanted_shapes
+from gemmary.integrations.backward import BackwardPass, kept, operands_to_keep, wanted_shapes
 from gemmary.integrations.derived import check_differentiable, derived_for
 from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Call
@@ -28,6 +28,9 @@ class Jax:
 
     def cast(self, array: Any, element: str) -> Any:
         return array.astype(ELEMENTS[element].dtype)
+
+    def side_by_side(self, left: Any, right: Any) -> None:
+        return None
 
     def call(self, dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
         return self._call(dispatcher, given)
@@ -55,20 +58,20 @@ def with_gradients(
         derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
         saved = derived.forward(dispatcher, flat._replace(arrays=arrays).given(), jax_call)
         results = [saved.pop(name) for name in call.results]
-        return results, (wanted, arrays_to_keep(call, derived, wanted, arrays), saved)
+        return results, (wanted, kept(arrays, operands_to_keep(call, derived, wanted)), saved)
 
     def backward(residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
         wanted, arrays, saved = residuals
         derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
-        kept = flat._replace(arrays=arrays)
-        saved = dict(saved) or derived.saved_again(kept.given(), jax_call)
+        held = flat._replace(arrays=arrays)
+        saved = dict(saved) or derived.saved_again(held.given(), jax_call)
         # JAX's complex gradients are the conjugates of torch's.
         incoming = {
             name: each.conj()
             for name, each in zip(call.results, cotangents, strict=True)
             if name in derived.backward.incoming and not isinstance(each, SymbolicZero)
         }
-        found = BackwardPass(Jax(jax_call), call, derived, kept).gradients(wanted, incoming, saved)
+        found = BackwardPass(Jax(jax_call), call, derived, held).gradients(wanted, incoming, saved)
         return tuple(found[name].conj() if name in found else None for name in names)
 
     function = jax.custom_vjp(lambda *arrays: list(run(*arrays)))

@@ -10,7 +10,7 @@ from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
-from gemmary.integrations.torch_gradients import call_with_gradients
+from gemmary.integrations.torch_gradients import call_with_gradients, record
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
@@ -112,7 +112,7 @@ def _spec_of(name: str, tensor: Any) -> ArraySpec:
     return ArraySpec(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
 
 
-def _outline(key: str, flat: Flat) -> Outline:
+def outline(key: str, flat: Flat) -> Outline:
     # A symbolic number cannot say whether it is zero without fixing the graph to that answer.
     numbers = [each if isinstance(each, int | float | complex) else 1 for each in flat.numbers]
     given = flat._replace(numbers=numbers).given()
@@ -131,7 +131,7 @@ def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
         arrays[0].new_empty_strided(
             spec.shape, spec.strides, dtype=getattr(torch, ELEMENTS[spec.element].array_name)
         )
-        for spec in _outline(key, Flat(arrays, *rest)).results.values()
+        for spec in outline(key, Flat(arrays, *rest)).results.values()
     ]
 
 
@@ -139,7 +139,8 @@ def _record(key: str, *parts: Any) -> list[Any]:
     """The op as autograd sees it. A call that wants gradients may become one that saves more."""
     flat = Flat(*parts)
     if torch.is_grad_enabled() and any(each.requires_grad for each in flat.arrays):
-        return call_with_gradients(find_any_dispatcher(key), _outline(key, flat), flat)
+        recorded = record(find_any_dispatcher(key), outline(key, flat), flat)
+        return call_with_gradients(recorded, flat.arrays)
     with torch._C._AutoDispatchBelowAutograd():
         results: list[Any] = torch.ops.gemmary.product(key, *flat)
     return results

@@ -36,6 +36,8 @@ class Dispatcher:
         """One call of each kind whose key differs from others' only in m."""
         self.derived: dict[str, Any] = {}
         """Its backward passes, which last as long as it does."""
+        self.recorded: dict[object, Any] = {}
+        """What autograd needs to know of its eager calls, by key."""
         DISPATCHERS[name] = self
 
     def call(self, given: Mapping[str, Any]) -> Any:

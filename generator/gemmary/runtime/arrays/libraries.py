@@ -109,7 +109,8 @@ class Torch(Adapter):
 
     def _unreadable(self, name: str, array: Any) -> OperandError:
         _ordinal_of(name, array.device)
-        kind = Watched if self._torch._C._functorch.is_batchedtensor(array) else OperandError
+        is_wrapped = self._torch._C._functorch.is_functorch_wrapped_tensor(array)
+        kind = Watched if is_wrapped else OperandError
         message = f"{name} has no strided memory. Pass an ordinary dense tensor."
         return kind(Status.NOT_SUPPORTED, message)
 
