@@ -10,20 +10,16 @@ from gemmary.api import call_stock, load
 from gemmary.cross_entropy import linear_cross_entropy
 from gemmary.errors import OperandError, Status
 from gemmary.integrations.dispatch import is_watching
+from gemmary.integrations.torch_linear import RecordedLinear, linear, stock_call
 from gemmary.library import Library, Operation
 from gemmary.linear_products import LinearProduct, linear_products
-from gemmary.loading import BIAS_ADD, MATMUL, Location, stock_dispatcher
+from gemmary.loading import Location, stock_dispatcher
 from gemmary.runtime.arrays.libraries import Watched
-from gemmary.runtime.choose.candidates import remember
-from gemmary.runtime.dispatcher import REMEMBERED_KEYS, Dispatcher
-from gemmary.runtime.executable import Executable
-from gemmary.runtime.operands.arguments import read_arguments
+from gemmary.runtime.dispatcher import Dispatcher
 
 __all__ = ["Linear", "linear_cross_entropy", "prepare", "swap_linear_layers"]
 
 _is_autocasting = torch._C._is_any_autocast_enabled
-_EXECUTABLES: dict[object, Executable] = {}
-"""By a layer's device, and the key of its input and its parameters as they are stored."""
 
 
 class Linear(torch.nn.Linear):  # type: ignore[misc]
@@ -37,22 +33,22 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
         self.runs_on = runs_on
 
     def forward(self, input: Any) -> Any:
-        if is_watching(torch) or _is_autocasting() or self._products:
+        if is_watching(torch) or self._products or _needs_flattening(input):
             return self._forward_by_views(input)
         try:
+            operands = input, self._parameters["weight"], self._parameters["bias"]
+        except KeyError:
             # A parametrised or a pruned layer has no such parameter.
-            weight, bias = self._parameters["weight"], self._parameters["bias"]
-            key, values, owners = read_arguments({"a": input, "b": weight, "c": bias})
-        except (KeyError, Watched):
-            return self._forward_by_views(input)
-        # Transposing the weight would cost a quarter of the call, and changes no address.
-        if (executable := _EXECUTABLES.get((self.runs_on, key))) is None:
-            if _needs_flattening(input):
-                return self._forward_by_views(input)
-            function, given = self._call(input)
-            executable = self._dispatcher(function).compile(read_arguments(given)[0])
-            remember(_EXECUTABLES, (self.runs_on, key), executable, REMEMBERED_KEYS)
-        return executable.run({}, values, owners, None)
+            operands = input, self.weight, self.bias
+        if _is_autocasting():
+            operands = _autocast(*operands)
+        try:
+            return linear(*operands, self.runs_on)
+        except Watched:
+            pass
+        if RecordedLinear.takes(*operands):
+            return RecordedLinear.apply(*operands, self.runs_on)
+        return self._forward_by_views(input)
 
     def _forward_by_views(self, input: Any) -> Any:
         """The same, in steps that torch can follow."""
@@ -67,27 +63,25 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
 
     def _call(self, x: Any) -> tuple[str | Operation, dict[str, Any]]:
         """The stock function or the library's operation for that input, and its arguments."""
-        weight, bias, place = self.weight, self.bias, "cuda" if x.is_cuda else "cpu"
-        if torch.is_autocast_enabled(place) and x.dtype != torch.float64:
-            dtype = torch.get_autocast_dtype(place)
-            x, weight = x.to(dtype), weight.to(dtype)
-            bias = None if bias is None else bias.to(dtype)
-        if self._products:
-            operation, element, keyword = _product_for(x.dtype, self._products)
-            biases = {} if bias is None else {keyword: bias}
-            return operation, {"a": x, "b": weight.T, "output": element, **biases}
-        if bias is None:
-            return MATMUL, {"a": x, "b": weight.T}
-        # A per-column input waits in shared memory, where `c` is fetched for every row.
-        is_half = x.dtype in (torch.float16, torch.bfloat16) and bias.dim() == 1
-        if is_half and x.dtype == weight.dtype == bias.dtype:
-            return BIAS_ADD, {"a": x, "b": weight.T, "bias": bias}
-        return MATMUL, {"a": x, "b": weight.T, "c": bias}
+        x, weight, bias = _autocast(x, self.weight, self.bias)
+        if not self._products:
+            return stock_call(x, weight, bias)
+        operation, element, keyword = _product_for(x.dtype, self._products)
+        biases = {} if bias is None else {keyword: bias}
+        return operation, {"a": x, "b": weight.T, "output": element, **biases}
 
     def _dispatcher(self, function: str | Operation) -> Dispatcher:
         if isinstance(function, str):
             return stock_dispatcher(function, self.runs_on)
         return function._dispatcher
+
+
+def _autocast(x: Any, weight: Any, bias: Any) -> tuple[Any, Any, Any]:
+    place = "cuda" if x.is_cuda else "cpu"
+    if not torch.is_autocast_enabled(place) or x.dtype == torch.float64:
+        return x, weight, bias
+    dtype = torch.get_autocast_dtype(place)
+    return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 
 def _product_for(dtype: Any, products: Mapping[str, LinearProduct]) -> LinearProduct:

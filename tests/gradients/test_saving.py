@@ -65,6 +65,33 @@ def test_a_step_is_three_products_and_one_pass_that_reuses_what_was_saved(torch,
         assert (ours - exact).norm() <= 1.1 * (theirs - exact).norm()
 
 
+def test_the_halves_of_one_weight_take_three_products_too(torch, device, launched):
+    swiglu = gemmary.load(device=device)["swiglu"]
+    x, weight = operands = operands_of(torch, (2, 37, 64), (272, 64))
+    incoming, d = torch.randn(2, 37, 136).bfloat16(), swiglu(x, weight.T)
+    found = torch.autograd.grad(d, operands, incoming, retain_graph=True)
+    assert [step[0] for step in outline(launched)] == ["product", "pass", "product", "product"]
+    torch.testing.assert_close(torch.autograd.grad(d, operands, incoming), found, rtol=0, atol=0)
+
+    wide = [each.detach().double().requires_grad_() for each in operands]
+    gate, up = torch.nn.functional.linear(*wide).chunk(2, -1)
+    exact = torch.autograd.grad(torch.nn.functional.silu(gate) * up, wide, incoming.double())
+    for ours, right in zip(found, exact, strict=True):
+        assert (ours - right).norm() <= 2**-7 * right.norm()
+
+
+def test_a_repeated_call_takes_its_own_numbers_and_what_it_wants(torch, device):
+    gemm = gemmary.load(device=device)["gemm"]
+    a, b = operands_of(torch, (5, 4), (4, 6), dtype="float64")
+    results = {alpha: gemm(a, b, alpha=alpha).sum() for alpha in (2.0, 3.0)}
+    for alpha, result in results.items():
+        expected = torch.autograd.grad(alpha * (a @ b).sum(), (a, b))
+        torch.testing.assert_close(torch.autograd.grad(result, (a, b)), expected)
+    gemm(a.detach(), b, alpha=3.0).sum().backward()
+    assert a.grad is None
+    torch.testing.assert_close(b.grad, expected[1])
+
+
 @pytest.mark.parametrize(
     ("wanted", "steps"),
     [
@@ -130,3 +157,32 @@ def test_a_named_kernel_is_the_one_that_runs(torch, device, launched):
     ]
     assert launched[0][0].name == "swiglu"
     torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(4,), (3, 4), (2, 3, 4), (0, 4)])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_linear_layer_has_gradients_of_gradients(shape, has_bias, torch, device):
+    import gemmary.torch
+
+    layer = gemmary.torch.Linear(4, 5, has_bias, dtype=torch.float64, runs_on=device)
+    x, parameters = *operands_of(torch, shape, dtype="float64"), dict(layer.named_parameters())
+
+    def forward(x, *values):
+        return torch.func.functional_call(layer, dict(zip(parameters, values, strict=True)), x)
+
+    operands = x, *parameters.values()
+    assert torch.autograd.gradcheck(forward, operands, fast_mode=True)
+    assert torch.autograd.gradgradcheck(forward, operands, fast_mode=True)
+
+
+def test_a_frozen_layer_keeps_no_input_and_multiplies_once(torch, device, launched):
+    import gemmary.torch
+
+    layer = gemmary.torch.Linear(4, 5, runs_on=device).requires_grad_(False)
+    (x,), kept = operands_of(torch, (3, 4), dtype="float32"), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+        result = layer(x).mul_(2)
+    result.sum().backward()
+    assert x.shape not in [each.shape for each in kept]
+    assert outline(launched) == [("product",)]
+    torch.testing.assert_close(x.grad, 2 * layer.weight.sum(0).expand(3, 4))
