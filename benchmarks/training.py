@@ -22,7 +22,7 @@ import gemmary.torch
 
 PARTS = ("fused", "step", "loss")
 HIDDEN, INTERMEDIATE, VOCABULARY = 4096, 14336, 128256
-ROUNDS, CALLS = 7, 5
+ROUNDS, CALLS = 15, 5
 
 Function = Callable[..., Tensor]
 

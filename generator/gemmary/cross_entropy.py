@@ -5,6 +5,7 @@ the gradients of x and of the weight at once. So it takes three products, as few
 """
 
 import itertools
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -30,7 +31,9 @@ _LABELS = (torch.int64, torch.int32, torch.uint8)
 
 _SCORES = {"lse": "row_logsumexp(acc)", "picked": "row_sum(where(column == label, acc, 0))"}
 # A label's probability may be nearly 1, so it comes from the logit before that was rounded.
-_OF_LOGIT = "share * where(column == label, expm1(picked - lse), exp(logit - lse))"
+_OF_LOGIT = "share * where(column == label, expm1(picked - lse), exp(value - lse))"
+
+_MakePass = Callable[[str, str], Dispatcher]
 
 
 def linear_cross_entropy(
@@ -129,7 +132,7 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
         elif may_write():
             # Through aliases, so that a retained graph can still be unpacked.
             ctx.maybe_clear_saved_tensors()
-            gradients = [each.data.mul_(incoming) for each in gradients]
+            gradients = [_scale(each.data, incoming, ctx.runs_on) for each in gradients]
         else:
             gradients = [each * incoming for each in gradients]
         found = [each if need else None for each, need in zip(gradients, needs, strict=True)]
@@ -200,18 +203,40 @@ def _differentiate(x: Any, weight: Any, labels: Any, shares: Any, logits: Any, d
     label, epilogue = labels[:, None], {"d": "acc", "outputs": _SCORES}
     _, scores = matmul(x, weight.T, epilogue=epilogue, label=label, out=logits, device=device)
     columns = {name: each[:, None] for name, each in (scores | {"share": shares}).items()}
-    given = {"a": x[:, :0], "b": weight.T[:0], "logit": logits, "label": label, **columns}
-    _of_logits(element_of("x", x.dtype), device).call(given | {"outputs": {"gradient": logits}})
+    _overwrite(_of_logits, logits, device, label=label, **columns)
     return scores["lse"] - scores["picked"]
+
+
+def _scale(gradient: Any, factor: Any, device: str) -> Any:
+    """In place. With a factor of another dtype, torch's `mul_` takes three times as long."""
+    if gradient.numel():
+        wide = factor.to(torch.promote_types(gradient.dtype, torch.float32))
+        _overwrite(_scaled, gradient, device, factor=wide)
+    return gradient
+
+
+def _overwrite(make: _MakePass, matrix: Any, device: str, **inputs: Any) -> None:
+    """Runs a pass that takes each `value` of a matrix to its `result`."""
+    given = {"a": matrix[:, :0], "b": matrix[:0], "value": matrix, "outputs": {"result": matrix}}
+    make(element_of("x", matrix.dtype), device).call(given | inputs)
 
 
 @cache
 def _of_logits(element: str, device: str) -> Dispatcher:
     real = {"shape": "per_row", "element": "f64" if element == "f64" else "f32"}
-    inputs = {"logit": "matrix", "label": {"shape": "per_row", "element": "s64"}}
-    inputs |= dict.fromkeys(("lse", "picked", "share"), real)
-    epilogue = {"inputs": inputs, "outputs": {"gradient": _OF_LOGIT}}
-    return pointwise_dispatcher("cross_entropy", {"element": element, "epilogue": epilogue}, device)
+    inputs = dict.fromkeys(("lse", "picked", "share"), real)
+    inputs["label"] = {"shape": "per_row", "element": "s64"}
+    return _pass("cross_entropy", _OF_LOGIT, inputs, element, device)
+
+
+@cache
+def _scaled(element: str, device: str) -> Dispatcher:
+    return _pass("scaled", "factor * value", {"factor": "scalar"}, element, device)
+
+
+def _pass(name: str, result: str, inputs: Any, element: str, device: str) -> Dispatcher:
+    epilogue = {"inputs": {"value": "matrix", **inputs}, "outputs": {"result": result}}
+    return pointwise_dispatcher(name, {"element": element, "epilogue": epilogue}, device)
 
 
 def _multiply(a: Any, b: Any, alpha: Any, out: Any, accumulates: bool, device: str) -> None:

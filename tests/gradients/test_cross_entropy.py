@@ -58,7 +58,9 @@ def test_it_takes_three_products_of_each_chunk_and_holds_one(ours, torch, launch
     step(ours, *head(torch, 300))
     sides = [(*given["a"].shape, given["b"].shape[1]) for _, given, _ in launched]
     assert sides[:4] == [(128, 16, 24), (128, 0, 24), (128, 24, 16), (24, 128, 16)]
-    assert len(sides) == 12 and len({given["out"].data_ptr() for _, given, _ in launched[::4]}) == 1
+    assert len({given["out"].data_ptr() for _, given, _ in launched[:12:4]}) == 1
+    # The backward pass only scales the two gradients.
+    assert sides[12:] == [(300, 0, 16), (24, 0, 16)]
 
 
 @pytest.mark.parametrize(("dtype", "autocast"), [("bfloat16", False), ("float16", True)])
