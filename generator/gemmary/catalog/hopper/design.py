@@ -15,7 +15,7 @@ from gemmary.catalog.launches.grids import Fit
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Unsuited, require
 from gemmary.catalog.splits import checked_split, split_components
-from gemmary.catalog.types import arithmetic_element
+from gemmary.catalog.types import arithmetic_element, output_elements
 from gemmary.catalog.variants import shape_in_kernel
 from gemmary.epilogue.scaling import plain_when
 from gemmary.epilogue.tree import Epilogue
@@ -51,7 +51,7 @@ def design_warp_specialized(draft: Draft) -> Design:
     consumers = _count_consumers(place, math, tile, group_tile)
     sums = math.sum_registers(place.in_wgmma(group_tile))
     has_small_pieces = place.has_small_pieces or epilogue.only_reduces
-    is_lean = has_small_pieces and pairing.sums + epilogue.matrices <= 2
+    is_lean = has_small_pieces and pairing.sums + _held_matrices(variant, epilogue) <= 2
     producer_registers, consumer_registers = _budget_registers(math, sums, consumers, is_lean)
     require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
     place.check_tile(tile, group_tile, pairing)
@@ -154,6 +154,14 @@ def design_warp_specialized(draft: Draft) -> Design:
         dependent_launch=True,
         thread_bound=512 if makes_room else 0,
     )
+
+
+def _held_matrices(variant: Variant, epilogue: Epilogue) -> int:
+    """Those of the user's own that take registers. Up to two as narrow as D are staged at once."""
+    stored = [name for name, output in epilogue.outputs.items() if not output.rule]
+    elements = output_elements(variant, epilogue) if len(stored) == 2 else {}
+    are_staged = bool(elements) and all(elements[name] == variant.output for name in stored)
+    return epilogue.matrices - 2 * are_staged
 
 
 def _is_short(variant: Variant, epilogue: Epilogue, memory: Memory) -> bool:
