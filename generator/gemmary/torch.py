@@ -42,13 +42,12 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
             operands = input, self.weight, self.bias
         if _is_autocasting():
             operands = _autocast(*operands)
+        if torch.is_grad_enabled() and RecordedLinear.takes(*operands):
+            return RecordedLinear.apply(*operands, self.runs_on)
         try:
             return linear(*operands, self.runs_on)
         except Watched:
-            pass
-        if RecordedLinear.takes(*operands):
-            return RecordedLinear.apply(*operands, self.runs_on)
-        return self._forward_by_views(input)
+            return self._forward_by_views(input)
 
     def _forward_by_views(self, input: Any) -> Any:
         """The same, in steps that torch can follow."""

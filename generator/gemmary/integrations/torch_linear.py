@@ -46,11 +46,11 @@ class RecordedLinear(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def takes(x: Any, weight: Any, bias: Any) -> bool:
-        """Whether they are ordinary tensors of one real float, with something to multiply."""
-        dtype = weight.dtype
+        """Whether they want gradients, and are ordinary tensors of one real float, not empty."""
         return bool(
-            type(x) is torch.Tensor
-            and x.dtype == dtype in _FLOATS
+            (weight.requires_grad or x.requires_grad)
+            and type(x) is torch.Tensor
+            and x.dtype == (dtype := weight.dtype) in _FLOATS
             and not x.is_meta
             and x.numel() * weight.numel()
             and weight.dim() == 2
