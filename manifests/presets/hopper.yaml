@@ -36,7 +36,7 @@ presets:
       - {tile: 128x128x64, warp_tile: 128x128x64, cluster: 1x2}
       - {tile: 128x160x64, warp_tile: 128x160x64, cluster: 2x1}
       - {tile: [64x64x64, 64x64x128, 64x32x128]}
-      - {tile: 64x32x128, split_k: cluster}
+      - {tile: [192x192x64, 64x32x128], split_k: cluster}
   - targets: sm_90a
     when: {element: [f16, bf16], converts: "no", interleaved: "no"}
     kernels:

@@ -113,8 +113,10 @@ class CostModel:
     def _cache(self, costs: Costs, fetched: Array) -> Array:
         """L2 serves neighbouring blocks together, but only if they read the same lines in step."""
         setting, load = self._setting, self._load
-        is_apart = load.streamed + (load.cut > 1) * self._traits.reduces_in_cluster
-        rate = where(is_apart, costs.lone_cache_bytes_per_cycle, costs.cache_bytes_per_cycle)
+        # Where a cluster holds a tile's slices, only one neighbour in so many has the same slice.
+        in_step = where(load.streamed, 0, where(self._traits.reduces_in_cluster, 1 / load.cut, 1))
+        rate = costs.lone_cache_bytes_per_cycle * (1 - in_step)
+        rate += costs.cache_bytes_per_cycle * in_step
         each = self._ways.tiles * setting.steps * fetched / setting.multiprocessors
         slowness = (
             1 + costs.idle_cache_share * load.idle + costs.sliced_cache_share * (load.cut > 1)
