@@ -80,6 +80,15 @@ def test_the_halves_of_one_weight_take_three_products_too(torch, device, launche
         assert (ours - right).norm() <= 2**-7 * right.norm()
 
 
+@pytest.mark.parametrize(("x", "n"), [((8,), 6), ((0, 8), 6), ((3, 8), 0), ((3, 8), 2)])
+def test_halves_of_vectors_and_of_nothing_have_gradients(x, n, torch, device):
+    x, weight = operands = operands_of(torch, x, (8, n), dtype="float64")
+    d = gemmary.matmul(x, weight, epilogue="acc_left * acc_right", device=device)
+    both = x @ weight
+    theirs = both[..., : n // 2] * both[..., n // 2 :]
+    torch.testing.assert_close(*(torch.autograd.grad(r.sum(), operands) for r in (d, theirs)))
+
+
 def test_a_repeated_call_takes_its_own_numbers_and_what_it_wants(torch, device):
     gemm = gemmary.load(device=device)["gemm"]
     a, b = operands_of(torch, (5, 4), (4, 6), dtype="float64")

@@ -146,7 +146,7 @@ class BackwardPass:
 
 
 def _shaped(array: Any, shape: tuple[int, ...]) -> Any:
-    """Even a view that changes nothing costs a fifth of a launch."""
+    """Reshaped only if need be, since torch takes its time over any view."""
     return array if array.shape == shape else array.reshape(shape)
 
 

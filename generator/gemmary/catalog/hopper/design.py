@@ -51,7 +51,7 @@ def design_warp_specialized(draft: Draft) -> Design:
     consumers = _count_consumers(place, math, tile, group_tile)
     sums = math.sum_registers(place.in_wgmma(group_tile))
     has_small_pieces = place.has_small_pieces or epilogue.only_reduces
-    is_lean = has_small_pieces and pairing.sums + _held_matrices(variant, epilogue) <= 2
+    is_lean = has_small_pieces and _is_lean(variant, epilogue, pairing.sums)
     producer_registers, consumer_registers = _budget_registers(math, sums, consumers, is_lean)
     require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
     place.check_tile(tile, group_tile, pairing)
@@ -156,12 +156,15 @@ def design_warp_specialized(draft: Draft) -> Design:
     )
 
 
-def _held_matrices(variant: Variant, epilogue: Epilogue) -> int:
-    """Those of the user's own that take registers. Up to two as narrow as D are staged at once."""
+def _is_lean(variant: Variant, epilogue: Epilogue, sums: int) -> bool:
+    """Whether it keeps few values for each element. One that is staged like D is soon gone."""
+    if sums + epilogue.matrices <= 2:
+        return True
     stored = [name for name, output in epilogue.outputs.items() if not output.rule]
-    elements = output_elements(variant, epilogue) if len(stored) == 2 else {}
-    are_staged = bool(elements) and all(elements[name] == variant.output for name in stored)
-    return epilogue.matrices - 2 * are_staged
+    if not len(stored) == epilogue.matrices == 2:
+        return False
+    elements = output_elements(variant, epilogue)
+    return all(elements[name] == variant.output for name in stored)
 
 
 def _is_short(variant: Variant, epilogue: Epilogue, memory: Memory) -> bool:
