@@ -5,7 +5,6 @@ the gradients of x and of the weight at once. So it takes three products, as few
 """
 
 import itertools
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -32,8 +31,12 @@ _LABELS = (torch.int64, torch.int32, torch.uint8)
 _SCORES = {"lse": "row_logsumexp(acc)", "picked": "row_sum(where(column == label, acc, 0))"}
 # A label's probability may be nearly 1, so it comes from the logit before that was rounded.
 _OF_LOGIT = "share * where(column == label, expm1(picked - lse), exp(value - lse))"
-
-_MakePass = Callable[[str, str], Dispatcher]
+_LABEL = {"shape": "per_row", "element": "s64"}
+_PASSES: dict[str, tuple[str, tuple[str, ...], dict[str, Any]]] = {
+    "cross_entropy": (_OF_LOGIT, ("lse", "picked", "share"), {"label": _LABEL}),
+    "scaled": ("factor * value", (), {"factor": "scalar"}),
+}
+"""What each makes of a matrix's `value`, its real inputs by row, and its other inputs."""
 
 
 def linear_cross_entropy(
@@ -203,7 +206,7 @@ def _differentiate(x: Any, weight: Any, labels: Any, shares: Any, logits: Any, d
     label, epilogue = labels[:, None], {"d": "acc", "outputs": _SCORES}
     _, scores = matmul(x, weight.T, epilogue=epilogue, label=label, out=logits, device=device)
     columns = {name: each[:, None] for name, each in (scores | {"share": shares}).items()}
-    _overwrite(_of_logits, logits, device, label=label, **columns)
+    _overwrite("cross_entropy", logits, device, label=label, **columns)
     return scores["lse"] - scores["picked"]
 
 
@@ -211,31 +214,22 @@ def _scale(gradient: Any, factor: Any, device: str) -> Any:
     """In place. With a factor of another dtype, torch's `mul_` takes three times as long."""
     if gradient.numel():
         wide = factor.to(torch.promote_types(gradient.dtype, torch.float32))
-        _overwrite(_scaled, gradient, device, factor=wide)
+        _overwrite("scaled", gradient, device, factor=wide)
     return gradient
 
 
-def _overwrite(make: _MakePass, matrix: Any, device: str, **inputs: Any) -> None:
-    """Runs a pass that takes each `value` of a matrix to its `result`."""
+def _overwrite(name: str, matrix: Any, device: str, **inputs: Any) -> None:
+    """Runs one of `_PASSES` on a matrix, in place."""
     given = {"a": matrix[:, :0], "b": matrix[:0], "value": matrix, "outputs": {"result": matrix}}
-    make(element_of("x", matrix.dtype), device).call(given | inputs)
+    _pass(name, element_of("x", matrix.dtype), device).call(given | inputs)
 
 
 @cache
-def _of_logits(element: str, device: str) -> Dispatcher:
+def _pass(name: str, element: str, device: str) -> Dispatcher:
     real = {"shape": "per_row", "element": "f64" if element == "f64" else "f32"}
-    inputs = dict.fromkeys(("lse", "picked", "share"), real)
-    inputs["label"] = {"shape": "per_row", "element": "s64"}
-    return _pass("cross_entropy", _OF_LOGIT, inputs, element, device)
-
-
-@cache
-def _scaled(element: str, device: str) -> Dispatcher:
-    return _pass("scaled", "factor * value", {"factor": "scalar"}, element, device)
-
-
-def _pass(name: str, result: str, inputs: Any, element: str, device: str) -> Dispatcher:
-    epilogue = {"inputs": {"value": "matrix", **inputs}, "outputs": {"result": result}}
+    result, per_row, others = _PASSES[name]
+    inputs = {"value": "matrix", **dict.fromkeys(per_row, real), **others}
+    epilogue = {"inputs": inputs, "outputs": {"result": result}}
     return pointwise_dispatcher(name, {"element": element, "epilogue": epilogue}, device)
 
 

@@ -134,6 +134,11 @@ class Epilogue:
         return [*shapes, *(each.shape for each in self.outputs.values())].count("matrix")
 
     @property
+    def stored(self) -> list[str]:
+        """The outputs besides D that are matrices."""
+        return [name for name, output in self.outputs.items() if not output.rule]
+
+    @property
     def is_symmetric(self) -> bool:
         """Whether it treats rows and columns alike, and so also suits the transposed problem."""
         shapes = {*self.inputs.values(), *(output.shape for output in self.outputs.values())}

@@ -47,7 +47,8 @@ class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Recorded, Mapping[str, Any]], *arrays: Any) -> Any:
-        recorded, given = call[0], call[0].with_room_to_save(call[1])
+        recorded, given = call
+        given = recorded.with_room_to_save(given)
         results = recorded.derived.forward(recorded.dispatcher, given, Dispatcher.call)
         returned = tuple(map(results.pop, recorded.call.results))
         keep(ctx, recorded, arrays, [*results.values()])

@@ -160,22 +160,20 @@ def _is_lean(variant: Variant, epilogue: Epilogue, sums: int) -> bool:
     """Whether it keeps few values for each element. One that is staged like D is soon gone."""
     if sums + epilogue.matrices <= 2:
         return True
-    stored = [name for name, output in epilogue.outputs.items() if not output.rule]
-    if not len(stored) == epilogue.matrices == 2:
+    if not len(epilogue.stored) == epilogue.matrices == 2:
         return False
     elements = output_elements(variant, epilogue)
-    return all(elements[name] == variant.output for name in stored)
+    return all(elements[name] == variant.output for name in epilogue.stored)
 
 
 def _is_short(variant: Variant, epilogue: Epilogue, memory: Memory) -> bool:
     """Whether an epilogue is cheap to unroll. A plain one has an unrolled copy of its own."""
     loaded = [name for name in epilogue.inputs if name not in memory.held_inputs]
     shapes = {shape_in_kernel(epilogue.inputs[name], variant) for name in loaded}
-    stored = [name for name, output in epilogue.outputs.items() if not output.rule]
     return (
         shapes <= {"scalar", "per_row"}
-        and all(f"{name}_output" in memory.boxes for name in stored)
-        and epilogue.effort <= _MAX_UNROLLED_EFFORT + _STORING_EFFORT * min(2, len(stored))
+        and all(f"{name}_output" in memory.boxes for name in epilogue.stored)
+        and epilogue.effort <= _MAX_UNROLLED_EFFORT + _STORING_EFFORT * min(2, len(epilogue.stored))
         and arithmetic_element(variant) == "f32"
         and plain_when(epilogue) is None
     )

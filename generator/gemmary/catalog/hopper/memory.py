@@ -126,10 +126,9 @@ def lay_out_memory(
 
 def _staged_outputs(variant: Variant, epilogue: Epilogue, pieces: Pieces) -> list[str]:
     """The matrices besides D that can pass through D's staging buffers."""
-    matrices = [name for name, output in epilogue.outputs.items() if not output.rule]
     # Every design comes through here, and few have an output whose type needs working out.
-    elements = output_elements(variant, epilogue) if matrices else {}
-    sizes = {name: ELEMENTS[elements[name]].size for name in matrices}
+    elements = output_elements(variant, epilogue) if epilogue.stored else {}
+    sizes = {name: ELEMENTS[elements[name]].size for name in epilogue.stored}
     return [
         name
         for name, size in sizes.items()
