@@ -50,6 +50,44 @@ GEMMARY_DEVICE u32 narrow_pair(f32 low, f32 high) {
 #endif
 }
 
+// Fused, on two f16s or two bf16s at once.
+template <class Half>
+GEMMARY_DEVICE u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
+  u32 result;
+  if constexpr (kSame<Half, f16>) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  }
+  return result;
+}
+
+// Each of the selector's low four nibbles, from 0 to 7, names a byte of `low` or of `high`.
+GEMMARY_DEVICE u32 select_bytes(u32 low, u32 high, u32 selector) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(selector));
+  return low;
+}
+
+// (bits & mask) | others. With two constants, the compiler would take two instructions.
+GEMMARY_DEVICE u32 mask_or(u32 bits, u32 mask, u32 others) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(others));
+  return bits;
+}
+
+// Two e4m3s, in the low bytes, as two f16s.
+GEMMARY_DEVICE u32 widen_e4m3_pair(u32 bytes) {
+#if __CUDA_ARCH__ >= 890
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bytes) : "h"(u16(bytes)));
+  return bytes;
+#else
+  const u32 spread = select_bytes(bytes, 0, 0x4140), magnitudes = spread & 0x007f007f;
+  // Only a NaN's magnitude carries into the sign's place.
+  const u32 nans = ((magnitudes + 0x00010001) & 0x00800080) * 0xff;
+  const u32 small = (spread & 0x00800080) << 8 | magnitudes << 7 | nans;
+  return multiply_add_pairs<f16>(small, 0x5c005c00, 0x80008000);
+#endif
+}
+
 // Saturates, and takes NaN to zero.
 GEMMARY_DEVICE s32 round_to_s32(f32 value) { return __float2int_rn(value); }
 GEMMARY_DEVICE s32 round_to_s32(f64 value) { return value == value ? __double2int_rn(value) : 0; }

@@ -73,6 +73,7 @@ struct Wgmma {
   unsigned long long descriptor_a, descriptor_b;
   bool accumulate;
   void* registers;
+  const void* a_registers;  // if A is not in shared memory
 };
 void wgmma_fence();
 void wgmma_issue(Wgmma instruction);

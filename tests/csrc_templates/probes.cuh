@@ -113,6 +113,19 @@ struct Probe {
     }
   }
 
+  GEMMARY_DEVICE void pairs() {
+    for (int i = thread + 128 * block; i < 1024; i += 256) {
+      const u32 a = input(i), b = input(i + 1024), c = input(i + 2048);
+      report(arch::select_bytes(a, b, c & 0xffff7777));
+      report(arch::mask_or(a, b, c));
+      // With no NaN, which has many spellings, and no sum that is rounded twice by the twin.
+      report(arch::multiply_add_pairs<f16>(a & 0xbfffbfff, b & 0xbfffbfff, 0x80008000));
+      report(arch::multiply_add_pairs<bf16>(a & 0x81c081c0, 0x7e807e80, 0x80008000));
+      report(arch::multiply_add_pairs<bf16>(0x43004300 | a & 0x00ff00ff, 0xbf80bf80, 0x43084308));
+      report(arch::widen_e4m3_pair(a & 0xfef7));
+    }
+  }
+
   GEMMARY_DEVICE void approximations() {
     for (int i = thread + 128 * block; i < 1024; i += 256) {
       const f32 x = bit_cast<f32>(input(i));
@@ -294,6 +307,19 @@ struct Probe {
     Instruction::template issue<64>(sums, b, b, true);
     Instruction::template issue<64>(sums, a, b, false);
     Instruction::template issue<64>(sums, b, a, true);
+    arch::wgmma_commit();
+    arch::wgmma_wait<0>();
+    for (auto& sum : sums) arch::pin(sum), report(sum);
+  }
+
+  template <class Instruction>
+  GEMMARY_DEVICE void wgmma_from_registers() {
+    fill_tile();
+    f32 sums[Instruction::kRegisters] = {};
+    u32 a[4];
+    for (int i = 0; i < 4; ++i) arch::pin(a[i] = input(4 * thread + i));
+    arch::wgmma_fence();
+    Instruction::template issue<64>(sums, a, arch::describe_operand<128, 2048>(tile + 8192), true);
     arch::wgmma_commit();
     arch::wgmma_wait<0>();
     for (auto& sum : sums) arch::pin(sum), report(sum);

@@ -58,6 +58,7 @@ def probes():
         "thread_products",
         "remote_loads",
         "counters",
+        "pairs",
     ):
         yield name, Probe(f"{name}()")
     for name in ("conversions", "approximations", "more_approximations"):
@@ -75,6 +76,9 @@ def probes():
         wrapper = render_instruction(wgmma(a, b, total, 64), *majors)
         data = "words" if total == "s32" else FORMAT_ELEMENTS.get(a, a)
         yield f"wgmma-{a}", Probe("wgmma<Instruction, 128>()", data, definitions=wrapper)
+    wrapper = render_instruction(wgmma("bf16", "bf16", "f32", 64, a_in_registers=True), True, True)
+    call = "wgmma_from_registers<Instruction>()"
+    yield "wgmma_from_registers", Probe(call, "bf16", definitions=wrapper)
     for each in WARP_INSTRUCTIONS:
         if each.family != "scalar":
             majors = [each.accumulator == "f16"] * 2

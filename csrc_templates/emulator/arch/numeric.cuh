@@ -26,6 +26,29 @@ u32 narrow_pair(f32 low, f32 high) {
   return narrow<To>(low).bits | u32(narrow<To>(high).bits) << 16;
 }
 
+// Every use has a sum that f32 holds exactly, so there is only one rounding.
+template <class Half>
+u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
+  const auto half = [&](int shift) {
+    const auto of = [&](u32 pair) { return f64(widen(Half{u16(pair >> shift)})); };
+    return f32(of(a) * of(b) + of(c));
+  };
+  return narrow_pair<Half>(half(0), half(16));
+}
+
+inline u32 select_bytes(u32 low, u32 high, u32 selector) {
+  u32 selected = 0;
+  for (int i = 0; i < 4; ++i)
+    selected |= u32(u8((u64(high) << 32 | low) >> 8 * (selector >> 4 * i & 7))) << 8 * i;
+  return selected;
+}
+
+inline u32 mask_or(u32 bits, u32 mask, u32 others) { return (bits & mask) | others; }
+
+inline u32 widen_e4m3_pair(u32 bytes) {
+  return narrow_pair<f16>(widen(e4m3{u8(bytes)}), widen(e4m3{u8(bytes >> 8)}));
+}
+
 inline s32 round_to_s32(f64 value) {
   return value != value ? 0 : s32(__builtin_rint(max(-0x1p31, min(value, 0x1p31 - 1))));
 }

@@ -25,6 +25,11 @@ struct Wgmma {
   static void issue(void* registers, u64 a, u64 b, bool accumulate) {
     machine::wgmma_issue({Sum, A, B, N, KMajorA, KMajorB, a, b, accumulate, registers});
   }
+
+  template <int N>
+  static void issue(void* registers, const u32 (&a)[4], u64 b, bool accumulate) {
+    machine::wgmma_issue({Sum, A, B, N, KMajorA, KMajorB, 0, b, accumulate, registers, a});
+  }
 };
 
 }  // namespace gemmary::arch

@@ -97,6 +97,7 @@ struct Thread {
 struct WarpWgmma {
   Wgmma instruction;
   void* registers[32];
+  const void* a_registers[32];
 };
 
 struct Warp {

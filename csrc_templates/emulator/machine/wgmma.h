@@ -1,4 +1,4 @@
-// wgmma. It reads shared memory and writes its registers only when it is waited for. Each warp
+// wgmma. It reads its operands and writes its registers only when it is waited for. Each warp
 // does its own 16 rows, since the hardware does not hold a warpgroup's warps together either.
 #pragma once
 
@@ -40,6 +40,16 @@ inline void decode_operand(WgmmaOperand& values, uint64_t descriptor, Format for
   }
 }
 
+// The same for a warp's 16 rows of an A of 16-bit elements that is in registers.
+inline void decode_registers(WgmmaOperand& values, const WarpWgmma& pending) {
+  for (int lane = 0; lane < 32; ++lane) {
+    for (int i = 0; i < 8; ++i) {
+      values[i / 4 * 8 + lane % 4 * 2 + i % 2][lane / 4 + i / 2 % 2 * 8] =
+          element_in(pending.instruction.a, pending.a_registers[lane], i);
+    }
+  }
+}
+
 // fp8 sums are cut to 14 bits.
 inline void drop_low_bits(void* registers, int i) {
   static_cast<unsigned*>(registers)[i] &= ~0x3ffu;
@@ -50,7 +60,11 @@ inline void execute_wgmma(const WarpWgmma& pending) {
   const int depth = wgmma_depth(op.a);
   const bool is_fp8 = op.a == Format::e4m3 || op.a == Format::e5m2;
   static WgmmaOperand a, b;
-  decode_operand(a, op.descriptor_a, op.a, op.k_major_a, running->index / 32 % 4 * 16, 16);
+  if (op.a_registers) {
+    decode_registers(a, pending);
+  } else {
+    decode_operand(a, op.descriptor_a, op.a, op.k_major_a, running->index / 32 % 4 * 16, 16);
+  }
   decode_operand(b, op.descriptor_b, op.b, op.k_major_b, 0, op.n);
   for (int row = 0; row < 16; ++row) {
     for (int block = 0; block < op.n / 8; ++block) {
@@ -83,6 +97,7 @@ void wgmma_issue(Wgmma instruction) {
         fault("the lanes of its warp gave one wgmma different descriptors");
       }
       pending.registers[i] = lane.registers;
+      pending.a_registers[i] = lane.a_registers;
     }
     running_warp().wgmmas.add(pending);
   };

@@ -27,6 +27,8 @@ class Instruction:
     needs: Feature | None = None
     threads: int = 32
     """How many share one product of that shape."""
+    a_in_registers: bool = False
+    """Whether this is wgmma's form that does not read A from shared memory."""
 
     @property
     def op_class(self) -> str:
@@ -110,10 +112,13 @@ _WGMMA = {
 
 
 @cache
-def wgmma(a: str, b: str, accumulator: str, n: int) -> Instruction | None:
+def wgmma(
+    a: str, b: str, accumulator: str, n: int, a_in_registers: bool = False
+) -> Instruction | None:
     """Hopper's warpgroup instruction for these types, if there is one."""
     if not any({a, b} <= {*formats} and accumulator in sums for formats, sums in _WGMMA.items()):
         return None
     k = 32 // ELEMENTS[FORMAT_ELEMENTS.get(a, a)].size
     opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k{k}.{accumulator}.{a}.{b}"
-    return Instruction("wgmma", GemmCoord(64, n, k), a, b, accumulator, opcode, Feature.WGMMA, 128)
+    shape, needs = GemmCoord(64, n, k), Feature.WGMMA
+    return Instruction("wgmma", shape, a, b, accumulator, opcode, needs, 128, a_in_registers)
