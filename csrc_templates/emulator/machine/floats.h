@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "emulator/machine.h"
@@ -50,14 +52,25 @@ inline const float* value_table(Format format) {
 
 float decode_float(Format format, unsigned bits) { return value_table(format)[bits]; }
 
+inline uint64_t bits_of(double value) {
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
 unsigned encode_float(Format format, float value) {
   const NarrowFloat& type = narrow_float(format);
   if (std::isnan(value)) return type.sign_bit() - 1;
   unsigned bits = type.largest + 1;
   if (std::isfinite(value)) {
-    const int exponent = std::max(std::ilogb(value), type.min_exponent());
-    // A significand that rounds up carries into the exponent's bits by itself.
-    bits = std::rint(std::ldexp(double(std::abs(value)), type.fraction_bits - exponent));
+    const double magnitude = std::abs(value);
+    const int exponent = std::max(int(bits_of(magnitude) >> 52) - 1023, type.min_exponent());
+    // The sum's last place is the result's. A significand that rounds up carries into the
+    // exponent's bits by itself.
+    const uint64_t magic = uint64_t(exponent + 1023 + 52 - type.fraction_bits) << 52;
+    double offset;
+    memcpy(&offset, &magic, sizeof offset);
+    bits = bits_of(magnitude + offset) - magic;
     bits += (exponent - type.min_exponent()) << type.fraction_bits;
   }
   return std::min(bits, type.largest + !type.saturates) |

@@ -100,6 +100,9 @@ ELEMENTS = {
         Element("s64", 64, "int64", 2**63 - 1, -(2**63)),
         Element("s4", 4, "uint8", 7, -8),
         Element("u4", 4, "uint8", 15, 0),
+        _float("e2m1", 4, "uint8", 2, 6.0, 0.5),
+        # Its levels are uneven, so these are only about right.
+        _float("nf4", 4, "uint8", 3, 1.0, 0.08),
         Element("b1", 1, "uint8", 1, 0),
     )
 }
@@ -112,7 +115,9 @@ ELEMENTS |= {
 }
 COMPLEX_ELEMENTS = {e.part: e.name for e in ELEMENTS.values() if e.part}
 
-OPERAND_ELEMENTS = tuple(name for name in ELEMENTS if name not in ("s32", "s64"))
+WEIGHT_ELEMENTS = ("e2m1", "nf4")
+"""Those that only a B with scales can have."""
+OPERAND_ELEMENTS = tuple(name for name in ELEMENTS if name not in ("s32", "s64", *WEIGHT_ELEMENTS))
 
 # The elements that a call's array can hold by itself, by the name of its type.
 ARRAY_ELEMENTS = {e.array_name: e.name for e in ELEMENTS.values() if e.per_byte == 1}

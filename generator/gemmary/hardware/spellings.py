@@ -21,6 +21,7 @@ _NAMES = {
     "s64": "int64, i64, long",
     "s4": "int4, i4",
     "u4": "uint4",
+    "e2m1": "fp4, float4, fp4_e2m1, float4_e2m1fn",
     "b1": "binary, int1, uint1",
     "c32": "complex32, chalf, complex",
     "c64": "complex64, cfloat, complex",

@@ -10,6 +10,7 @@ import numpy
 from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
+from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.devices.device import HOST
 
 
@@ -50,12 +51,16 @@ class ArraySpec(NamedTuple):
     conjugated: bool = False
     negated: bool = False
     """torch's lazy views mean the conjugate, or the negative, of what is stored."""
-    packing: Packing | None = None
+    packing: Packing | Blocking | None = None
 
     def logical(self) -> "ArraySpec":
         """With the element and shape that the user means. A stride may then be between runs."""
         if self.packing is None:
             return self
+        if isinstance(self.packing, Blocking):
+            shape, strides = self.packing.view(self.strides)
+            element = self.packing.element if self.packing.array == CODES else self.element
+            return self._replace(element=element, shape=shape, strides=strides)
         strides, layout = self.strides, LAYOUTS[self.packing.layout]
         if layout.interleave > 1:
             *batch, run, line, _ = strides
@@ -125,3 +130,9 @@ def packed_spec(packing: Packing, column_major: bool = False) -> ArraySpec:
     """Of a dense array that stores such matrices."""
     spec = dense_spec(packing.storage, packing.storage_shape, column_major)
     return spec._replace(packing=packing)
+
+
+def blocked_spec(blocking: Blocking, element: str) -> ArraySpec:
+    """Of one of a `Quantized`'s arrays. Codes of any element are stored as bytes."""
+    stored = "u8" if blocking.array == CODES else element
+    return dense_spec(stored, blocking.storage_shape)._replace(packing=blocking)

@@ -116,7 +116,6 @@ class Layer:
 
 
 def turned(array: Any) -> Any:
-    """A view, since a `Quantized` with one scale knows a B by its contiguous K."""
     return array.swapaxes(-1, -2)
 
 
