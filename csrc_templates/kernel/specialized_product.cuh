@@ -3,6 +3,7 @@
 
 #include "arch/mbarrier.cuh"
 #include "arch/tma.cuh"
+#include "encoding/outer_scales.cuh"
 #include "epilogue/finish.cuh"
 
 namespace gemmary {
@@ -88,6 +89,7 @@ class SpecializedProduct {
       Sums sums;
       place.set_origins(sums);
       finisher.fetch_ahead(params, work, Pairing::placed(sums));
+      OuterScales<Config>::prefetch(params, work);
       // The first consumer's first turn needs no arrival.
       if constexpr (kPingPong) arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
       mainloop.consume(params, work, place, sums, [&] {
@@ -95,6 +97,7 @@ class SpecializedProduct {
       });
       arch::await_previous_kernel();
       auto&& result = Pairing::arranged(sums);
+      OuterScales<Config>::apply(params, work, result);
       if (const BandSet bands = Split::combine(params, work, member, result))
         finisher.finish(params, work, result, bands);
     }

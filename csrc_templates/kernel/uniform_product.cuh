@@ -1,6 +1,7 @@
 // A product in which every warp both loads and multiplies: the portable mainloops' kernel.
 #pragma once
 
+#include "encoding/outer_scales.cuh"
 #include "epilogue/finish.cuh"
 #include "layout/partials.cuh"
 #include "warp/place.cuh"
@@ -31,7 +32,7 @@ class UniformProduct {
  private:
   static GEMMARY_DEVICE void compute(const Params& params, const Work& work) {
     const Place place;
-    Warp warp(place, Conjugation::of(params));
+    Warp warp(params, work, place);
     Config::Mainloop::run(params, work, warp);
     // From here on the stages' memory is reused.
     arch::sync_block();
@@ -39,6 +40,7 @@ class UniformProduct {
     sums.warp_origin = {place.origin().m, place.origin().n / Pairing::kRanges};
     warp.collect(place, sums);
     auto&& result = Pairing::arranged(sums);
+    OuterScales<Config>::apply(params, work, result);
     add_partitions(place, result);
     if (place.partition() > 0) {
       Split::stand_by(params);

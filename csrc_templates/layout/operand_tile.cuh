@@ -42,7 +42,7 @@ template <class Config>
 struct Stage {
   using Tile = typename Config::Tile;
   using A = OperandTile<typename Config::A, Tile::kM, Tile::kK>;
-  using B = OperandTile<typename Config::B, Tile::kN, Tile::kK>;
+  using B = OperandTile<typename Config::B, Tile::kN, Tile::kK / Config::B::kPacking>;
   static_assert(A::kTileBytes <= Config::kOffsetOfB &&
                 Config::kOffsetOfB + B::kTileBytes <= Config::kStageBytes);
 

@@ -1,6 +1,7 @@
-// One stage of Hopper's ring: A's tile, B's tile, and any scales that their encodings have.
+// One stage of Hopper's ring: A's tile, B's tile, and any scales and zero points.
 #pragma once
 
+#include "encoding/staged_blocks.cuh"
 #include "mainloop/box_operand.cuh"
 #include "scheduler/tiling.cuh"
 
@@ -12,16 +13,22 @@ struct BoxStage {
   using Place = ClusterPlace<Config>;
   using A = BoxOperand<typename Config::A, Tile::kM, Tile::kK, Place::kColumns>;
   using Pairing = typename Config::Pairing;
-  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK, Place::kRows, Pairing>;
-  using EncodingOfA = typename Config::A::Encoding;
-  using EncodingOfB = typename Config::B::Encoding;
-  // wgmma's A comes first, since only the other's size may vary.
+  using B = BoxOperand<typename Config::B, Tile::kN, Tile::kK / Config::B::kPacking, Place::kRows,
+                       Pairing>;
+  using ScalesOfA = StagedBlocks<typename Config::A::Scales, Tile::kK, 1>;
+  using ScalesOfB = StagedBlocks<typename Config::B::Scales, Tile::kK, Pairing::kRanges>;
+  using ZeroPointsOfB = StagedBlocks<typename Config::B::ZeroPoints, Tile::kK, Pairing::kRanges>;
+  // wgmma's A comes first and its B last, since only that one's size may vary.
   static constexpr bool kSwapped = Config::kSwapsOperands;
-  static constexpr int kOffsetOfA = kSwapped ? B::kTileBytes : 0;
-  static constexpr int kOffsetOfB = kSwapped ? 0 : A::kTileBytes;
-  static constexpr int kScalesOfB = Config::kStageBytes - EncodingOfB::kScaleRoom;
-  static constexpr int kScalesOfA = kScalesOfB - EncodingOfA::kScaleRoom;
-  static_assert(A::kTileBytes + B::kTileBytes <= kScalesOfA && Config::kStageBytes % 1024 == 0);
+  static constexpr int kOffsetOfA = kSwapped ? B::kTileBytes + Config::kScaleRoom : 0;
+  static constexpr int kOffsetOfB = kSwapped ? 0 : A::kTileBytes + Config::kScaleRoom;
+  static_assert(A::kTileBytes + Config::kScaleRoom + B::kTileBytes <= Config::kStageBytes &&
+                Config::kStageBytes % 1024 == 0);
+
+  // Of the job's tile, in each range of B.
+  static GEMMARY_DEVICE int first_column(const Work& work) {
+    return work.origin.column * kColumnsPerOutput<Pairing>;
+  }
 
   static GEMMARY_DEVICE A tile_of_a(const typename Config::Params& params) {
     return {kSwapped ? params.row_cuts.length : A::kRows};
@@ -38,11 +45,12 @@ struct BoxStage {
     static constexpr int kRowRanks = ((1 << Place::kSize) - 1) / kColumnRanks;
     static constexpr int kStride = kColumnsPerOutput<Pairing>;
     static constexpr int kScaleBytes =
-        A::kRows * EncodingOfA::kScaleBytesPerRow + B::kRows * EncodingOfB::kScaleBytesPerRow;
+        ScalesOfA::kLoadedBytes + ScalesOfB::kLoadedBytes + ZeroPointsOfB::kLoadedBytes;
 
    public:
     GEMMARY_DEVICE Sources(const typename Config::Params& params, const Work& work)
         : params_(params),
+          batch_(work.batch),
           place_(Place{arch::block_index() % Place::kSize}.position()),
           a_{{{&params.a_map, params.a.stored(work.batch), work.origin.row * Config::A::kLines}},
              place_.column,
@@ -54,7 +62,7 @@ struct BoxStage {
              params.tiling.reads_b_once != 0} {
 #pragma unroll
       for (int range = 0; range < Pairing::kRanges; ++range) {
-        const int first = Pairing::start_of(params.tiling, range) + work.origin.column * kStride;
+        const int first = Pairing::start_of(params.tiling, range) + first_column(work);
         b_.ranges[range] = {&Pairing::map_of(params, range),
                             Pairing::matrix_of(params, range).stored(work.batch),
                             first * Config::B::kLines};
@@ -82,14 +90,14 @@ struct BoxStage {
     GEMMARY_DEVICE void load(Shared stage, int k_tile, Shared barrier) const {
       tile_of_a(params_).load(stage + kOffsetOfA, a_, k_tile, barrier);
       B{}.load(stage + kOffsetOfB, b_, k_tile, barrier);
-      const auto& a = a_.ranges[0];
-      const auto& b = b_.ranges[0];
-      EncodingOfA::load_scales(params_, stage + kScalesOfA, a.batch, a.origin, k_tile, barrier);
-      EncodingOfB::load_scales(params_, stage + kScalesOfB, b.batch, b.origin, k_tile, barrier);
+      ScalesOfA::load(params_, batch_, a_.ranges[0].origin, k_tile, stage, barrier);
+      ScalesOfB::load(params_, batch_, b_.ranges[0].origin, k_tile, stage, barrier);
+      ZeroPointsOfB::load(params_, batch_, b_.ranges[0].origin, k_tile, stage, barrier);
     }
 
    private:
     const typename Config::Params& params_;
+    Batch batch_;
     MatrixCoord place_;
     typename A::Source a_;
     typename B::Source b_;

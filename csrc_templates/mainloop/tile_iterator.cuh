@@ -121,12 +121,14 @@ struct TileIterators {
   using B = TileIterator<typename Config::B, typename Stage<Config>::B, Config::kThreads, Pairing,
                          Config::WarpTile::kN>;
   static constexpr int kDepth = Config::Tile::kK, kStride = kColumnsPerOutput<Pairing>;
+  static constexpr int kPacking = Config::B::kPacking;
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
       : a([&](int) { return typename A::Range{params.a, 0}; }, work.batch,
           {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
         b([&](int range) { return range_of_b(params, range); }, work.batch,
-          {work.origin.column * kStride, work.k_begin * kDepth}, end(params, work).nk()) {}
+          {work.origin.column * kStride, work.k_begin * kDepth / kPacking},
+          end_of_b(params, work)) {}
 
   A a;
   B b;
@@ -142,6 +144,13 @@ struct TileIterators {
   static GEMMARY_DEVICE GemmCoord end(const typename Config::Params& params, const Work& work) {
     return {params.problem.m, params.problem.n * kStride,
             min(params.problem.k, work.k_end * kDepth)};
+  }
+
+  // Packed codes are shuffled within runs of 32, so the last run is read whole.
+  static GEMMARY_DEVICE MatrixCoord end_of_b(const typename Config::Params& params,
+                                             const Work& work) {
+    const GemmCoord sides = end(params, work);
+    return {sides.n, kPacking > 1 ? (sides.k + 31) / 32 * 32 / kPacking : sides.k};
   }
 };
 

@@ -61,13 +61,13 @@ class WarpSpecialized {
   template <class OnIssued>
   GEMMARY_DEVICE void consume(const Params& params, const Work& work, typename Config::Place place,
                               Result& result, OnIssued on_issued) {
-    Group group(place);
+    Group group(params, work, place);
     place.with_width(work, [&](auto width) {
       int held_stage = -1;
 #pragma unroll 1
       for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
         arch::barrier_wait(full_barrier(stage_), parity_);
-        group.multiply(current(), width);
+        group.multiply(current(), k_tile, width);
         release(Group::kRunsAhead ? held_stage : stage_);
         if constexpr (Group::kRunsAhead) held_stage = stage_;
       }

@@ -41,6 +41,16 @@ struct GroupPlace {
   GEMMARY_DEVICE u32 step_in_a(int band, int k) const { return A{}.offset(kBandRows * band, k); }
   GEMMARY_DEVICE u32 step_in_b(int k) const { return B{}.offset(0, k); }
 
+  // For real elements: the thread's first row of the tile and its first column of each range of B,
+  // and the step from there to the i-th sum in a band's registers, and the range that that is in.
+  GEMMARY_DEVICE MatrixCoord origin() const {
+    return corner() + MatrixCoord{warp % 4 * 16, 0} + quad_origin(arch::thread_index() % 32);
+  }
+  static GEMMARY_DEVICE constexpr MatrixCoord step_of(int band, int i) {
+    return {64 * band + i / 2 % 2 * 8, i / 4 * 8 % kRangeColumns + i % 2};
+  }
+  static GEMMARY_DEVICE constexpr int range_of(int, int i) { return i / 4 * 8 / kRangeColumns; }
+
   // Calls run(Width<N>{}), with wgmma's N for this tile.
   template <class Run>
   static GEMMARY_DEVICE void with_width(const Work&, Run run) {
@@ -69,6 +79,8 @@ struct GroupPlace {
   }
 
  private:
+  static constexpr int kRangeColumns = GroupTile::kN / Config::Pairing::kRanges;
+
   // Lanes four apart hold B times the real and the imaginary part of the same two rows of A.
   // Each takes one of the rows.
   static GEMMARY_DEVICE Sum combined(Sum upper, Sum lower, Conjugation conjugation) {

@@ -8,6 +8,7 @@
 #include "layout/accumulators.cuh"
 #include "layout/conjugation.cuh"
 #include "layout/operand_tile.cuh"
+#include "scheduler/tiling.cuh"
 
 namespace gemmary {
 

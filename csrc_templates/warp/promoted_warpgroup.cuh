@@ -1,10 +1,11 @@
-// fp8 by wgmma, with sums promoted to f32 after every 128 of K. The instruction itself keeps only
-// about 14 bits of a sum.
+// fp8 or int8 by wgmma, with sums promoted to f32 after each block of their scales, and at least
+// after every 128 of K. For fp8, the instruction itself keeps only about 14 bits of a sum.
 #pragma once
 
+#include "arch/mma.cuh"
 #include "arch/wgmma.cuh"
 #include "layout/conjugation.cuh"
-#include "layout/shared.cuh"
+#include "mainloop/box_stage.cuh"
 #include "warp/registers.cuh"
 
 namespace gemmary {
@@ -14,20 +15,28 @@ template <class Config>
 class PromotedWarpgroup {
   using Instruction = typename Config::Instruction;
   using Place = typename Config::Place;
-  static constexpr int kSums = Instruction::kRegisters, kDepth = Config::Tile::kK, kRun = 128;
+  using Stage = BoxStage<Config>;
+  using OfA = typename Config::A::Scales;
+  using OfB = typename Config::B::Scales;
+  static constexpr int kSums = Instruction::kRegisters, kDepth = Config::Tile::kK;
+  static constexpr bool kIsScaled = OfA::kVariesAlongK || OfB::kVariesAlongK;
+  static constexpr int kRun = kIsScaled ? common_run<kDepth | 128, OfA, OfB>() : 128;
 
  public:
   static constexpr bool kRunsAhead = false;
 
   static GEMMARY_DEVICE void begin(Place) {}
 
-  GEMMARY_DEVICE explicit PromotedWarpgroup(Place place)
+  GEMMARY_DEVICE PromotedWarpgroup(const typename Config::Params& params, const Work& work,
+                                   Place place)
       : place_(place),
         a_(Place::A::describe(place.start_of_a())),
-        b_(Place::B::describe(place.start_of_b())) {}
+        b_(Place::B::describe(place.start_of_b())),
+        of_a_(params, work.origin.row, place.origin().row),
+        of_b_(params, Stage::first_column(work), place.origin().column) {}
 
   template <int N>
-  GEMMARY_DEVICE void multiply(Shared stage, Width<N>) {
+  GEMMARY_DEVICE void multiply(Shared stage, int k_tile, Width<N>) {
     const u64 a = a_ + stage.offset / 16, b = b_ + stage.offset / 16;
 #pragma unroll
     for (int first = 0; first < kDepth; first += kRun) {
@@ -42,12 +51,20 @@ class PromotedWarpgroup {
                                          b + place_.step_in_b(k) / 16, k > first);
         }
         arch::wgmma_commit();
+        const auto scale_of = [&](int i) { return scale_at(stage, k_tile, first, band, i); };
+        // Most blocks are wide enough that the first sums' scales serve for all.
+        const f32 early[] = {scale_of(0), scale_of(2)};
         arch::wgmma_wait<0>();
         pin_first<N / 2>(terms_);
 #pragma unroll
-        for (int i = 0; i < N / 2; ++i) sums_[band][i] += terms_[i];
+        for (int i = 0; i < N / 2; ++i) {
+          const f32 scale = shares_first_scale(band, i) ? early[i / 2 % 2] : scale_of(i);
+          sums_[band][i] = arch::multiply_add(f32(terms_[i]), scale, sums_[band][i]);
+        }
       }
     }
+    // The stage is about to be released for the whole warp.
+    if constexpr (kIsScaled) arch::sync_warp();
   }
 
   GEMMARY_DEVICE void collect(typename Place::Result& result, Conjugation conjugation) const {
@@ -55,9 +72,27 @@ class PromotedWarpgroup {
   }
 
  private:
+  // For the i-th sum in a band's registers. The compiler loads what several share only once.
+  GEMMARY_DEVICE f32 scale_at(Shared stage, int k_tile, int k, int band, int i) const {
+    constexpr int kRows = Config::kSwapsOperands ? 2 : 1, kColumns = 3 - kRows;
+    const MatrixCoord step = Place::step_of(band, i);
+    return of_a_.template at<kRows>(stage, k_tile, k, 0, step.row) *
+           of_b_.template at<kColumns>(stage, k_tile, k, Place::range_of(band, i), step.column);
+  }
+
+  static GEMMARY_DEVICE constexpr bool shares_first_scale(int band, int i) {
+    const MatrixCoord step = Place::step_of(band, i), first = Place::step_of(band, i & 2);
+    return Place::range_of(band, i) == Place::range_of(band, i & 2) &&
+           Stage::ScalesOfA::is_shared(step.row, first.row) &&
+           Stage::ScalesOfB::is_shared(step.column, first.column);
+  }
+
   Place place_;
   u64 a_, b_;
-  f32 terms_[kSums] = {}, sums_[Place::kBands][kSums] = {};
+  typename Stage::ScalesOfA of_a_;
+  typename Stage::ScalesOfB of_b_;
+  typename Instruction::Register terms_[kSums] = {};
+  f32 sums_[Place::kBands][kSums] = {};
 };
 
 }  // namespace gemmary

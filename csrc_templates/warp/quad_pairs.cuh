@@ -22,7 +22,7 @@ class QuadPairs {
                               Axis<kAcross * kColumns, kColumns / 2, 8>, kHalfSums ? 8 : 10>;
   static constexpr int kSteps = WarpTile::kK / 4;
 
-  GEMMARY_DEVICE QuadPairs(WarpPlace<Config> place, Conjugation)
+  GEMMARY_DEVICE QuadPairs(const typename Config::Params&, const Work&, WarpPlace<Config> place)
       : a_(place.origin().mk() + MatrixCoord{fed_by(place.lane).row, 0}),
         b_(place.origin().nk() + MatrixCoord{fed_by(place.lane).column, 0}) {}
 

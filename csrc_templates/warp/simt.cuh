@@ -43,10 +43,10 @@ class Simt {
                               Axis<kBandRows, kRunM, Rows::kPeriod>, Columns, 2 * (kLanesN - 1)>;
   static constexpr int kSteps = WarpTile::kK / Instruction::kK;
 
-  GEMMARY_DEVICE Simt(WarpPlace<Config> place, Conjugation conjugation)
+  GEMMARY_DEVICE Simt(const typename Config::Params& params, const Work&, WarpPlace<Config> place)
       : a_(place.origin().mk() + MatrixCoord{lane_origin(place.lane).row, 0}),
         b_(place.origin().nk() + MatrixCoord{lane_origin(place.lane).column, 0}),
-        conjugation_(conjugation) {}
+        conjugation_(Conjugation::of(params)) {}
 
   GEMMARY_DEVICE void load(Stage<Config> stage, int step) {
     a_.load(stage.a(), step);

@@ -16,6 +16,9 @@ class SplitWarpgroup {
   // Left alone, two warpgroups fall in step, and the tensor cores idle while both add up.
   static constexpr bool kTakesTurns = Config::kWarpsPerTile == 8;
   static constexpr int kFirstTurn = 2;
+  // Each operand has one row of scales in a stage, with one for each of the tile's lines.
+  static constexpr int kScalesOfA = Config::A::Scales::kOffset,
+                       kScalesOfB = Config::B::Scales::kOffset;
   static_assert(Place::kBands == 1 && Config::Tile::kK == decomposed::kRun);
 
  public:
@@ -26,7 +29,7 @@ class SplitWarpgroup {
     if (place.warp >= 4) pass_turn(1);
   }
 
-  GEMMARY_DEVICE explicit SplitWarpgroup(Place place)
+  GEMMARY_DEVICE SplitWarpgroup(const typename Config::Params&, const Work&, Place place)
       : a_(Place::A::describe(place.start_of_a())),
         b_(Place::B::describe(place.start_of_b())),
         group_(place.warp / 4),
@@ -36,7 +39,7 @@ class SplitWarpgroup {
   // Adds one stage's product to the sums. Tensor cores truncate, which biases a sum of one sign.
   // Adding up the large terms twice in each run keeps that under f32's own rounding. The first time
   // hides behind the small terms.
-  GEMMARY_DEVICE void multiply(Shared stage, Width<kColumns>) {
+  GEMMARY_DEVICE void multiply(Shared stage, int /*k_tile*/, Width<kColumns>) {
     const u64 a = a_ + stage.offset / 16, b = b_ + stage.offset / 16;
     const bool falls_back = needs_fallback(stage);
     if constexpr (kTakesTurns) arch::sync_threads(kFirstTurn + group_, 256);
@@ -80,12 +83,12 @@ class SplitWarpgroup {
   // Whether any run in the stage has a negative scale. Every warp looks at all of the warpgroup's
   // lines, since they must agree about wgmma.
   GEMMARY_DEVICE bool needs_fallback(Shared stage) const {
-    const auto rows = arch::load_shared<Vector<f32, 2>>(stage + Stage::kScalesOfA +
-                                                        4 * (row_ / 64 * 64) + 8 * lane());
+    const auto rows =
+        arch::load_shared<Vector<f32, 2>>(stage + kScalesOfA + 4 * (row_ / 64 * 64) + 8 * lane());
     bool found = rows[0] < 0 || rows[1] < 0;
 #pragma unroll
     for (int first = 0; first < kColumns; first += 32) {
-      found |= scale_at(stage + Stage::kScalesOfB, own_column(first)) < 0;
+      found |= scale_at(stage + kScalesOfB, own_column(first)) < 0;
     }
     return arch::any_lane(found);
   }
@@ -112,9 +115,9 @@ class SplitWarpgroup {
 
   template <class Term>
   GEMMARY_DEVICE void add_scaled(Shared stage, Term term) {
-    const f32 row_scales[2] = {scale_at(stage + Stage::kScalesOfA, row_),
-                               scale_at(stage + Stage::kScalesOfA, row_ + 8)};
-    const Shared scales = stage + Stage::kScalesOfB + 4 * (first_column_ + lane() % 4 * 2);
+    const f32 row_scales[2] = {scale_at(stage + kScalesOfA, row_),
+                               scale_at(stage + kScalesOfA, row_ + 8)};
+    const Shared scales = stage + kScalesOfB + 4 * (first_column_ + lane() % 4 * 2);
 #pragma unroll
     for (int first = 0; first < kSums; first += 4) {
       const auto column_scales = arch::load_shared<Vector<f32, 2>>(scales + 8 * first);
@@ -132,13 +135,13 @@ class SplitWarpgroup {
     for (f32& term : large_) term = 0;
 #pragma unroll 1
     for (int k = 0; k < decomposed::kRun; ++k) {
-      const Shared scales = stage + Stage::kScalesOfA;
+      const Shared scales = stage + kScalesOfA;
       const f32 a[2] = {value_at<typename Stage::A>(stage, scales, row_, k),
                         value_at<typename Stage::A>(stage, scales, row_ + 8, k)};
 #pragma unroll
       for (int first = 0; first < kColumns; first += 32) {
-        const f32 own = value_at<typename Stage::B>(
-            stage + Stage::kOffsetOfB, stage + Stage::kScalesOfB, own_column(first), k);
+        const f32 own = value_at<typename Stage::B>(stage + Stage::kOffsetOfB, stage + kScalesOfB,
+                                                    own_column(first), k);
 #pragma unroll
         for (int j = 0; j < 8; ++j) {
           if (first + 4 * j >= kColumns) continue;

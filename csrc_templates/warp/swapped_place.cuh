@@ -38,6 +38,15 @@ class SwappedPlace {
   }
   GEMMARY_DEVICE u32 step_in_b(int k) const { return b_.offset(0, k); }
 
+  GEMMARY_DEVICE MatrixCoord origin() const {
+    const MatrixCoord in_wgmma = quad_origin(arch::thread_index() % 32);
+    return {in_wgmma.column, warp_ / 4 * kColumns + warp_ % 4 * 16 + in_wgmma.row};
+  }
+  static GEMMARY_DEVICE constexpr MatrixCoord step_of(int band, int i) {
+    return {i / 4 * 8 + i % 2, 64 * band % kColumns + i / 2 % 2 * 8};
+  }
+  static GEMMARY_DEVICE constexpr int range_of(int band, int) { return 64 * band / kColumns; }
+
   template <int First = 1, int Count = Tile::kM / kUnit, class Run>
   static GEMMARY_DEVICE void with_width(const Work& work, Run run) {
     if constexpr (Count == 1) {

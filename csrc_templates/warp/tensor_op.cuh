@@ -64,7 +64,15 @@ class MmaOperand {
   Register registers_[2][kRegisters];
 };
 
+// B's fragments, where they are stored as the instruction takes them.
 template <class Config>
+struct PlainOperand : MmaOperand<typename Stage<Config>::B, Config::WarpTile::kN, 1,
+                                 Config::Instruction::kRegistersB> {
+  GEMMARY_DEVICE PlainOperand(const typename Config::Params&, const Work&, WarpPlace<Config> place)
+      : PlainOperand::MmaOperand(place.origin().nk(), place.lane) {}
+};
+
+template <class Config, class B = PlainOperand<Config>>
 class TensorOp {
   using Instruction = typename Config::Instruction;
   using Math = typename Config::Math;
@@ -72,7 +80,6 @@ class TensorOp {
   static constexpr int kHeight = Instruction::kM / 8, kDepth = Instruction::kRegistersB;
   static constexpr int kBands = WarpTile::kM / Instruction::kM, kAcross = WarpTile::kN / 8;
   using A = MmaOperand<typename Stage<Config>::A, WarpTile::kM, kHeight, kDepth>;
-  using B = MmaOperand<typename Stage<Config>::B, WarpTile::kN, 1, kDepth>;
 
  public:
   using Result = Accumulators<typename Config::Sum, kBands, Instruction::kM, Axis<kHeight, 1, 8>,
@@ -80,10 +87,11 @@ class TensorOp {
   static constexpr int kSteps = WarpTile::kK / A::kStepDepth;
   static_assert(kSteps % 2 == 0);
 
-  GEMMARY_DEVICE TensorOp(WarpPlace<Config> place, Conjugation conjugation)
+  GEMMARY_DEVICE TensorOp(const typename Config::Params& params, const Work& work,
+                          WarpPlace<Config> place)
       : a_(place.origin().mk(), place.lane),
-        b_(place.origin().nk(), place.lane),
-        conjugation_(conjugation) {}
+        b_(params, work, place),
+        conjugation_(Conjugation::of(params)) {}
 
   GEMMARY_DEVICE void load(Stage<Config> stage, int step) {
     a_.load(stage.a(), step);
@@ -109,7 +117,7 @@ class TensorOp {
     });
   }
 
- private:
+ protected:
   A a_;
   B b_;
   Conjugation conjugation_;

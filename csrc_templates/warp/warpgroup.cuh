@@ -5,6 +5,7 @@
 #include "layout/accumulators.cuh"
 #include "layout/conjugation.cuh"
 #include "layout/shared.cuh"
+#include "scheduler/tiling.cuh"
 #include "warp/registers.cuh"
 
 namespace gemmary {
@@ -20,7 +21,7 @@ class Warpgroup {
 
   static GEMMARY_DEVICE void begin(Place) {}
 
-  GEMMARY_DEVICE explicit Warpgroup(Place place)
+  GEMMARY_DEVICE Warpgroup(const typename Config::Params&, const Work&, Place place)
       : place_(place),
         a_(Place::A::describe(place.start_of_a())),
         b_(Place::B::describe(place.start_of_b())) {
@@ -28,7 +29,7 @@ class Warpgroup {
   }
 
   template <int N>
-  GEMMARY_DEVICE void multiply(Shared stage, Width<N>) {
+  GEMMARY_DEVICE void multiply(Shared stage, int /*k_tile*/, Width<N>) {
     // Descriptors count in units of 16 bytes.
     const u64 a = a_ + stage.offset / 16, b = b_ + stage.offset / 16;
     pin<N>();

@@ -18,7 +18,7 @@ class Wmma {
   using Result = Accumulators<f32, kBands, 16, Axis<2, 1, 8>, Axis<4 * kAcross, 2, 8>>;
   static constexpr int kSteps = WarpTile::kK / 16;
 
-  GEMMARY_DEVICE Wmma(WarpPlace<Config> place, Conjugation)
+  GEMMARY_DEVICE Wmma(const typename Config::Params&, const Work&, WarpPlace<Config> place)
       : offset_a_(A::offset(place.origin().mk())), offset_b_(B::offset(place.origin().nk())) {}
 
   GEMMARY_DEVICE void load(Stage<Config> stage, int step) {
