@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from gemmary.bundle.backward import Backward
-from gemmary.bundle.records import VARIANT_FIELDS, Kernel
+from gemmary.bundle.records import Kernel, variant_of
 from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import Tuning
 from gemmary.bundle.writer import Built, write_bundle
@@ -28,9 +27,6 @@ from gemmary.toolchain.cu12 import Cu12, installed_versions
 from gemmary.toolchain.cubins import Compiler, Cubin, Farm, compile_cubins
 from gemmary.toolchain.nvcc import Nvcc
 from gemmary.toolchain.unit import CompilerError, Unit
-
-_VARIANT = attrgetter(*VARIANT_FIELDS)
-
 
 Progress = Callable[[int, int], None]
 """Is told how many cubins have been compiled, and of how many."""
@@ -159,7 +155,7 @@ def _joined(listed: Sequence[Kernel], others: Sequence[Kernel]) -> tuple[Kernel,
     """Each of `others` goes with its variant, since the order of variants settles ties."""
     by_variant: dict[object, list[Kernel]] = {}
     for kernel in distinct([listed, others]):
-        by_variant.setdefault(_VARIANT(kernel), []).append(kernel)
+        by_variant.setdefault(variant_of(kernel), []).append(kernel)
     return distinct(by_variant.values())
 
 

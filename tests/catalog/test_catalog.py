@@ -78,7 +78,12 @@ def test_names_are_stable():
 
 def test_the_stock_manifests_stay_small():
     catalog = open_catalog([], ["sm_90a"])
-    assert 0 < sum(len(catalog.kernels(name, ["sm_90a"])) for name in catalog.signatures) < 700
+    counts = {True: 0, False: 0}
+    for name, signature in catalog.signatures.items():
+        counts[bool(signature.blocks)] += len(catalog.kernels(name, ["sm_90a"]))
+    dense, quantised = counts[False], counts[True]
+    assert 0 < dense < 700
+    assert 0 < quantised < 70
 
 
 def test_manifests_offer_exactly_the_mainloops_in_the_table():

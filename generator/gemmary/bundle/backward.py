@@ -50,15 +50,19 @@ class Backward(NamedTuple):
 def types_of(variant: Variant) -> str:
     """All of a variant that its backward pass depends on."""
     elements = variant.element, variant.element_b, variant.accumulator, variant.output
-    return " ".join((*elements, variant.math))
+    return " ".join(
+        (*elements, variant.math, *([variant.scale_b.element] if variant.scale_b else []))
+    )
 
 
 def element_without_gradient(elements: Mapping[str, str]) -> str:
     """The one among a call's, by argument, that keeps it from having gradients, if any."""
     # An integer output besides D is an index, a count or a mask, which needs no gradient.
+    # Gradients pass by a B that has scales, though it has none of its own.
+    needed = ("a", "out") if "b.scales" in elements else ("a", "b", "out")
     found = (
         element
         for name, element in elements.items()
-        if element == "c32" or (ELEMENTS[element].is_quantised and name in ("a", "b", "out"))
+        if element == "c32" or (ELEMENTS[element].is_quantised and name in needed)
     )
     return next(found, "")

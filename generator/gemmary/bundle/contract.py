@@ -77,6 +77,10 @@ class Traits(NamedTuple):
     """In the block that ends a tile, when blocks take even shares of all the tiles' steps."""
     least_share: int = 0
     """The fewest steps in such a share."""
+    converting_cycles: float = 0
+    """A step's instructions that turn B's codes into floats, at the peak rate."""
+    b_packing: int = 1
+    """How many of B's elements share the unit that stores them, for each of A's that do."""
 
 
 class Contract(NamedTuple):

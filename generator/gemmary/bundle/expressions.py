@@ -64,8 +64,13 @@ FACTS = {
     "flipped": "Whether its conjugate is meant; or, if it is real, its negative",
 }
 
-_FACT = re.compile(rf"\b([A-Za-z]\w*)\.({'|'.join(FACTS)})\b", re.ASCII)
+_FACT = re.compile(rf"\b(_?[A-Za-z]\w*)\.({'|'.join(FACTS)})\b", re.ASCII)
 _ARITHMETIC = re.compile(r"[\w+\-*/%<>=!(), ]+", re.ASCII)
+
+
+def companion(operand: str, array: str) -> str:
+    """The operand that is one of the arrays beside another's codes. No input has such a name."""
+    return f"_{operand}_{array}"
 
 
 def checked(expression: Expression) -> Expression:

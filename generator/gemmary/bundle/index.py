@@ -7,9 +7,10 @@ from typing import Any
 
 from gemmary.bundle.contract import Contract, Program, Remark, Traits
 from gemmary.bundle.expressions import checked
-from gemmary.bundle.records import Kernel, Signature, contract_of
+from gemmary.bundle.records import SCALE_FIELDS, Kernel, Signature, contract_of
 from gemmary.bundle.schedule import Clear, Launch, Pointer, Scalar, Schedule, TensorMap, Word
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
+from gemmary.hardware.scales import Scale
 
 FORMAT = 2
 INDEX, INDEX_CHECKSUM, TUNING = "index.json", "index.sha256", "tuning.json"
@@ -67,7 +68,7 @@ def kernel_fields(entry: Entry) -> dict[str, Any]:
     values = dict(entry["fields"])
     for name, kind in _COORDS.items():
         values[name] = kind(*map(int, values[name].split("x")))
-    return values
+    return values | {name: Scale.parse(values[name]) for name in SCALE_FIELDS if name in values}
 
 
 class Decoder:
@@ -77,7 +78,8 @@ class Decoder:
         self._read_member = read_member
 
     def signature(self, entry: Entry) -> Signature:
-        return Signature(**entry)
+        blocks = {name: (tuple(block), zp) for name, (block, zp) in entry["blocks"].items()}
+        return Signature(**{**entry, "blocks": blocks})
 
     def kernel(self, entry: Entry) -> Kernel:
         stored = entry["contract"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from gemmary.bundle.contract import Contract
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
+from gemmary.hardware.scales import Block, Scale
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Variant:
     layout_b: str
     layout_d: str
     math: str
+    scale_a: Scale | None = field(default=None, kw_only=True)
+    scale_b: Scale | None = field(default=None, kw_only=True)
+    scale_d: Scale | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,9 @@ class Tactic:
     operands: str = field(default="straight", kw_only=True)
 
 
-VARIANT_FIELDS = tuple(each.name for each in fields(Variant))
+SCALE_FIELDS = ("scale_a", "scale_b", "scale_d")
+VARIANT_FIELDS = tuple(each.name for each in fields(Variant) if each.name not in SCALE_FIELDS)
+"""Those that a call can choose by keyword."""
 TACTIC_FIELDS = tuple(each.name for each in fields(Tactic))
 
 
@@ -56,9 +62,25 @@ class Kernel(Tactic, Variant):
 
     def to_dict(self) -> dict[str, Any]:
         """Its name and fields, spelt as in a manifest."""
-        names = ("name", "operation", *VARIANT_FIELDS, *TACTIC_FIELDS)
-        values = {name: getattr(self, name) for name in names}
+        names = ("name", "operation", *VARIANT_FIELDS, *SCALE_FIELDS, *TACTIC_FIELDS)
+        values = {name: v for name in names if (v := getattr(self, name)) is not None}
         return {name: v if isinstance(v, int) else str(v) for name, v in values.items()}
+
+
+def variant_of(kernel: Variant) -> Variant:
+    """Without a kernel's other fields."""
+    return Variant(**{each.name: getattr(kernel, each.name) for each in fields(Variant)})
+
+
+def is_scaled(variant: Variant) -> bool:
+    """Whether A or B has scales."""
+    return bool(variant.scale_a or variant.scale_b)
+
+
+def scales_along_k(variant: Variant) -> bool:
+    """Whether the scales of A or of B vary along K."""
+    a, b = variant.scale_a, variant.scale_b
+    return bool((a and a.block[1]) or (b and b.block[0]))
 
 
 def contract_of(kernel: Kernel) -> Contract:
@@ -91,6 +113,8 @@ class Signature:
     stores_d: bool
     takes_halves: bool
     """Whether a real B may be two arrays, its left and its right half."""
+    blocks: Mapping[str, tuple[Block, bool]] = field(default_factory=dict)
+    """For each of `a`, `b` and `out` that is quantised: its block, and if it has zero points."""
 
     @property
     def results(self) -> Mapping[str, str]:

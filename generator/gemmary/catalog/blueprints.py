@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, is_scaled
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.encodings import DECOMPOSED, PLAIN
-from gemmary.catalog.launches.copies import Copy, Decompose, InPlace, Repack
+from gemmary.catalog.launches.copies import Copy, Decompose, InPlace, Permute, Repack
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import Reduction
@@ -19,6 +19,8 @@ from gemmary.catalog.prototypes import (
     product_prototype,
     reduce_prototype,
 )
+from gemmary.catalog.rounding import RoundingBlueprint, draw_rounding
+from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.types import argument_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.epilogue.reductions import Rule
@@ -66,13 +68,14 @@ class ProductBlueprint:
     role = "product"
 
 
-Blueprint = CopyBlueprint | FoldBlueprint | StripBlueprint | ProductBlueprint
+Blueprint = CopyBlueprint | FoldBlueprint | RoundingBlueprint | StripBlueprint | ProductBlueprint
 
 
 def draw(
-    name: str, operation: str, variant: Variant, design: Design, epilogue: Epilogue
+    name: str, operation: str, declared: Variant, design: Design, epilogue: Epilogue
 ) -> tuple[Product, list[Blueprint]]:
     """A kernel, and the blueprints of every program that it may launch."""
+    variant = before_rounding(declared)
     prototype = product_prototype(name, variant, design, epilogue)
     blueprints: list[Blueprint] = [ProductBlueprint(prototype, variant, epilogue, design)]
 
@@ -82,8 +85,16 @@ def draw(
         kind, blueprint = _COPIES[operand.encoding]
         return kind(_added(blueprint(operand.element), blueprints))
 
-    elements = argument_elements(variant, epilogue)
-    preparations = preparation(design.operands[0]), preparation(design.operands[1])
+    elements = argument_elements(declared, epilogue)
+    of_a, of_b = map(preparation, design.operands)
+    if "b.permutation" in elements:
+        of_a = Permute(
+            _repack(design.operands[0].element).prototype, _added(_permute(), blueprints)
+        )
+    rounding = None
+    if declared.scale_d:
+        rounding, blueprint = draw_rounding(variant.output, declared.output, declared.scale_d)
+        blueprints.append(blueprint)
     plane_copies = draw_plane_copies(elements, blueprints)
 
     # Each lane takes two sums, if one access can carry them.
@@ -93,7 +104,7 @@ def draw(
         blueprints.append(StripBlueprint(reduce, variant, epilogue, strip_width, "reduce"))
 
     product = Product(
-        variant,
+        declared,
         design.tactic,
         prototype,
         is_transposed(as_computed(variant, epilogue)),
@@ -104,15 +115,30 @@ def draw(
         (f"(slots_down * {design.slots[0]})", f"(slots_across * {design.slots[1]})"),
         design.sum_registers,
         epilogue.effort,
-        preparations,
+        (of_a, of_b),
         reduce,
         strip_width,
         draw_folds(variant, epilogue, blueprints),
         plane_copies,
         design.fit,
         design.unrolls_epilogue or plain_when(epilogue) is not None,
+        _draw_block_copies(prototype, blueprints) if is_scaled(variant) else {},
+        design.half_multiple,
+        rounding,
     )
     return product, blueprints
+
+
+def _draw_block_copies(prototype: Prototype, blueprints: list[Blueprint]) -> dict[str, InPlace]:
+    """Adds the programs that align scales and zero points for TMA. Returns them by field."""
+    return {
+        field.operand.removeprefix("@"): Repack(
+            _added(_repack(ELEMENTS[field.element]), blueprints)
+        )
+        for field in prototype.fields
+        if field.kind == "tensor_map" and field.operand.endswith(("_scales", "_zero_points"))
+        if field.operand.startswith("@")
+    }
 
 
 def draw_plane_copies(
@@ -150,6 +176,12 @@ def _repack(element: Element) -> CopyBlueprint:
     bits = 8 * element.size
     elements = dict.fromkeys(("original", "copy"), "c128" if bits == 128 else f"u{bits}")
     return CopyBlueprint(helper_prototype(f"repack_{bits}", elements, 1024, 0, True), "repack")
+
+
+@cache
+def _permute() -> CopyBlueprint:
+    elements = {"original": "u16", "order": "s32", "copy": "u16"}
+    return CopyBlueprint(helper_prototype("permute_16", elements, 256), "permute")
 
 
 @cache

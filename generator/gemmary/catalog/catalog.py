@@ -127,6 +127,10 @@ class Catalog:
         entry = document.operations[name]
         epilogue = self.epilogues[name] = read_epilogue(document, name)
         is_complex = all(ELEMENTS[element].part for element in entry.element)
+        scales = {"a": entry.scale_a, "b": entry.scale_b, "out": entry.scale_d}
+        blocks = {
+            operand: (each.block, each.zero_point) for operand, each in scales.items() if each
+        }
         self.signatures[name] = Signature(
             name,
             entry.summary,
@@ -136,9 +140,10 @@ class Catalog:
             epilogue.columns_per_output,
             epilogue.inputs,
             {name: output.shape for name, output in epilogue.outputs.items()},
-            epilogue.is_symmetric,
+            epilogue.is_symmetric and not blocks,
             epilogue.stacks_rows,
             epilogue.conjugates,
             stores_d=epilogue.d is not None,
             takes_halves=epilogue.sum_names == HALVES,
+            blocks=blocks,
         )

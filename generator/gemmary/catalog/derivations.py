@@ -8,7 +8,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gemmary.bundle.backward import PRODUCT, Backward, types_of
-from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature, Variant
+from gemmary.bundle.records import (
+    TACTIC_FIELDS,
+    Kernel,
+    Signature,
+    Variant,
+    variant_of,
+)
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.backward import BackwardWriter, Operations, differentiable_names
 from gemmary.catalog.catalog import Catalog
@@ -97,7 +103,7 @@ class Derivations(Catalog):
         epilogue, designs = self.epilogues[operation], {}
 
         def add(kernel: Kernel, choices: Choices) -> None:
-            variant = Variant(*(getattr(kernel, field) for field in VARIANT_FIELDS))
+            variant = variant_of(kernel)
             request = Request(as_computed(variant, epilogue), epilogue, choices)
             with suppress(Rejection):
                 design = resolve(request, ARCHITECTURES[target])
@@ -112,7 +118,7 @@ class Derivations(Catalog):
     def _add_saving(self, forward: Forward, epilogue: Epilogue) -> str:
         signature = replace(
             forward.signature,
-            symmetric=epilogue.is_symmetric,
+            symmetric=epilogue.is_symmetric and not forward.signature.blocks,
             stacks_rows=epilogue.stacks_rows,
         )
         return self._add_derived("saving", forward, epilogue, signature)
@@ -129,10 +135,12 @@ class Derivations(Catalog):
             conjugates=(),
             stores_d=False,
             takes_halves=False,
+            blocks={},
         )
         name = self._add_derived("backward", forward, epilogue, signature)
-        fields = {field: getattr(forward.variant, field) for field in VARIANT_FIELDS}
-        variant = Variant(**fields | dict.fromkeys(("layout_a", "layout_b", "layout_d"), "row"))
+        each = forward.variant
+        types = each.element, each.element, each.accumulator, each.output
+        variant = Variant(*types, "row", "row", "row", each.math)
         kernel, schedule, blueprints = draw_pointwise(name, variant, epilogue)
         self._pointwise[name] = kernel, schedule
         self._keep(kernel.name, name, blueprints)

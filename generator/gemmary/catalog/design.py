@@ -1,12 +1,14 @@
 """A legal kernel's inner shape: what the generated file and the launch contract are made from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 from gemmary.bundle.records import Tactic, Variant
-from gemmary.catalog.encodings import PLAIN, Encoding
+from gemmary.catalog.encodings import PLAIN, Encoding, codes_class
 from gemmary.catalog.launches.grids import Fit
+from gemmary.catalog.launches.scales import BlockArray, block_arrays
 from gemmary.catalog.variants import is_transposed, multiplied_elements
 from gemmary.hardware.elements import ELEMENTS, Element
 from gemmary.hardware.instructions import Instruction
@@ -23,6 +25,28 @@ class Operand:
     interleave: int
     """In the units that store it."""
     encoding: Encoding = PLAIN
+    companions: tuple[BlockArray, ...] = ()
+    """The arrays that a call gives beside its codes."""
+    codes: str = ""
+    """The device class that converts it, if that is done in registers."""
+
+    @property
+    def arrays(self) -> tuple[BlockArray, ...]:
+        return self.companions + self.encoding.arrays
+
+
+class BlockBox(NamedTuple):
+    """The TMA box of an array of scales or zero points, and its place in a stage."""
+
+    offset: int
+    rows: int
+    columns: int
+    is_aligned: bool
+    """Whether it starts at the tile's first line."""
+    run: int
+    """How many neighbouring lines of a thread's share always have one element."""
+    granule: int
+    """For those two to hold, a tile starts on a multiple of this many lines."""
 
 
 @cache
@@ -37,7 +61,15 @@ def operands_of(variant: Variant) -> tuple[Operand, Operand]:
     shared_a, shared_b = multiplied_elements(variant.element, variant.element_b)
     a = operand(variant.element, shared_a, LAYOUTS[variant.layout_a], True)
     b = operand(variant.element_b, shared_b, LAYOUTS[variant.layout_b], False)
+    a, b = (replace(x, companions=block_arrays(variant, n)) for n, x in (("a", a), ("b", b)))
+    if variant.scale_b and b.element != b.shared_element:
+        b = converted_in_registers(b, variant)
     return (b, a) if is_transposed(variant) else (a, b)
+
+
+def converted_in_registers(b: Operand, variant: Variant) -> Operand:
+    """A B that stays as its codes in shared memory."""
+    return replace(b, shared_element=b.element, k_major=True, codes=codes_class(variant))
 
 
 @dataclass(frozen=True)
@@ -73,8 +105,10 @@ class Design:
     """The TMA box of each matrix that has one, by the name of its parameter."""
     clipped_boxes: frozenset[str] = frozenset()
     """Those that have no more rows than their matrix."""
-    scale_boxes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
-    """The TMA box of the scales of `a` and of `b`, where their encodings have any."""
+    block_boxes: Mapping[str, BlockBox] = field(default_factory=dict)
+    """Likewise, of the scales and zero points that come by TMA."""
+    half_multiple: int = 1
+    """Where B's halves are in one array, each one's columns must be a multiple of this."""
     held_inputs: Mapping[str, int] = field(default_factory=dict)
     """Where in shared memory some of the epilogue's inputs wait for it."""
     held_turns: int = 1

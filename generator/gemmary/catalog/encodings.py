@@ -1,28 +1,23 @@
-"""How an operand's values are stored for wgmma. csrc_templates/encoding/ has the device's side."""
+"""How an operand's values are stored. csrc_templates/encoding/ has the device's side."""
 
+from gemmary.bundle.records import Variant
 from gemmary.catalog.launches.copies import DECOMPOSED_RUN
+from gemmary.catalog.launches.scales import BlockArray
 from gemmary.catalog.rejection import require
 from gemmary.hardware.coords import GemmCoord
 
 
 class Encoding:
-    """Plain: the elements themselves, with no scales. The others override what differs."""
+    """Plain: the call's own elements. The other overrides what differs."""
 
-    header = "encoding/plain"
-    scale_bytes = 0
-    """The room for its scales in each stage."""
     may_clip = True
     """Whether a box may leave the rows past the operand's edge as they were."""
-    granule = 1
-    """A tile that lies along K starts on a multiple of this many positions."""
+    arrays: tuple[BlockArray, ...] = ()
+    """Those that it adds to the call's."""
 
     def lines(self, parts: int) -> int:
         """The stored rows for each position along M or N, of elements with that many parts."""
         return 1
-
-    def scale_box(self, rows: int) -> tuple[int, int] | None:
-        """The TMA box of the scales that go with one stage of that many stored rows."""
-        return None
 
     def check_warpgroup_tile(self, group_tile: GemmCoord, band: int) -> None:
         """`band` is the rows of D in one instruction."""
@@ -31,16 +26,11 @@ class Encoding:
 class Decomposed(Encoding):
     """For `math: split`: f32 as f16 highs and lows, with an f32 scale for each run of K."""
 
-    header = "encoding/decomposed"
-    scale_bytes = 1024
     may_clip = False
-    granule = 4
+    arrays = (BlockArray("scales", "f32", 1, DECOMPOSED_RUN),)
 
     def lines(self, parts: int) -> int:
         return parts
-
-    def scale_box(self, rows: int) -> tuple[int, int]:
-        return 1, rows
 
     def check_warpgroup_tile(self, group_tile: GemmCoord, band: int) -> None:
         require(group_tile.k == DECOMPOSED_RUN, "tile", f"split takes K in {DECOMPOSED_RUN}s")
@@ -48,3 +38,17 @@ class Decomposed(Encoding):
 
 
 PLAIN, DECOMPOSED = Encoding(), Decomposed()
+
+
+def codes_class(variant: Variant) -> str:
+    """The class in encoding/codes.cuh that converts B's elements to A's."""
+    half, code = variant.element, variant.element_b
+    has_zero_points = str(bool(variant.scale_b and variant.scale_b.zero_point)).lower()
+    return {
+        "u4": f"NibbleCodes<{half}, 0>",
+        "s4": f"NibbleCodes<{half}, 8>",
+        "u8": f"ByteCodes<{half}, false, {has_zero_points}>",
+        "s8": f"ByteCodes<{half}, true, {has_zero_points}>",
+        "e2m1": f"E2m1Codes<{half}>",
+        "nf4": f"LevelCodes<{half}, Levels>",
+    }.get(code, f"FloatCodes<{half}, {code}>")

@@ -80,7 +80,8 @@ class Expansion:
         if barren := self._barren_values():
             barren.sort(key=lambda skip: self._mistake(skip, False).line or 0)
             raise ManifestError(*(self._mistake(s, i < max_searches) for i, s in enumerate(barren)))
-        if not self.designs:
+        # The stock manifests serve every target, with whichever operations it can run.
+        if not self.designs and not document.is_stock:
             outcome = f"no kernel is left for {target.name}"
             raise ManifestError(self._mistake(self.skips[0], max_searches > 0, outcome))
         if self._entry.gradients:

@@ -1,6 +1,6 @@
 """Kernel names. Every field is in the name, so that it is unique and never changes."""
 
-from gemmary.bundle.records import Tactic, Variant
+from gemmary.bundle.records import SCALE_FIELDS, Tactic, Variant
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.hardware.layouts import LAYOUTS
 
@@ -60,6 +60,9 @@ def _variant_words(operation: str, variant: Variant) -> list[tuple[str, str]]:
     ]
     if variant.math not in _LEFT_OUT:
         words.append((variant.math, f"math: {variant.math}"))
+    for field in SCALE_FIELDS:
+        if scale := getattr(variant, field):
+            words.append((f"{field[-1]} {scale}".replace(" ", "_"), f"{field}: {scale}"))
     return words
 
 

@@ -1,6 +1,8 @@
 """The kernel of an epilogue that has no sums, and so needs no product: a derivative's."""
 
-from gemmary.bundle.contract import Contract, Traits
+from collections.abc import Mapping
+
+from gemmary.bundle.contract import Contract, Program, Traits
 from gemmary.bundle.records import Kernel, Tactic, Variant
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.blueprints import Blueprint, StripBlueprint, draw_folds, draw_plane_copies
@@ -25,8 +27,13 @@ def draw_pointwise(
     plane_copies = draw_plane_copies(elements, blueprints)
     reductions = draw_folds(variant, epilogue, blueprints)
     schedule = write_pointwise_schedule(prototype, width, reductions, elements, plane_copies)
+    return lone_kernel(operation, variant, prototype.program, elements, width), schedule, blueprints
 
-    # With one kernel there is nothing to choose, so the rest need only describe it.
+
+def lone_kernel(
+    operation: str, variant: Variant, program: Program, elements: Mapping[str, str], width: int
+) -> Kernel:
+    """The record of a kernel that is never chosen among others, and so need only be described."""
     strip = GemmCoord(1, width, 1)
     tactic = Tactic(
         arch=next(iter(ARCHITECTURES)),
@@ -50,16 +57,15 @@ def draw_pointwise(
         a_is_k_major=True,
         b_is_k_major=True,
         sum_bytes=ELEMENTS[variant.element].size,
-        epilogue_instructions=epilogue.effort,
+        epilogue_instructions=0,
         unrolls_epilogue=False,
         piece_columns=width,
-        reductions=len(reductions),
+        reductions=0,
         most_resident=1,
         steps_in_flight=1,
         thread_sums=0,
         math_cycles=0,
     )
-    contract = Contract(prototype.program, elements, False, (), ("0", "0"), traits)
+    contract = Contract(program, elements, False, (), ("0", "0"), traits)
     fields = vars(variant) | vars(tactic)
-    kernel = Kernel(**fields, name=prototype.program.name, operation=operation, _contract=contract)
-    return kernel, schedule, blueprints
+    return Kernel(**fields, name=program.name, operation=operation, _contract=contract)

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, is_scaled, scales_along_k
+from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.variants import multiplied_elements
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import ARCHITECTURES
@@ -35,10 +36,12 @@ def _presets() -> list[Preset]:
 
 def preset_entries(variant: Variant, epilogue: Epilogue, target: str) -> tuple[KernelEntry, ...]:
     """The first preset that fits. With none, one empty entry leaves every choice open."""
+    variant = before_rounding(variant)
     elements = (variant.element, variant.element_b)
     layouts = (variant.layout_a, variant.layout_b, variant.layout_d)
     facts = vars(variant) | {
         "converts": "no" if multiplied_elements(*elements) == elements else "yes",
+        "scales": "along_k" if scales_along_k(variant) else "outer" if is_scaled(variant) else "no",
         "interleaved": "yes" if any(LAYOUTS[name].interleave > 1 for name in layouts) else "no",
         "output_bits": str(ELEMENTS[variant.output].bits),
         "only_reduces": "yes" if epilogue.only_reduces else "no",

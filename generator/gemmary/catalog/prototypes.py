@@ -1,5 +1,6 @@
 """The parameters, threads and shared memory of each program that the catalog generates."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 from gemmary.bundle.contract import Program
@@ -9,6 +10,7 @@ from gemmary.catalog.launches.grids import CUTS
 from gemmary.catalog.launches.halves import RIGHT_FIELD, RIGHT_TENSOR
 from gemmary.catalog.launches.parameters import Field, Prototype, lay_out
 from gemmary.catalog.launches.reductions import partials_of
+from gemmary.catalog.launches.scales import RIGHT_START
 from gemmary.catalog.launches.splits import SPLITS
 from gemmary.catalog.launches.wrapping import WRAP
 from gemmary.catalog.pairings import pairing_of
@@ -24,7 +26,7 @@ _EXTENTS = (Field("problem", "problem"), Field("tiling", "tiling"))
 def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epilogue) -> Prototype:
     def factor(name: str, operand: Operand, transposed: bool) -> Field:
         element, interleave = operand.element, operand.interleave
-        alignment = design.tactic.alignment * element.bits // 8
+        alignment = 16 if operand.codes else design.tactic.alignment * element.bits // 8
         return Field(name, "matrix", name, element.storage, transposed, interleave, 1, alignment)
 
     a, b = design.operands
@@ -48,10 +50,9 @@ def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epi
         matrices.append(matrices[1]._replace(name=RIGHT_FIELD, operand=RIGHT_TENSOR))
         of_b = [each for each in maps if each.operand == "b"]
         maps += (each._replace(name=f"{RIGHT_FIELD}_map", operand=RIGHT_TENSOR) for each in of_b)
-    maps += [
-        Field(f"{name}_scales", "tensor_map", f"@{name}_scales", "f32", box=box)
-        for name, box in design.scale_boxes.items()
-    ]
+    beside = list(_block_fields(design, pairing_of(epilogue).ranges > 1))
+    maps += (each for each in beside if each.kind == "tensor_map")
+    matrices += (each for each in beside if each.kind != "tensor_map")
     fields = [*maps, *matrices, *SPLITS[design.tactic.split_k].fields(sum_element(variant))]
     fields += CUTS if design.fit else ()
     fields += [WRAP] if epilogue.only_reduces else []
@@ -59,6 +60,21 @@ def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epi
     return _prototype(
         name, fields, design.threads, design.shared_bytes, design.dependent_launch, persistent
     )
+
+
+def _block_fields(design: Design, has_halves: bool) -> Iterator[Field]:
+    """Those of the operands' scales, zero points and so on."""
+    for name, operand in zip("ab", design.operands, strict=True):
+        owners = (name, RIGHT_FIELD) if has_halves and name == "b" else (name,)
+        for array, owner in itertools.product(operand.arrays, owners):
+            own = f"{owner}_{array.name}"
+            yield (field := Field(own, "matrix", f"@{own}", array.element, alignment=16))
+            if box := design.block_boxes.get(f"{name}_{array.name}"):
+                yield field._replace(
+                    name=f"{own}_map", kind="tensor_map", box=(box.rows, box.columns)
+                )
+    if has_halves and design.operands[1].arrays:
+        yield Field(RIGHT_START, "count")
 
 
 def reduce_prototype(name: str, variant: Variant, epilogue: Epilogue) -> Prototype:

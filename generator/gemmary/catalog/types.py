@@ -2,10 +2,12 @@
 
 from gemmary.bundle.records import Variant
 from gemmary.catalog.rejection import Rejection, require
+from gemmary.catalog.scales import before_rounding
 from gemmary.epilogue.names import SUM_NAMES
 from gemmary.epilogue.tree import Call, Epilogue, Number
 from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.scales import companion_elements
 
 
 def sum_element(variant: Variant) -> str:
@@ -61,7 +63,15 @@ def argument_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     """The element of each of a call's arguments."""
     elements = {"a": variant.element, "b": variant.element_b}
     elements |= {"out": variant.output} if epilogue.d else {}
-    return elements | input_elements(variant, epilogue) | output_elements(variant, epilogue)
+    for name, scale in (("a", variant.scale_a), ("b", variant.scale_b), ("out", variant.scale_d)):
+        beside = companion_elements(elements[name], scale) if scale else {}
+        if scale and name != "out":
+            beside["tensor_scale"] = "f32"
+        if scale and name == "b" and variant.element in ("f16", "bf16"):
+            beside |= {"permutation": "s32", "levels": "f32"}
+        elements |= {f"{name}.{array}": element for array, element in beside.items()}
+    stored = before_rounding(variant)
+    return elements | input_elements(stored, epilogue) | output_elements(stored, epilogue)
 
 
 def typing_of(variant: Variant, epilogue: Epilogue) -> Typing:

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmary.bundle.records import VARIANT_FIELDS, Variant
+from gemmary.bundle.records import VARIANT_FIELDS, Variant, is_scaled
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Rejection, require
+from gemmary.catalog.scales import before_rounding, check_scales, with_scales
 from gemmary.catalog.types import (
     check_types,
     input_elements,
@@ -19,9 +20,9 @@ from gemmary.hardware.architectures import Architecture, oldest_with
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import WARP_INSTRUCTIONS
 from gemmary.hardware.layouts import LAYOUTS
+from gemmary.hardware.scales import CODE_ELEMENTS
 from gemmary.manifest.models import OperationEntry
 
-_DEFAULTS = {"layout_b": ("row", "col")}
 _MATHS = {
     "f32": ("native", "tf32", "split"),
     "c64": ("native", "tf32", "split", "3m"),
@@ -41,20 +42,25 @@ _ACCUMULATORS = {
 
 def variants_of(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
     """Each combination of the operation's lists, with its defaults filled in."""
-    lists = (getattr(entry, name) or _DEFAULTS.get(name, ("",)) for name in VARIANT_FIELDS)
+    has_scales = bool(entry.scale_a or entry.scale_b)
+    defaults = {"layout_b": ("col",) if has_scales else ("row", "col")}
+    defaults |= {"output": ("e4m3",)} if entry.scale_d else {}
+    lists = (getattr(entry, name) or defaults.get(name, ("",)) for name in VARIANT_FIELDS)
     for values in dict.fromkeys(itertools.product(*lists)):
         given = Variant(*values)
         element_b = given.element_b or given.element
         variant = replace(
             given,
             element_b=element_b,
-            accumulator=given.accumulator or _accumulators(given.element, element_b)[0],
-            output=given.output or _default_output(given.element, element_b),
+            accumulator=given.accumulator or _accumulators(given.element, element_b, has_scales)[0],
+            output=given.output or _default_output(given.element, element_b, has_scales),
             layout_a=given.layout_a or "row",
             layout_d=given.layout_d or "row",
             math=given.math or _maths(given.element)[0],
         )
-        yield variant if given.output else replace(variant, output=_output_for(variant, epilogue))
+        if not given.output:
+            variant = replace(variant, output=_output_for(variant, epilogue))
+        yield from with_scales(variant, entry)
 
 
 def _output_for(variant: Variant, epilogue: Epilogue) -> str:
@@ -66,10 +72,11 @@ def _output_for(variant: Variant, epilogue: Epilogue) -> str:
 
 
 def multiplied_elements(element: str, element_b: str) -> tuple[str, str]:
-    """What A and B are when they are multiplied. A byte is widened to meet a 16-bit float."""
-    for half, byte in ((element, element_b), (element_b, element)):
-        if half in ("f16", "bf16") and byte in ("s8", "u8"):
-            return half, half
+    """What A and B are when they are multiplied. A code is widened to meet a 16-bit float."""
+    if element in ("f16", "bf16") and element_b in CODE_ELEMENTS:
+        return element, element
+    if element_b in ("f16", "bf16") and element in ("s8", "u8"):
+        return element_b, element_b
     return element, element_b
 
 
@@ -77,23 +84,28 @@ def _maths(element: str) -> tuple[str, ...]:
     return _MATHS.get(element, ("native",))
 
 
-def _accumulators(element: str, element_b: str) -> tuple[str, ...]:
+def _accumulators(element: str, element_b: str, has_scales: bool) -> tuple[str, ...]:
+    if has_scales:
+        return ("f32",)
     multiplied = multiplied_elements(element, element_b)[0]
     if not ELEMENTS[multiplied].is_float:
         return ("s32",)
     return _ACCUMULATORS.get(multiplied, ("f32",))
 
 
-def _default_output(element: str, element_b: str) -> str:
+def _default_output(element: str, element_b: str, has_scales: bool = False) -> str:
     multiplied = ELEMENTS[multiplied_elements(element, element_b)[0]]
     if not multiplied.is_float:
-        return "s32"
+        return "bf16" if has_scales else "s32"
     return {"e4m3": "bf16", "e5m2": "bf16", "c32": "c64"}.get(multiplied.name, multiplied.name)
 
 
 def as_computed(variant: Variant, epilogue: Epilogue) -> Variant:
     """The variant that the kernel sees. One that may not transpose takes any D as row-major."""
-    if pairing_of(epilogue).may_transpose or not is_transposed(variant):
+    variant = before_rounding(variant)
+    if (pairing_of(epilogue).may_transpose and not is_scaled(variant)) or not is_transposed(
+        variant
+    ):
         return variant
     run = LAYOUTS[variant.layout_d].interleave
     return replace(variant, layout_d="row" if run == 1 else f"col_interleaved{run}")
@@ -112,8 +124,10 @@ def shape_in_kernel(shape: str, computed: Variant) -> str:
 
 def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
     """Raises a Rejection if no kernel could compute the variant on the target."""
+    check_scales(variant, epilogue)
+    variant = before_rounding(variant)
     _check_operands(variant)
-    accumulators = _accumulators(variant.element, variant.element_b)
+    accumulators = _accumulators(variant.element, variant.element_b, is_scaled(variant))
     require(
         variant.accumulator in accumulators,
         "accumulator",
@@ -124,7 +138,7 @@ def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) ->
         variant.output != "s32" or variant.accumulator == "s32",
         "output",
         "an s32 output is exact, so it needs integer operands",
-        f"Try output: {_default_output(variant.element, variant.element_b)}",
+        f"Try output: {_default_output(variant.element, variant.element_b, is_scaled(variant))}",
     )
     check_types(variant, epilogue)
     inputs = input_elements(variant, epilogue)

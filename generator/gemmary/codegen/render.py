@@ -17,6 +17,7 @@ from gemmary.catalog.blueprints import (
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.prototypes import fold_class
+from gemmary.catalog.rounding import RoundingBlueprint
 from gemmary.catalog.types import sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
@@ -27,6 +28,7 @@ from gemmary.epilogue.tree import Epilogue, Name, Number, Output
 from gemmary.epilogue.types import Typing
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction
+from gemmary.hardware.scales import NF4_LEVELS
 
 _CONSTRAINTS = {"f32": "f", "f64": "d", "s32": "r", "u32": "r"}
 
@@ -41,6 +43,11 @@ def render(blueprint: Blueprint) -> str:
         case FoldBlueprint(_, fold):
             template, context = "fold.cu.j2", {"fold": fold}
             context["components"] = {"kernel": "kernel/fold"}
+        case RoundingBlueprint(prototype, rounding, blocks, team):
+            template, context = "quantize.cu.j2", {"rounding": rounding, "blocks": blocks}
+            context |= {"team": team, "has_zero_points": prototype.has("zero_points")}
+            context["levels"] = NF4_LEVELS if rounding.startswith("Level") else ()
+            context["components"] = {"kernel": "kernel/quantize"}
         case StripBlueprint(_, variant, epilogue, strip_width, role):
             template, context = "strips.cu.j2", _epilogue_context(variant, epilogue)
             context |= {"strip_width": strip_width, "role": role}
@@ -179,6 +186,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         cxx=lambda value: str(value).lower(),
+        side=lambda side: side or "kWholeSide",
         field_type=_field_type,
         class_name=_class_name,
         operands=_asm_operands,

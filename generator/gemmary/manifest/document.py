@@ -38,6 +38,10 @@ class Document:
     """Those that are well formed."""
     mistakes: Sequence[Mistake] = ()
 
+    @property
+    def is_stock(self) -> bool:
+        return self.path.parent == MANIFESTS_FOLDER
+
     def source_of(self, operation: str) -> str:
         """An operation's lines of the file, or its fields as JSON if it has no lines to itself."""
         starts = self.tree[_key_in(self.tree, "operations")].lines if self.tree else {}

@@ -16,12 +16,14 @@ from pydantic import (
 
 from gemmary.errors import suggest
 from gemmary.hardware.architectures import ARCHITECTURES
-from gemmary.hardware.elements import ARRAY_ELEMENTS, OPERAND_ELEMENTS
+from gemmary.hardware.elements import ARRAY_ELEMENTS, OPERAND_ELEMENTS, WEIGHT_ELEMENTS
 from gemmary.hardware.keywords import MATHS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.hardware.spellings import recognise, squeeze
 from gemmary.manifest.limits import MOST_NAMES
 from gemmary.manifest.values import (
+    BLOCK_SCHEMA,
+    BlockShape,
     ClusterShape,
     Count,
     Identifier,
@@ -214,6 +216,25 @@ def _declared(value: Any) -> Any:
     return _built_in(name)
 
 
+class ScaleDeclaration(Model):
+    """How the codes of a quantised matrix are scaled. It may be written as its block alone."""
+
+    block: BlockShape = Field(examples=["128x1"])
+    """The rows and columns of the matrix that share a scale, such as `128x1`. A side may be `all`,
+    and `per_row`, `per_column` and `per_tensor` name the usual such blocks."""
+    zero_point: Switch = False
+    """Whether each block also has a zero point, which is taken from its codes. Default: `false`."""
+    element: Listed[Annotated[str, OneOf(["f32", "bf16", "f16"])]] = ()
+    """The type of the scales. Default: all three for codes of four bits, and otherwise `f32`."""
+
+    @classmethod
+    def _spelt_out(cls, value: Any) -> Any:
+        return {"block": value} if isinstance(value, str | int) else value
+
+
+Scaled = Annotated[ScaleDeclaration, OrElse(BLOCK_SCHEMA)] | None
+
+
 class OperationEntry(Model):
     """An operation, which says what is computed: its elements, its layouts and its epilogue."""
 
@@ -224,22 +245,31 @@ class OperationEntry(Model):
     `split_k: parallel`. Default: `gemm`, or `gemm_complex` if the element is complex."""
     element: Listed[OperandElement] = Field(examples=["f16"])
     """The type of A's elements. A complex type's name counts the bits of both its parts."""
-    element_b: Listed[OperandElement] = ()
+    element_b: Listed[Annotated[str, OneOf([*OPERAND_ELEMENTS, *WEIGHT_ELEMENTS])]] = ()
     """The type of B's elements. Signed integers mix with unsigned ones, `e4m3` with `e5m2`, and
-    8-bit integers with 16-bit floats. Default: the same as `element`."""
+    8-bit integers with 16-bit floats. With `scale_b`, so does every type of four or eight bits.
+    Default: the same as `element`."""
+    scale_a: Scaled = None
+    """The scales of an 8-bit A, which a call then gives as a `Quantized`. Default: none."""
+    scale_b: Scaled = None
+    """The scales of B, which a call then gives as a `Quantized`. Default: none."""
+    scale_d: Scaled = None
+    """The scales with which D is rounded to `e4m3`, `e5m2` or `s8`. A call then returns it as a
+    `Quantized`, which can be the next product's A. Default: none."""
     accumulator: Listed[Annotated[str, OneOf(["f32", "f16", "f64", "s32", "c64", "c128"])]] = ()
     """The type in which the products are summed. Default: `f32` for floats up to `f32`, `s32` for
-    integers, and `c64` for `c32`. `f64`, `c64` and `c128` are summed in their own type."""
+    integers with no scales, and `c64` for `c32`. `f64`, `c64` and `c128` are summed in their own
+    type."""
     output: Listed[ResultElement] = ()
     """The type of D's elements. Default: the same as `element`, except that fp8 gives `bf16`,
     integers give `s32`, `c32` gives `c64`, and an integer by a float gives that float. A complex
     product whose `d` is real gives a real type. An integer product with no `d` gives `f32` if any
-    of its terms is real."""
+    of its terms is real. Scaled integers give `bf16`, and `scale_d` gives `e4m3`."""
     layout_a: Listed[LayoutName] = ()
     """How A lies in memory. Default: `row`."""
     layout_b: Listed[LayoutName] = ()
     """How B lies in memory. The transpose of a row-major weight is `col`.
-    Default: both `row` and `col`."""
+    Default: both `row` and `col`, or `col` if A or B has scales."""
     layout_d: Listed[LayoutName] = ()
     """How D lies in memory. Default: `row`."""
     transform_a: Transform = "none"

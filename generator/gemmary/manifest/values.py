@@ -16,10 +16,13 @@ from pydantic import (
 from pydantic_core import PydanticCustomError, core_schema
 
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
+from gemmary.hardware.scales import NAMED_BLOCKS, Block, block_text, parse_block
 from gemmary.hardware.spellings import recognise, remedy_for
 
 T = TypeVar("T")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BLOCK_SIDE = "([1-9][0-9]{0,8}|all)"
+_BLOCK = f"^({_BLOCK_SIDE}x{_BLOCK_SIDE}|{'|'.join(NAMED_BLOCKS)})$"
 
 
 def broken_rule(rule: str, remedy: str) -> PydanticCustomError:
@@ -77,6 +80,15 @@ def _shape_schema(sides: int) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "pattern": pattern})
 
 
+def _block(value: object) -> Block:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    sides = re.sub(r"\s*[x\u00d7]\s*", "x", text.strip().lower())
+    if not re.fullmatch(_BLOCK, text := recognise(text, NAMED_BLOCKS) or sides):
+        remedy = f"Write it like 128x1, or use one of {', '.join(NAMED_BLOCKS)}"
+        raise broken_rule(f"`{value}` is not a block", remedy)
+    return parse_block(text)
+
+
 def _count(value: object) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,5}", str(value)):
         raise broken_rule(f"`{value}` is not a positive whole number", "Write one, such as 2")
@@ -122,6 +134,10 @@ Switch = Annotated[bool, BeforeValidator(_switch)]
 Text = Annotated[str, BeforeValidator(_text)]
 TileShape = Annotated[
     GemmCoord, _extents(GemmCoord, "128x256x64"), PlainSerializer(str, str), _shape_schema(3)
+]
+BLOCK_SCHEMA = {"type": "string", "pattern": _BLOCK}
+BlockShape = Annotated[
+    Block, PlainValidator(_block), PlainSerializer(block_text, str), WithJsonSchema(BLOCK_SCHEMA)
 ]
 ClusterShape = Annotated[
     MatrixCoord, _extents(MatrixCoord, "2x1"), PlainSerializer(str, str), _shape_schema(2)

@@ -10,6 +10,7 @@ from gemmary.catalog.family import Draft
 from gemmary.catalog.hopper.memory import Memory, lay_out_memory
 from gemmary.catalog.hopper.operands import plan_copy
 from gemmary.catalog.hopper.places import Place, place_and_math
+from gemmary.catalog.hopper.scales import Side, plan_block_boxes
 from gemmary.catalog.hopper.warpgroups import GroupMath
 from gemmary.catalog.launches.grids import Fit
 from gemmary.catalog.pairings import pairing_of
@@ -60,8 +61,16 @@ def design_warp_specialized(draft: Draft) -> Design:
         "a": plan_copy(a, tile.m, group_tile.m, tile.k),
         "b": plan_copy(b, tile.n, group_tile.n, tile.k, pairing.ranges),
     }
-    stage_bytes = round_up((tile.m + tile.n) * tile.k * a.element.size, 1024)
-    stage_bytes += a.encoding.scale_bytes + b.encoding.scale_bytes
+    row_unit, runs = place.row_unit(math, tile), place.runs(math, group_tile, pairing.ranges)
+    columns = tile.n * copies["b"].lines // pairing.ranges
+    sides = [
+        Side("a", a.arrays, tile.m * copies["a"].lines, 1, row_unit, runs[0]),
+        Side("b", b.arrays, columns, pairing.ranges, columns, runs[1]),
+    ]
+    tile_bytes = tile.m * tile.k * a.element.bits // 8, tile.n * tile.k * b.element.bits // 8
+    first_bytes = place.in_wgmma(GemmCoord(*tile_bytes, 0)).m
+    block_boxes, scale_room = plan_block_boxes(sides, tile.k, first_bytes)
+    stage_bytes = round_up(sum(tile_bytes), 1024) + scale_room
 
     # The reduction can start early only if this leaves it registers.
     split = checked_split(choices, draft.arch)
@@ -84,9 +93,11 @@ def design_warp_specialized(draft: Draft) -> Design:
         place.has_small_pieces and sums <= _REGISTER_BUDGETS[2][2] and split != "cluster"
     )
     memory = lay_out_memory(draft, is_staged, stage_bytes, pieces, 4 * consumers, may_take_turns)
-    fit = Fit(
-        place.row_unit(math, tile), copies["a"].granule, max(_VECTOR_COLUMNS, copies["b"].granule)
-    )
+    granules = {
+        name: max([copy.granule, *(x.granule for n, x in block_boxes.items() if n[0] == name)])
+        for name, copy in copies.items()
+    }
+    fit = Fit(row_unit, granules["a"], max(_VECTOR_COLUMNS, granules["b"]))
 
     tactic = Tactic(
         arch=draft.arch.name,
@@ -102,7 +113,7 @@ def design_warp_specialized(draft: Draft) -> Design:
         swizzle=choices.swizzle or "grouped",
         split_k=split,
         store=store,
-        operands=choices.operands or "straight",
+        operands=place.name,
     )
     return Design(
         tactic,
@@ -121,13 +132,12 @@ def design_warp_specialized(draft: Draft) -> Design:
             "grid": "scheduler/fitted_grid",
             **split_components(split, epilogue),
             "pairing": pairing.header,
-            "encoding_a": a.encoding.header,
-            "encoding_b": b.encoding.header,
             "store": f"epilogue/{'box' if is_staged else 'direct' if epilogue.d else 'no'}_store",
         },
         constants={
             **memory.constants,
             **place.constants(memory.stages),
+            "kScaleRoom": scale_room,
             "kConsumers": consumers,
             "kProducerRegisters": producer_registers,
             "kConsumerRegisters": consumer_registers,
@@ -145,7 +155,8 @@ def design_warp_specialized(draft: Draft) -> Design:
         narrower_instructions=tuple(map(math.instruction, place.widths(math, group_tile)[:-1])),
         boxes={name: copy.box for name, copy in copies.items()} | memory.boxes,
         clipped_boxes=frozenset(name for name, copy in copies.items() if copy.is_clipped),
-        scale_boxes={name: copy.scale_box for name, copy in copies.items() if copy.scale_box},
+        block_boxes=block_boxes,
+        half_multiple=block_boxes["b_scales"].granule if "b_scales" in block_boxes else 1,
         held_inputs=memory.held_inputs,
         held_turns=memory.held_turns,
         unrolls_epilogue=(is_staged or epilogue.only_reduces)
@@ -216,7 +227,7 @@ def _count_consumers(place: Place, math: GroupMath, tile: GemmCoord, group_tile:
 def _budget_registers(math: GroupMath, sums: int, consumers: int, is_lean: bool) -> tuple[int, int]:
     """A producer's registers and a consumer's, or zeros if none need move between them."""
     producer, consumer, max_sums = _REGISTER_BUDGETS[consumers]
-    if math.term_sets and consumers == 2:
+    if (math.term_sets or math.converts) and consumers == 2:
         max_sums = _MAX_SUMS_WITH_TERMS
     elif is_lean and consumers == 2 and sums > max_sums:
         producer, consumer, max_sums = _TIGHT_BUDGET

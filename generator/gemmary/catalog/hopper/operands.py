@@ -17,7 +17,6 @@ class OperandCopy:
     """Stored rows for each position along M or N."""
     is_clipped: bool
     """Whether the box has no more rows than the matrix."""
-    scale_box: tuple[int, int] | None
     granule: int
     """A tile starts on a multiple of this many positions."""
 
@@ -40,7 +39,7 @@ def plan_copy(
     encoding, size = operand.encoding, operand.shared_element.size
     lines = encoding.lines(2 if operand.element.part else 1)
     if operand.k_major:
-        rows, columns = extent * lines // ranges, depth
+        rows, columns = extent * lines // ranges, depth // operand.element.per_byte
     else:
         rows, columns = depth, share // ranges
     span = next((span for span in SWIZZLE_SPANS if columns * size % span == 0), 0)
@@ -50,6 +49,5 @@ def plan_copy(
         swizzle_bytes=span,
         lines=lines,
         is_clipped=operand.k_major and encoding.may_clip and ranges == 1,
-        scale_box=encoding.scale_box(extent * lines),
-        granule=encoding.granule if operand.k_major else span // size,
+        granule=1 if operand.k_major else span // size,
     )

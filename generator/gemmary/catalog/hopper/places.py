@@ -5,7 +5,7 @@ from functools import cache
 from math import gcd
 
 from gemmary.bundle.records import Variant
-from gemmary.catalog.design import Operand
+from gemmary.catalog.design import Operand, operands_of
 from gemmary.catalog.encodings import PLAIN
 from gemmary.catalog.hopper.memory import MAX_STAGES, SWIZZLE_SPANS, Pieces
 from gemmary.catalog.hopper.warpgroups import GroupMath, group_math
@@ -18,7 +18,7 @@ from gemmary.hardware.elements import ELEMENTS
 class Place:
     """`operands: straight`: a tile's M is wgmma's M. The other overrides what differs."""
 
-    header = "warp/group_place"
+    name, header = "straight", "warp/group_place"
     has_small_pieces = False
     """Whether finishing a piece takes few registers, which leaves more for the sums."""
     warps_across = 1
@@ -36,8 +36,12 @@ class Place:
         """Its part of a Config whose ring has that many `stages` of whole tiles."""
         return {"kSwapsOperands": 0, "kMostStages": stages}
 
-    def math(self, math: GroupMath) -> GroupMath:
-        return math
+    def math(self, variant: Variant) -> GroupMath:
+        return group_math(variant, may_convert=False)
+
+    def runs(self, math: GroupMath, group_tile: GemmCoord, ranges: int) -> tuple[int, int]:
+        """Of A's lines and of B's: how many of a thread's share may be taken for one block's."""
+        return 16, group_tile.n // ranges
 
     def row_unit(self, math: GroupMath, tile: GemmCoord) -> int:
         """What the height of a tile is a multiple of."""
@@ -77,7 +81,7 @@ class Place:
 class Swapped(Place):
     """A tile's M is wgmma's N, which comes in steps fine enough to fit any m."""
 
-    header = "warp/swapped_place"
+    name, header = "swapped", "warp/swapped_place"
     has_small_pieces = True
     warps_across = 4
 
@@ -91,7 +95,12 @@ class Swapped(Place):
         # The same memory holds more stages of a lower tile.
         return {"kSwapsOperands": 1, "kMostStages": MAX_STAGES}
 
-    def math(self, math: GroupMath) -> GroupMath:
+    def runs(self, math: GroupMath, group_tile: GemmCoord, ranges: int) -> tuple[int, int]:
+        # A right half may start anywhere.
+        return self.row_unit(math, group_tile), 16 if ranges == 1 else 1
+
+    def math(self, variant: Variant) -> GroupMath:
+        math = group_math(variant, may_convert=True)
         (a, b), (of_a, of_b, of_sums) = math.operands, math.formats
         if math.parts > 1 or a.encoding is not PLAIN:
             raise Unsuited("operands", "complex and split products cannot be swapped")
@@ -100,7 +109,9 @@ class Swapped(Place):
         return replace(math, operands=operands, formats=(of_b, of_a, of_sums))
 
     def row_unit(self, math: GroupMath, tile: GemmCoord) -> int:
-        return 16 if math.formats[2] == "s32" and tile.m % 16 == 0 else 8
+        # Each height has its own copy of a converting loop, which is long.
+        is_coarse = math.formats[2] == "s32" or (math.converts and tile.m > 64)
+        return 16 if is_coarse and tile.m % 16 == 0 else 8
 
     def widths(self, math: GroupMath, group_tile: GemmCoord) -> range:
         unit = self.row_unit(math, group_tile)
@@ -132,11 +143,11 @@ class Swapped(Place):
         return Pieces(height, width, count, self.row_unit(math, group_tile), crew)
 
 
-_PLACES = {None: Place(), "straight": Place(), "swapped": Swapped()}
+_PLACES = {place.name: place for place in (Place(), Swapped())}
 
 
 @cache
 def place_and_math(variant: Variant, operands: str | None) -> tuple[Place, GroupMath]:
     """For a kernel entry's value of `operands`."""
-    place = _PLACES[operands]
-    return place, place.math(group_math(variant))
+    place = _PLACES[operands or ("swapped" if operands_of(variant)[1].codes else "straight")]
+    return place, place.math(variant)

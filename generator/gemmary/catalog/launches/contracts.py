@@ -5,6 +5,7 @@ from typing import Any
 
 from gemmary.bundle.contract import Contract, Remark, Traits
 from gemmary.bundle.records import Kernel
+from gemmary.catalog.launches.halves import ARE_APART
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.splits import SPLITS
 from gemmary.hardware.elements import ELEMENTS
@@ -13,6 +14,8 @@ MainloopTraits = Callable[[Product], dict[str, Any]]
 """Gives the fields of `Traits` that a family of mainloops decides."""
 
 _REGISTERS = 64 * 1024
+# About how many a thread takes to convert and scale one code, by csrc_templates/encoding/codes.cuh.
+_CONVERTING_INSTRUCTIONS = {"u4": 2.25, "s4": 2.25, "e2m1": 3.25, "nf4": 3.75}
 _NOT_REPACKED = (
     "Interleaved operands are not repacked: make them, and any matrix input of an interleaved D, "
     "with gemmary.pack."
@@ -35,6 +38,8 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         reductions=sum(each.effort for each in product.reductions),
         steps_in_flight=product.tactic.stages - 1,
         thread_sums=product.tactic.warp_tile.mn.product() / 128,
+        converting_cycles=_converting_cycles(product),
+        b_packing=product.b_packing,
         **mainloop_traits(product),
         **SPLITS[product.tactic.split_k].traits,
     )
@@ -60,6 +65,19 @@ def _refusals(product: Product) -> Iterator[Remark]:
         if factor.ranges and not factor.field.transposed:
             rule = f"Each half of b must be a multiple of {product.tactic.alignment} columns."
         yield Remark(f"not {preparation.is_possible(factor)}", rule)
+    if product.ranges > 1 and (multiple := product.half_multiple) > 1:
+        rule = f"Each half of b must be a multiple of {multiple} columns, or an array of its own."
+        yield Remark(f"not {ARE_APART} and n % {multiple}", rule)
+
+
+def _converting_cycles(product: Product) -> float:
+    variant, tactic = product.variant, product.tactic
+    is_narrower = ELEMENTS[variant.element_b].bits < ELEMENTS[variant.element].bits
+    if not is_narrower or tactic.mainloop == "pipelined":
+        return 0
+    # Every warp of a column converts its own copy.
+    codes = tactic.tile.nk.product() * tactic.tile.m // tactic.warp_tile.m
+    return codes * _CONVERTING_INSTRUCTIONS.get(variant.element_b, 3.25) / 128
 
 
 def warpgroup_traits(product: Product) -> dict[str, Any]:

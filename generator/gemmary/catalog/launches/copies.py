@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from gemmary.bundle.expressions import Expression
+from gemmary.bundle.expressions import Expression, companion
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.tensors import (
@@ -26,7 +26,7 @@ _PLANE_COLUMNS_PER_WARP = 128
 
 
 class Factor(NamedTuple):
-    """A or B, and how a product wants to read it."""
+    """A or B, or an array of their scales, and how a product wants to read it."""
 
     field: Field
     tensor: Tensor
@@ -36,6 +36,12 @@ class Factor(NamedTuple):
     """If a tile reads from several: each one's n positions, as the kernel sees them."""
     also_needs: Expression = "1"
     """What else must hold for them to be read where they are."""
+    depth: Expression = "k"
+    """K, in the units that store it."""
+    is_there: Expression = "1"
+    """Whether the call has it."""
+    title: str = ""
+    """What a note calls it, if it is neither A nor B."""
 
     def is_readable(self) -> Expression:
         """Whether the kernel can read it where it is."""
@@ -93,7 +99,9 @@ class Repack(Copy):
 
     def write(self, writer: Writer, factor: Factor) -> Prepared:
         name, original, is_k_major = factor.field.name, factor.tensor, factor.field.transposed
-        wanted = writer.let(f"repacks_{name}", f"m and n and not {factor.is_readable()}")
+        wanted = writer.let(
+            f"repacks_{name}", f"m and n and {factor.is_there} and not {factor.is_readable()}"
+        )
         ranges, spacing = factor.ranges or (original,), f"round_up(n, {WIDEST_ACCESS})"
         rows, columns, size = ranges[0].rows, ranges[0].columns, original.element_size
         batch, sides = stored_batch(*ranges), (rows, columns)
@@ -116,16 +124,38 @@ class Repack(Copy):
                 fits_device="1",
             )
         line = "$column" if factor.field.transposed else "$row"
-        writer.note(
-            wanted,
-            f"${name} is repacked on the device, since the kernel needs each {line} contiguous "
-            f"and aligned to {factor.field.alignment} bytes.",
-        )
+        needs = f"each {line} contiguous and aligned to {factor.field.alignment} bytes"
+        title = factor.title or f"${name}"
+        writer.note(wanted, f"{title} is repacked on the device, since the kernel needs {needs}.")
         copy = copy._replace(flipped=original.flipped)
         return Prepared(
             writer.named(f"read_{name}", either(wanted, copy, original)),
             choice(wanted, spacing, "n"),
         )
+
+
+class Permute(Repack):
+    """The same for an A whose columns must first follow B's permutation, if it has one."""
+
+    def __init__(self, repack: Prototype, gather: Prototype) -> None:
+        self.prototype, self._gather = repack, gather
+
+    def write(self, writer: Writer, factor: Factor) -> Prepared:
+        original, order = factor.tensor, operand(companion("b", "permutation"), 4, "1", "k")
+        wanted = writer.let("permutes_a", f"m and n and {order.buffer} and 1")
+        batch, size = stored_batch(original), original.element_size
+        copy = writer.scratch("permuted_a", wanted, size, ("m", "k"), batch)
+        writer.launch(
+            wanted,
+            self._gather,
+            {"original": original, "order": order, "copy": copy},
+            ("m", "k", "0"),
+            Tiling("m", f"ceil_div(k, {WIDEST_ACCESS // size})", *batch),
+            blocks=f"ceil_div(tile_count, {self._gather.program.threads})",
+        )
+        writer.note(wanted, "$a's columns are gathered on the device, in the order of $b's blocks.")
+        ordered = writer.named("ordered_a", either(wanted, copy, original))
+        return super().write(writer, factor._replace(tensor=ordered))
 
 
 class Decompose(Copy):

@@ -1,7 +1,7 @@
 """A product kernel with the programs that serve it: all that its launches are written from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gemmary.bundle.expressions import Expression
 from gemmary.bundle.records import Tactic, Variant
@@ -10,6 +10,7 @@ from gemmary.catalog.launches.grids import Fit
 from gemmary.catalog.launches.halves import RIGHT_FIELD, halves_of
 from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.reductions import Reduction
+from gemmary.catalog.launches.rounding import Rounding
 from gemmary.catalog.launches.tensors import Tensor, operand
 from gemmary.hardware.elements import ELEMENTS
 
@@ -44,6 +45,12 @@ class Product:
     """By the bytes in a real element."""
     fit: Fit | None = None
     unrolls_epilogue: bool = False
+    block_copies: Mapping[str, InPlace] = field(default_factory=dict)
+    """How each array of scales or zero points that TMA reads is prepared, by its field."""
+    half_multiple: int = 1
+    """Where B's halves are in one array, each one's columns must be a multiple of this."""
+    rounding: Rounding | None = None
+    """What turns D into codes."""
 
     @property
     def row_unit(self) -> int:
@@ -59,10 +66,20 @@ class Product:
         """The tile's K, in the units that store its elements."""
         return self.tactic.tile.k // ELEMENTS[self.variant.element].per_byte
 
+    @property
+    def b_packing(self) -> int:
+        """How many of B's elements share the unit that stores them, for each of A's that do."""
+        return ELEMENTS[self.variant.element_b].per_byte // ELEMENTS[self.variant.element].per_byte
+
+    @property
+    def _depth_of_b(self) -> Expression:
+        # Packed codes come in whole runs of 32.
+        return "k" if self.b_packing == 1 else f"(round_up(k, 32) // {self.b_packing})"
+
     def tensor(self, field: Field) -> Tensor:
         """The call's array behind a field, before the kernel turns it."""
         columns = "n" if self.sums == 1 else f"({self.sums} * n)"
-        sides = {"a": ("m", "k"), "b": ("k", columns)}.get(field.operand, ("m", "n"))
+        sides = {"a": ("m", "k"), "b": (self._depth_of_b, columns)}.get(field.operand, ("m", "n"))
         return operand(field.operand, ELEMENTS[field.element].size, *sides)
 
     def factors(self) -> list[tuple[Factor, InPlace]]:
@@ -73,6 +90,8 @@ class Product:
             field = self.prototype.field(name)
             factor = Factor(field, self.tensor(field).seen_by(field), name in by_tma)
             if name == "b" and self.ranges > 1:
-                factor = halves_of(factor, self.prototype.has(RIGHT_FIELD))
+                factor = halves_of(
+                    factor._replace(depth=self._depth_of_b), self.prototype.has(RIGHT_FIELD)
+                )
             factors.append((factor, preparation))
         return factors

@@ -1,4 +1,4 @@
-"""A kernel's schedule: copies, the product, the sum of its slices and the folds, in that order."""
+"""A kernel's schedule: copies, the product, the sum of its slices, rounding and the folds."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +10,7 @@ from gemmary.catalog.launches.halves import RIGHT_TENSOR, right_half
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import Reduction
+from gemmary.catalog.launches.scales import write_block_arrays
 from gemmary.catalog.launches.splits import SPLITS, Cut
 from gemmary.catalog.launches.tensors import Tensor, operand
 from gemmary.catalog.launches.tiling import Tiling
@@ -34,6 +35,10 @@ def write_schedule(product: Product) -> Schedule:
             tensors[f"@{name}_scales"] = prepared.scales
         if factor.ranges:
             tensors[RIGHT_TENSOR], spacing = right_half(factor, prepared, tensors[name])
+    arrays = product.variant, product.prototype, product.sums, product.block_copies
+    tensors |= write_block_arrays(writer, *arrays)
+    if product.rounding:
+        tensors["d"] = writer.scratch("values", "m and n", product.rounding.value_size, ("m", "n"))
 
     height = _lay_tiles(writer, product)
     if product.row_unit < product.tactic.tile.m:
@@ -47,6 +52,8 @@ def write_schedule(product: Product) -> Schedule:
 
     _multiply(writer, product, tensors, cut, spacing, height)
     split.finish(writer, product, tensors)
+    if product.rounding:
+        product.rounding.write(writer, tensors["d"])
     for number, reduction in enumerate(product.reductions):
         reduction.fold(writer, number, tensors[reduction.partials])
     return writer.schedule(_staging(product.elements, product.plane_copies))

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, is_scaled
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import operands_of
 from gemmary.catalog.family import Draft, Mainloop
@@ -41,6 +41,9 @@ def _instructions(variant: Variant, choices: Choices, arch: Architecture) -> lis
     math = warp_math(variant)
     what = f"{math.a} by {math.b} into {math.accumulator}"
     found = _instructions_for(math.a, math.b, math.accumulator)
+    if is_scaled(variant):
+        # The deepest shape is the one that codes are laid out for.
+        found = found[:1]
     if variant.element == "c32":
         what = "c32"
         found = [each for each in found if each.family == "mma" and each.threads == 32]

@@ -1,8 +1,9 @@
 """The rules and shared-memory layout of `mainloop: pipelined` and `mainloop: multistage`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from gemmary.bundle.records import Tactic, Variant
+from gemmary.bundle.records import Tactic, Variant, is_scaled, scales_along_k
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design, Operand, operands_of
 from gemmary.catalog.family import Draft
@@ -38,6 +39,8 @@ def _multistage_stages(request: Request, alignment: int) -> int:
 
 
 def _pipelined_stages(request: Request, alignment: int) -> int:
+    if is_scaled(request.variant):
+        raise Unsuited("mainloop", "pipelined takes no scales")
     if request.choices.stages not in (None, 2):
         raise Unsuited("stages", "pipelined has two stages")
     return 2
@@ -56,11 +59,12 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
     limit = 128 if warps <= 8 else 64
     rule = f"each thread's sums would take {registers} registers, and there is room for {limit}"
     require(registers <= limit, "warp_tile", rule)
-    warp = shape_warp(instruction, warp_tile, a, b)
+    warp = _with_scales(shape_warp(instruction, warp_tile, a, b), variant)
 
     operand_constants, tile_bytes = {}, []
     for name, operand, extent, layout in zip("ab", operands, tile.mn, warp.layouts, strict=True):
         vector, depth = alignment // operand.element.per_byte, tile.k // operand.element.per_byte
+        vector = 16 if operand.codes else vector
         rows, columns = (extent, depth) if operand.k_major else (depth, extent)
         row_bytes = columns * operand.shared_element.size
         require(row_bytes >= 16, "tile", "an operand's contiguous side must be at least 16 bytes")
@@ -142,6 +146,13 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
         slots=(tile.m // warp.band.row, tile.n // warp_tile.n),
         math=math.device_class if warp.takes_math else "",
     )
+
+
+def _with_scales(plain: WarpShape, variant: Variant) -> WarpShape:
+    """The warp for the variant, given how one would lie with no scales."""
+    if operands_of(variant)[1].codes:
+        return replace(plain, header="warp/converting_tensor_op")
+    return replace(plain, header="warp/promoted_tensor_op") if scales_along_k(variant) else plain
 
 
 def _alignment(operands: tuple[Operand, Operand], choices: Choices) -> int:

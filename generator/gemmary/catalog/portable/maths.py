@@ -21,7 +21,8 @@ class WarpMath(NamedTuple):
 
 
 def warp_math(variant: Variant, instruction_rows: int = 1) -> WarpMath:
-    a, b = (operand.shared_element.real for operand in operands_of(variant))
+    of_a, of_b = operands_of(variant)
+    a, b = of_a.shared_element.real, (of_a if of_b.codes else of_b).shared_element.real
     wrappers, sums = ["Native"], 1
     if variant.math in FORMAT_ELEMENTS:
         a = b = variant.math
@@ -41,5 +42,5 @@ def warp_math(variant: Variant, instruction_rows: int = 1) -> WarpMath:
         four = "StackedParts" if instruction_rows == 16 else "FourProducts"
         wrappers.append("PackedParts" if a == "f16" else four)
     device_class = "".join(f"{name}<" for name in reversed(wrappers)) + "Instruction"
-    accumulator = ELEMENTS[variant.accumulator].real
+    accumulator = ELEMENTS[variant.accumulator].real if of_a.shared_element.is_float else "s32"
     return WarpMath(a, b, accumulator, device_class + ">" * len(wrappers), sums)
