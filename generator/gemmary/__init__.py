@@ -28,9 +28,12 @@ if TYPE_CHECKING:
         Manifest,
         OperationEntry,
         OutputDeclaration,
+        ScaleDeclaration,
     )
+    from gemmary.quantizing import quantize
     from gemmary.runtime.packed import Packed, pack
     from gemmary.runtime.plan import Plan
+    from gemmary.runtime.quantized import Quantized
 
 __all__ = [
     "BuildError",
@@ -51,10 +54,13 @@ __all__ = [
     "OutputDeclaration",
     "Packed",
     "Plan",
+    "Quantized",
+    "ScaleDeclaration",
     "Status",
     "load",
     "matmul",
     "pack",
+    "quantize",
 ]
 
 # The modules that define those names. Only the last one needs pydantic, which is slow to import.
@@ -65,6 +71,7 @@ _HOMES = (
     "runtime.plan",
     "library",
     "api",
+    "quantizing",
     "manifest.models",
 )
 

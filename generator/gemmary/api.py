@@ -5,16 +5,15 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from gemmary.bundle.tuning import read_tuning
-from gemmary.integrations.dispatch import dispatch, is_compiling, trace
+from gemmary.integrations.dispatch import call_stock, is_compiling
 from gemmary.library import Library
 from gemmary.loading import (
     MATMUL,
     Location,
     device_opener,
     open_source,
-    stock_dispatcher,
-    stock_name,
 )
+from gemmary.runtime.quantized import Quantized
 
 if TYPE_CHECKING:
     from gemmary.manifest.models import EpilogueDeclaration, Manifest
@@ -51,12 +50,17 @@ def matmul(
     With an `epilogue`, which is an expression for D or a whole declaration, it computes that
     instead, and compiles each kernel once. Other keywords are then its inputs. One that is not
     declared is a number, or an array that broadcasts with D: `(n,)`, `(m, 1)` or `(m, n)`.
+
+    A and B may be `Quantized`, in any format that an operation could declare.
     """
     given = {"a": a, "b": b, **keywords}
-    return call_stock(MATMUL if epilogue is None else _function(epilogue, given), device, given)
+    if epilogue is None and Quantized in (type(a), type(b), type(keywords.get("out"))):
+        epilogue = "linear_combination"
+    return call_stock(MATMUL if epilogue is None else function_for(epilogue, given), device, given)
 
 
-def _function(epilogue: Any, given: Mapping[str, Any]) -> str:
+def function_for(epilogue: Any, given: Mapping[str, Any]) -> str:
+    """The text by which `call_stock` knows the operation that a call declares."""
     from gemmary import inline
 
     if is_compiling():
@@ -64,10 +68,3 @@ def _function(epilogue: Any, given: Mapping[str, Any]) -> str:
 
         return str(inline_text(epilogue, inline.form_of(given)))
     return inline.text_of(epilogue, inline.form_of(given))
-
-
-def call_stock(function: str, device: Any, given: Mapping[str, Any]) -> Any:
-    """Calls one of the functions that the stock operations make up."""
-    if is_compiling():
-        return trace(stock_name(function, device), given)
-    return dispatch(stock_dispatcher(function, device), given)

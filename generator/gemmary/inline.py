@@ -12,20 +12,24 @@ from functools import lru_cache
 from typing import Any
 
 from gemmary.building import OnDemand, open_catalog
-from gemmary.bundle.records import VARIANT_FIELDS
+from gemmary.bundle.records import SCALE_FIELDS, VARIANT_FIELDS
 from gemmary.epilogue.names import PREDECLARED_INPUTS
 from gemmary.epilogue.parser import REMEDY_FOR_UNKNOWN
 from gemmary.errors import ManifestError, Mistake, OperandError, Status
 from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
 from gemmary.hardware.keywords import variant_value
+from gemmary.hardware.scales import BLOCK_UNIT, block_text, parse_block
 from gemmary.manifest.document import as_json, read_all
 from gemmary.manifest.models import BUILT_IN_EPILOGUES
 from gemmary.runtime.arrays.adapter import element_of
+from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.arrays.libraries import spec_of
-from gemmary.runtime.operands.arguments import IMAG, NUMBER, OPTION, leaves
+from gemmary.runtime.operands.arguments import IMAG, NUMBER, OPTION, leaves, owner_of
 
 OPERATION = "matmul"
 _NOT_INPUTS = ("a", "b", "out", "workspace", *PREDECLARED_INPUTS)
+_OF_OPERANDS = ("element", "scale_")
+_ALONG_K = {"layout_a": "row", "layout_b": "col"}
 
 Form = tuple[tuple[str, str, Any], ...]
 """Each argument's name, its shape or layout, and its element or dtype."""
@@ -41,6 +45,8 @@ def form_of(given: Mapping[str, Any]) -> Form:
                 form += [(name, "", leaf)] if name in VARIANT_FIELDS else []
             elif kind == NUMBER:
                 form.append((name, "scalar", _kind_of_number(leaf)))
+            elif isinstance(packing, Blocking):
+                form.append(_form_of_blocks(name, leaf, packing))
             else:
                 shape, dtype = _shape_and_dtype(name, leaf)
                 if name == "b":
@@ -50,6 +56,13 @@ def form_of(given: Mapping[str, Any]) -> Form:
                 else:
                     form.append((name, _broadcast_shape(name, shape, has_columns), dtype))
     return tuple(form)
+
+
+def _form_of_blocks(name: str, array: Any, blocking: Blocking) -> tuple[str, str, Any]:
+    """The codes' element, or another array's with the block as its shape."""
+    if blocking.array == CODES:
+        return name, "matrix", blocking.element
+    return name, block_text(blocking.widest_block), array.dtype
 
 
 def _shape_and_dtype(name: str, array: Any) -> tuple[Any, Any]:
@@ -113,7 +126,13 @@ def open_operation(text: str, target: str) -> OnDemand:
         declaration["inputs"] = inputs = _inputs(arguments, declared, fields["element"])
         source = OnDemand(open_catalog([_manifest(fields, declaration)], [target]))
     except ManifestError as error:
-        raise _for_the_caller(error, arguments) from None
+        reworded = _for_the_caller(error, arguments)
+        rules = [each.rule for each in reworded.mistakes if each.field.startswith(_OF_OPERANDS)]
+        if rules and fields.keys() & SCALE_FIELDS:
+            types = f"a is {fields['element']} and b is {fields['element_b']}"
+            message = f"{types}, but {rules[0].rpartition('kernel: ')[2]}."
+            raise OperandError(Status.INVALID_DATA_TYPE, message) from None
+        raise reworded from None
     # The caller's arrays broadcast with D, however little of them the kernels were told to read.
     signature = source.signatures[OPERATION]
     arrays = [name for name in inputs.keys() - declared if inputs[name]["shape"] != "scalar"]
@@ -151,8 +170,20 @@ def _variant(arguments: Mapping[str, Any]) -> dict[str, Any]:
             fields[field] = element if has_halves else _whole_element(arguments, name)
             if layout != "matrix":
                 fields["layout_d" if name == "out" else f"layout_{name}"] = layout
+    for name, field in (("a", "scale_a"), ("b", "scale_b"), ("out", "scale_d")):
+        if f"{name}.scales" in arguments:
+            fields |= {field: _scale(arguments, name)} | ({} if name == "out" else _ALONG_K)
     options = {name: value for name, (shape, value) in arguments.items() if not shape}
     return {"layout_a": ["row", "col"], **fields, **options}
+
+
+def _scale(arguments: Mapping[str, Any], name: str) -> dict[str, Any]:
+    block, element = arguments[f"{name}.scales"]
+    side, usual = (0, "(128, 1)") if name == "b" else (1, "(1, 128)")
+    if parse_block(block)[side] % BLOCK_UNIT:
+        message = f"{name} has blocks of {block}, whose scales change too often along K"
+        raise OperandError(Status.INVALID_LAYOUT, f"{message}. Use a block such as {usual}.")
+    return {"block": block, "element": element, "zero_point": f"{name}.zero_points" in arguments}
 
 
 def _inputs(arguments: Mapping[str, Any], declared: Mapping[str, Any], of_a: str) -> dict[str, Any]:
@@ -160,7 +191,7 @@ def _inputs(arguments: Mapping[str, Any], declared: Mapping[str, Any], of_a: str
     real = "f64" if ELEMENTS[of_a].real == "f64" else "f32"
     kinds, inputs = {"real": real, "complex": COMPLEX_ELEMENTS[real]}, dict(declared)
     for name, (shape, _) in arguments.items():
-        if shape and name not in _NOT_INPUTS and not name.endswith(IMAG):
+        if shape and name not in _NOT_INPUTS and name == owner_of(name):
             element = _whole_element(arguments, name)
             shape = shape if shape in ("scalar", "per_row", "per_column") else "matrix"
             inferred = {"shape": shape, "element": kinds.get(element, element)}

@@ -13,6 +13,7 @@ from gemmary.bundle.reader import Bundle
 from gemmary.errors import BundleError, DeviceError, OperandError, Status
 from gemmary.files import ZIP_MARK, user_path
 from gemmary.hardware.architectures import DEFAULT_TARGET
+from gemmary.hardware.scales import Scale
 from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import HOST, Device, KernelSource, OpenDevice
 from gemmary.runtime.dispatcher import DISPATCHERS, Dispatcher
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str] | Traversable
 
-MATMUL, BIAS_ADD = "matmul", "bias_add"
+MATMUL, BIAS_ADD, QUANTIZE = "matmul", "bias_add", "quantize"
 _STOCK_FUNCTIONS = {
     MATMUL: ("gemm", "gemm_wide", "gemm_mixed", "gemm_complex"),
     BIAS_ADD: ("bias_add",),
@@ -80,17 +81,26 @@ def stock_name(function: str, device: object) -> str:
 
 @cache
 def stock_dispatcher(function: str, device: object) -> Dispatcher:
-    """Of a stock function, or of `matmul` with an epilogue, which `inline.py` gives as a text."""
+    """Of a stock function; of `quantize` and its format; or of a text from `inline.py`."""
     if not isinstance(device, str):
         return stock_dispatcher(function, device_name(device))
     source, open_device = _stock(device)
-    if function not in _STOCK_FUNCTIONS:
+    if function.startswith(QUANTIZE):
+        source = _quantizer(*function.split(maxsplit=3)[1:])
+    elif function not in _STOCK_FUNCTIONS:
         from gemmary.inline import open_operation
 
         source = open_operation(function, default_target(open_device))
     names = _STOCK_FUNCTIONS.get(function, source.signatures)
     tables = [KernelTable(name, source, open_device) for name in names]
     return Dispatcher(stock_name(function, device), tables)
+
+
+def _quantizer(source: str, element: str, scale: str) -> KernelSource:
+    from gemmary.building import OnDemand
+    from gemmary.catalog.quantizer import Quantizer
+
+    return OnDemand(Quantizer(source, element, Scale.parse(scale)))
 
 
 @cache

@@ -10,12 +10,13 @@ from typing import Any
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import contract_of
-from gemmary.runtime.arrays.spec import ArraySpec, Packing, packed_spec
+from gemmary.runtime.arrays.blocking import Blocking
+from gemmary.runtime.arrays.spec import ArraySpec, Packing, blocked_spec, packed_spec
 from gemmary.runtime.call import Call
 from gemmary.runtime.choose.candidates import Candidates
 from gemmary.runtime.devices.device import Device, KernelSource
 from gemmary.runtime.dispatcher import Dispatcher, check_call
-from gemmary.runtime.operands.arguments import IMAG, OF_B, read_arguments
+from gemmary.runtime.operands.arguments import OF_B, owner_of, read_arguments
 from gemmary.runtime.operands.checks import invalid
 from gemmary.runtime.operands.problem import tensor_name
 
@@ -96,7 +97,11 @@ def _programs_up_to(call: Call, candidates: Candidates, max_m: int) -> Iterator[
 def _with_rows(call: Call, name: str, m: int) -> ArraySpec:
     """One of a call's arrays as it would be for m rows, in one matrix if it folds into one."""
     spec, shape = call.operands.specs[name], call.specs[name].shape
-    operand = name.removesuffix(IMAG)
+    operand = owner_of(name)
+    if isinstance(blocking := spec.packing, Blocking) and operand not in OF_B:
+        *batch, _, columns = blocking.shape
+        batch = [1] * len(batch) if math.prod(call.problem.batch) == 1 else batch
+        return blocked_spec(blocking._replace(shape=(*batch, m, columns)), spec.element)
     kind = call.signature.kind_of(operand)
     has_columns = operand == "a" or (kind == "matrix" and call.shape.n is not None)
     axis = len(shape) - (2 if has_columns else 1)

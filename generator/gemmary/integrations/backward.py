@@ -11,7 +11,7 @@ from gemmary.integrations.factors import FactorGradients
 from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Arrays, Framework
 from gemmary.runtime.call import Outline
-from gemmary.runtime.operands.arguments import OF_B
+from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
 from gemmary.runtime.operands.shapes import Shape
 
 _SHAPES_BY_AXES = ("scalar", "per_column"), ("per_row", "matrix")
@@ -40,7 +40,7 @@ def operands_to_keep(call: Outline, derived: Derived, wanted: Collection[str]) -
     read = {name for each in backward.passes for name in derived.signature(each).inputs}
     read |= {backward.factor, *(OF_B if "a" in wanted else ())}
     read |= {"a"} if any(name in wanted for name in OF_B) else set()
-    return [name in read for name in call.specs]
+    return [owner_of(name) in read for name in call.specs]
 
 
 def kept(arrays: Sequence[Any], are_kept: Sequence[bool]) -> list[Any]:
@@ -53,7 +53,9 @@ class BackwardPass:
     def __init__(self, framework: Framework, call: Outline, derived: Derived, flat: Flat) -> None:
         """`flat` is the call, with the arrays that were kept."""
         self._framework, self._call, self._derived = framework, call, derived
-        self._operands = flat.given() | dict(zip(call.specs, flat.arrays, strict=True))
+        given = flat.given()
+        halves = given["b"] if RIGHT in call.specs else [given["b"]]
+        self._operands = given | dict(zip(OF_B, halves, strict=False))
         batch, m, n = call.shape
         self._shape = Shape(batch, 1 if m is None else m, 1 if n is None else n)
 

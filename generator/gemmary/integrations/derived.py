@@ -11,6 +11,7 @@ from gemmary.bundle.records import Kernel, Signature, contract_of
 from gemmary.errors import OperandError, Status
 from gemmary.integrations.framework import Arrays, Call
 from gemmary.loading import MATMUL, device_opener, find_dispatcher, stock_dispatcher
+from gemmary.runtime.arrays.spec import Packing
 from gemmary.runtime.call import Outline
 from gemmary.runtime.choose.candidates import Variant
 from gemmary.runtime.choose.table import KernelTable
@@ -50,7 +51,7 @@ class Derived(NamedTuple):
 def check_differentiable(call: Outline, remedy: str) -> None:
     cause = element_without_gradient(call.variant.elements)
     for name, spec in (*call.specs.items(), *call.results.items()):
-        if spec.packing or name.endswith(IMAG):
+        if isinstance(spec.packing, Packing) or name.endswith(IMAG):
             cause = "packed or planar operands"
     if cause:
         message = f"An operand requires grad, but {call.signature.name} has no gradient for {cause}"

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from gemmary.loading import stock_dispatcher, stock_name
 from gemmary.runtime.arrays.libraries import KNOWN_ADAPTERS, Watched
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import leaves
@@ -63,6 +64,13 @@ def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     from gemmary.integrations.torch_eager import call_eagerly
 
     return call_eagerly(dispatcher, given)
+
+
+def call_stock(function: str, device: Any, given: Mapping[str, Any]) -> Any:
+    """Calls one of the functions that `stock_dispatcher` knows."""
+    if is_compiling():
+        return trace(stock_name(function, device), given)
+    return dispatch(stock_dispatcher(function, device), given)
 
 
 def _is_of(given: Mapping[str, Any], module: str, kind: str) -> bool:

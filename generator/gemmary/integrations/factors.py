@@ -9,6 +9,7 @@ from gemmary.integrations.framework import Arrays, Framework
 from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import OF_B, RIGHT
+from gemmary.runtime.quantized import Quantized
 
 
 class FactorGradients:
@@ -81,7 +82,9 @@ class FactorGradients:
 
     def _conjugate(self, name: str) -> Any:
         """The conjugate of an operand as it was multiplied, as a matrix."""
-        array = self._framework.cast(self._operands[name], self._element)
+        array = self._operands[name]
+        array = array.dequantize() if isinstance(array, Quantized) else array
+        array = self._framework.cast(array, self._element)
         if array.ndim == 1:
             array = array[None] if name == "a" else array[:, None]
         return array if name[0] in self._call.signature.conjugates else array.conj()

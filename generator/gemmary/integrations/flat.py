@@ -7,35 +7,50 @@ from gemmary.bundle.records import VARIANT_FIELDS, Kernel
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.keywords import variant_value
 from gemmary.runtime.arrays.adapter import Reader
-from gemmary.runtime.arrays.spec import ArraySpec
+from gemmary.runtime.arrays.blocking import CODES, Blocking
+from gemmary.runtime.arrays.spec import ArraySpec, Packing
 from gemmary.runtime.call import Outline
 from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.operands.arguments import IMAG, NUMBER, OPTION, leaves, read_arguments
 from gemmary.runtime.operands.checks import check_operands
 from gemmary.runtime.packed import Packed
+from gemmary.runtime.quantized import assembled
 
 
 class Flat(NamedTuple):
     arrays: Sequence[Any]
     numbers: Sequence[Any]
     sides: Sequence[int]
-    """The rows and columns of each packed operand."""
+    """The rows and columns of each packed or quantised operand."""
     legend: str
-    """A word for each argument: `a`, `a.imag`, `a:s4:row`, `#alpha` or `math=tf32`."""
+    """A word for each argument: `a`, `a.imag`, `a:s4:row`, `#alpha` or `math=tf32`.
+
+    A `Quantized` is such as `b:u4:col:128:1`, and then `+scales` for each of its other arrays.
+    """
 
     def given(self) -> dict[str, Any]:
         given: dict[str, Any] = {}
         arrays, numbers, sides = iter(self.arrays), iter(self.numbers), iter(self.sides)
+        stored: dict[str, Any] = {}
         for word in self.legend.split():
-            if "=" in word:
+            if word.startswith("+"):
+                stored[word[1:]] = next(arrays)
+            elif "=" in word:
                 name, _, value = word.partition("=")
                 given[name] = int(value) if name == "split_k_slices" else value
             elif word.startswith("#"):
                 given[word[1:]] = next(numbers)
             else:
                 (leaf, *packing), array = word.split(":"), next(arrays)
-                if packing:
+                if len(packing) > 2:
+                    shape, stored = (next(sides), next(sides)), {CODES: array}
+                    block = int(packing[2]), int(packing[3])
+                    blocking = Blocking(
+                        packing[0], packing[1], (*getattr(array, "shape", ())[:-2], *shape), block
+                    )
+                    array = assembled(blocking, stored)
+                elif packing:
                     batch = array.shape[: -2 if packing[1] in ("row", "col") else -3]
                     array = Packed(array, (*batch, next(sides), next(sides)), *packing)
                 name = leaf.removesuffix(IMAG)
@@ -65,9 +80,9 @@ def flatten(given: Mapping[str, Any], is_array: Callable[[Any], bool], framework
                 word = f"{name}={leaf.name if isinstance(leaf, Kernel) else leaf}"
                 words.append(word.replace(" ", "_"))
             elif kind != NUMBER and is_array(leaf):
-                words.append(f"{name}:{packing.element}:{packing.layout}" if packing else name)
+                words.append(word := _word(name, packing))
                 arrays.append(leaf)
-                sides.extend(packing.shape[-2:] if packing else ())
+                sides.extend(packing.shape[-2:] if packing and not word.startswith("+") else ())
             # A traced number is no longer of Python's types.
             elif name not in ("a", "b") and (kind == NUMBER or not getattr(leaf, "shape", ())):
                 words.append(f"#{name}")
@@ -76,6 +91,16 @@ def flatten(given: Mapping[str, Any], is_array: Callable[[Any], bool], framework
                 message = f"In a call that {framework} records, every array must be {framework}'s."
                 raise OperandError(Status.INVALID_DATA_TYPE, message)
     return Flat(arrays, numbers, sides, " ".join(words))
+
+
+def _word(name: str, packing: Packing | Blocking | None) -> str:
+    if packing is None:
+        return name
+    word = f"{name}:{packing.element}:{packing.layout}"
+    if isinstance(packing, Blocking):
+        rows, columns = packing.block
+        return f"{word}:{rows}:{columns}" if packing.array == CODES else f"+{packing.array}"
+    return word
 
 
 class Traced(Reader):

@@ -13,6 +13,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
 from gemmary.integrations.jax_gradients import with_gradients
 from gemmary.runtime.arrays.adapter import element_of
+from gemmary.runtime.arrays.blocking import Blocking
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec, packed_spec
 from gemmary.runtime.bind.convention import pack_scalar
 from gemmary.runtime.call import Call
@@ -20,6 +21,7 @@ from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.packed import as_pairs, wrapped
 from gemmary.runtime.plan import Plan
+from gemmary.runtime.quantized import register_with_jax
 
 _TRACED = Traced(lambda name, array: dense_spec(element_of(name, array.dtype), tuple(array.shape)))
 
@@ -51,7 +53,7 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
     if any(isinstance(each, jax.core.Tracer) for each in flat.arrays):
         call = _TRACED.outline(call.table, given)
         run = with_gradients(run, dispatcher, call, flat._replace(arrays=()), call_in_jax)
-    return call.signature.returned(_wrapped(results, run(*flat.arrays)))
+    return call.signature.returned(wrapped(results, run(*flat.arrays)))
 
 
 def _is_array(value: Any) -> bool:
@@ -67,11 +69,10 @@ def _as_xla_holds(name: str, spec: ArraySpec) -> ArraySpec:
     """Row-major, and with c32 as pairs."""
     if spec.element == "c32":
         return as_pairs(name, spec)
+    if isinstance(spec.packing, Blocking):
+        register_with_jax()
+        return spec
     return packed_spec(spec.packing) if spec.packing else dense_spec(spec.element, spec.shape)
-
-
-def _wrapped(specs: Mapping[str, ArraySpec], arrays: Any) -> dict[str, Any]:
-    return {name: wrapped(array, specs[name]) for name, array in zip(specs, arrays, strict=True)}
 
 
 @lru_cache(256)
@@ -86,7 +87,7 @@ def _compiled(
 
     def launch(context: Any, buffers: list[Any], *arrays: Any) -> None:
         *written, workspace = buffers
-        given, outputs = Flat(arrays, numbers, sides, legend).given(), _wrapped(results, written)
+        given, outputs = Flat(arrays, numbers, sides, legend).given(), wrapped(results, written)
         given |= {"out": outputs.pop("out", None), "outputs": outputs, "workspace": workspace}
         is_on_gpu = workspace.__dlpack_device__()[0] != 1
         Plan(table, given).run(context.stream if is_on_gpu else None)

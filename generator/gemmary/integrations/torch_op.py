@@ -12,12 +12,14 @@ from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
 from gemmary.integrations.torch_gradients import call_with_gradients, record
 from gemmary.runtime.arrays.adapter import element_of
+from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.operands.arguments import output_buffers
 from gemmary.runtime.operands.checks import check_output_names, invalid
-from gemmary.runtime.packed import Packed, unwrapped
+from gemmary.runtime.packed import Packed, arrays_of
+from gemmary.runtime.quantized import Quantized, assembled
 
 _ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
 _SCHEMA = "(str key, Tensor[] arrays, Scalar[] numbers, SymInt[] sides, str legend) -> Tensor[]"
@@ -29,6 +31,8 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
     buffers = {} if buffers is None else output_buffers(buffers)
     if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
         given["output"] = _ELEMENTS[out.dtype]
+    elif isinstance(out, Quantized):
+        given["output"] = out.element
     flat = flatten(given, torch.is_tensor, "torch")
     if not (is_compiled := torch.compiler.is_dynamo_compiling()):
         _refuse_tangents(flat)
@@ -42,6 +46,11 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
     # torch.func follows an autograd.Function only if that is called from outside any op.
     arrays = torch.ops.gemmary.product(key, *flat) if is_compiled else _record(key, *flat)
 
+    if quantised := _quantised_result(key, given.get("output")):
+        element, block, beside = quantised
+        shape = (*arrays[0].shape[:-1], _columns(given, key))
+        stored = dict(zip((CODES, *beside), arrays[: 1 + len(beside)], strict=True))
+        arrays = [assembled(Blocking(element, "row", shape, block), stored), *arrays[len(stored) :]]
     results = {}
     for (name, is_matrix), array in zip(names, arrays, strict=True):
         if is_matrix and layout not in ("row", "col"):
@@ -70,6 +79,17 @@ def _results_of(key: str, layout_d: str | None) -> tuple[str, tuple[tuple[str, b
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _quantised_result(key: str, output: str | None) -> tuple[Any, ...]:
+    """D's element, its block and the arrays beside its codes; or nothing, if it has no scales."""
+    table = find_any_dispatcher(key).tables[0]
+    if "out" not in table.signature.blocks:
+        return ()
+    block, has_zero_points = table.signature.blocks["out"]
+    beside = ("scales", "zero_points") if has_zero_points else ("scales",)
+    return output or table.kernels()[0].output, block, beside
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _variant_value(field: str, value: Any) -> str:
     return variant_value(field, value)
 
@@ -86,19 +106,25 @@ def inline_text(epilogue: Any, form: Any) -> str:
     return text_of(epilogue, form)
 
 
-def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
+def _columns(given: Mapping[str, Any], key: str) -> Any:
+    """Of D."""
     b = given["b"]
-    n = b[0].shape[-1] if isinstance(b, tuple) else b.shape[-1] // _columns_per_output(key)
-    shape = (*array.shape[:-3], given["a"].shape[-2], n)
+    return b[0].shape[-1] if isinstance(b, tuple) else b.shape[-1] // _columns_per_output(key)
+
+
+def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
+    shape = (*array.shape[:-3], given["a"].shape[-2], _columns(given, key))
     return Packed(array, shape, _ELEMENTS[array.dtype], layout)
 
 
 def _fill(name: str, buffer: Any, result: Any) -> Any:
     """A graph holds only pure functions, so a given buffer is filled by a copy."""
-    result = unwrapped(result)
-    pairs = [(unwrapped(buffer), result)]
+    if isinstance(result, Quantized) and getattr(buffer, "_blocking", ()) != result._blocking:
+        raise invalid(f"{name} must be a Quantized with the result's element, shape and block.")
+    sources = arrays_of(result)
+    pairs = list(zip(arrays_of(buffer), sources, strict=False))
     if isinstance(buffer, tuple):
-        pairs = [(buffer[0], result.real), (buffer[1], result.imag)]
+        pairs = [(buffer[0], sources[0].real), (buffer[1], sources[0].imag)]
     for to, source in pairs:
         if to.shape != source.shape or to.dtype != source.dtype:
             message = f"{name} must have shape {source.shape} and hold {source.dtype}."
@@ -123,7 +149,8 @@ def _run(key: str, *flat: Any) -> list[Any]:
     dispatcher = find_any_dispatcher(key)
     with torch.no_grad():
         returned = dispatcher.call(Flat(*flat).given())
-    return list(map(unwrapped, dispatcher.tables[0].signature.by_name(returned).values()))
+    results = dispatcher.tables[0].signature.by_name(returned).values()
+    return [array for result in results for array in arrays_of(result)]
 
 
 def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:

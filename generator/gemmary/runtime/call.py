@@ -13,7 +13,7 @@ from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import Device
 from gemmary.runtime.lower.evaluator import Clear, Said, Step
 from gemmary.runtime.lower.staging import Staging, whole_elements
-from gemmary.runtime.operands.arguments import RIGHT
+from gemmary.runtime.operands.arguments import RIGHT, owner_of
 from gemmary.runtime.operands.checks import Operands
 from gemmary.runtime.operands.problem import Problem, describe_problem
 from gemmary.runtime.operands.shapes import columns_per_output, product_shape, result_specs
@@ -28,7 +28,9 @@ class Outline:
         self.specs = {n: spec.logical() for n, spec in operands.specs.items() if n != "workspace"}
         a, b = self.specs["a"].shape, self.specs["b"].shape
         self.shape = product_shape(a, b, columns_per_output(self.signature, self.specs))
-        elements = tuple(each for each in whole_elements(self.specs).items() if each[0] != RIGHT)
+        elements = tuple(
+            each for each in whole_elements(self.specs).items() if owner_of(each[0]) != RIGHT
+        )
         self.variant_key = elements, tuple(options.items())
         self.variant = variant = table.variant(device.properties, *self.variant_key)
         layout = options.get("layout_d", variant.kernels[0].layout_d)

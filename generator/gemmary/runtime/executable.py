@@ -99,9 +99,8 @@ class Executable:
         results = {"out": given.get("out"), **(given.get("outputs") or {})}
         for adapter, slot in convention.marked:
             adapter.mark_written(owners[slot])
-        for name, (spec, _), array in zip(convention.made, self._new, made, strict=False):
-            results[name] = wrapped(array, spec)
-        return convention.signature.returned(results)
+        specs = {name: spec for name, (spec, _) in zip(convention.made, self._new, strict=False)}
+        return convention.signature.returned(results | wrapped(specs, made))
 
     def _specs(self) -> dict[str, ArraySpec]:
         """Of the given arrays and of the new results."""

@@ -1,14 +1,17 @@
 """Operands that an array cannot describe by itself: narrow elements, interleaved layouts."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from gemmary.errors import OperandError, Status, suggest
-from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.elements import ELEMENTS, WEIGHT_ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.hardware.layouts import LAYOUTS
+from gemmary.runtime.arrays.blocking import Blocking
 from gemmary.runtime.arrays.libraries import new_like, spec_of
 from gemmary.runtime.arrays.spec import ArraySpec, Packing, packed_spec
+from gemmary.runtime.quantized import Quantized, assembled
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,22 +94,38 @@ def as_pairs(name: str, spec: ArraySpec, column_major: bool = False) -> ArraySpe
     return packed_spec(Packing("c32", "col" if column_major else "row", spec.shape), column_major)
 
 
-def wrapped(array: Any, spec: ArraySpec) -> Any:
-    """A result as its caller gets it: a `Packed`, if the array cannot describe it."""
-    packing = spec.packing
-    return Packed(array, packing.shape, packing.element, packing.layout) if packing else array
+def wrapped(specs: Mapping[str, ArraySpec], arrays: Iterable[Any]) -> dict[str, Any]:
+    """Results as their caller gets them: a `Packed` or a `Quantized` where an array will not do."""
+    results: dict[str, Any] = {}
+    for (name, spec), array in zip(specs.items(), arrays, strict=False):
+        if isinstance(packing := spec.packing, Blocking):
+            owner = results.setdefault(name.partition(".")[0], assembled(packing, {}))
+            owner._arrays[packing.array] = array
+        elif packing:
+            results[name] = Packed(array, packing.shape, packing.element, packing.layout)
+        else:
+            results[name] = array
+    return results
 
 
-def unwrapped(operand: Any) -> Any:
-    return operand.array if isinstance(operand, Packed) else operand
+def arrays_of(operand: Any) -> list[Any]:
+    """Those that store an operand."""
+    if isinstance(operand, Quantized):
+        return [*operand._arrays.values()]
+    return [operand.array if isinstance(operand, Packed) else operand]
 
 
 def packing_of(packed: Packed) -> Packing:
     return Packing(packed.element, packed.layout, tuple(packed.shape))
 
 
-def with_packing(name: str, spec: ArraySpec, packing: Packing) -> ArraySpec:
-    """The spec of a `Packed`, once its array is known to be what it says."""
+def with_packing(name: str, spec: ArraySpec, packing: Packing | Blocking) -> ArraySpec:
+    """The spec of a `Packed`'s or a `Quantized`'s array, once it is known to be what that says."""
+    if isinstance(packing, Blocking):
+        if spec.shape != packing.storage_shape:
+            message = f"{name} should be stored as {packing.storage_shape}, but is {spec.shape}."
+            raise OperandError(Status.INVALID_LAYOUT, message)
+        return spec._replace(packing=packing)
     _checked(packing)
     wanted, stored = (packing.storage, packing.storage_shape), (spec.element, spec.shape)
     if stored != wanted:
@@ -140,6 +159,9 @@ def _checked(packing: Packing) -> Packing:
     element, layout, shape = packing
     if element not in ELEMENTS:
         message = f"{element} is not an element. {suggest(str(element), ELEMENTS)}."
+        raise OperandError(Status.INVALID_DATA_TYPE, message)
+    if element in WEIGHT_ELEMENTS:
+        message = f"{element} has no meaning without scales. Use gemmary.Quantized."
         raise OperandError(Status.INVALID_DATA_TYPE, message)
     if layout not in LAYOUTS:
         message = f"{layout} is not a layout. {suggest(str(layout), LAYOUTS)}."

@@ -151,6 +151,7 @@ class CostModel:
         return _norm(
             costs.step_overlap_power,
             arithmetic,
+            traits.converting_cycles,
             chain * (traits.loading_warps == 0),
             loaded / costs.load_bytes_per_cycle,
             shared / costs.shared_bytes_per_cycle,

@@ -19,7 +19,6 @@ _RESERVED_SHARED_BYTES = 1024
 # For clusters of 1 to 8 blocks.
 _USABLE_SHARES = np.array([1, 1, 0.89, 0.91, 0.8, 0.8, 0.8, 0.91])
 _NO_D = Tensor(row_alignment=16)
-_NOT_EPILOGUES = ("a", "b", RIGHT_HALF, "d")
 
 Array = Any
 
@@ -118,7 +117,8 @@ def straddles(tensor: Tensor) -> bool:
 def _factor(candidate: Candidate, name: str) -> Factor:
     kernel, _, problem, passes = candidate
     traits, tensor, axis = contract_of(kernel).traits, problem.tensors[name], "ab".index(name)
-    lines, size = (*kernel.tile,)[axis], tensor.element_size
+    lines, size = (*kernel.tile,)[axis], float(tensor.element_size)
+    size /= traits.b_packing if name == "b" else 1
     k_major = (traits.a_is_k_major, traits.b_is_k_major)[axis]
     stored = math.prod(n for n, s in zip(problem.batch, tensor.batch_strides, strict=True) if s)
     return Factor(
@@ -135,10 +135,14 @@ def _factor(candidate: Candidate, name: str) -> Factor:
     )
 
 
+def _is_epilogues(tensor: str) -> bool:
+    return tensor not in ("a", "b", RIGHT_HALF, "d") and not tensor.startswith("_")
+
+
 def _setting(candidate: Candidate, card: DeviceProperties) -> Setting:
     kernel, transposed, problem, _ = candidate
     d = problem.tensors.get("d", _NO_D)
-    others = [each for name, each in problem.tensors.items() if name not in _NOT_EPILOGUES]
+    others = [each for name, each in problem.tensors.items() if _is_epilogues(name)]
     return Setting(
         transposed,
         problem.m if transposed else problem.n,

@@ -13,9 +13,11 @@ from gemmary.bundle.records import VARIANT_FIELDS, Kernel
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.keywords import variant_value
 from gemmary.runtime.arrays.adapter import Reader
+from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.arrays.libraries import KNOWN_ADAPTERS, adapter_of
 from gemmary.runtime.arrays.spec import Packing
 from gemmary.runtime.packed import Packed, packing_of
+from gemmary.runtime.quantized import Quantized
 
 OPTIONS = (*VARIANT_FIELDS, "kernel", "split_k_slices")
 IMAG = ".imag"
@@ -27,10 +29,10 @@ OF_B = ("b", RIGHT)
 ARRAY, OUTPUT, NUMBER, OPTION = "array", "output", "number", "option"
 _NOT_ARRAYS = frozenset((*OPTIONS, "stream", "outputs"))
 
-Leaf = tuple[str, str, Any, Packing | None]
+Leaf = tuple[str, str, Any, Packing | Blocking | None]
 """One array, number or option: its name, which of those it is, its value, and any packing."""
 
-Entry = tuple[str, str, Reader | None, Any, Packing | None]
+Entry = tuple[str, str, Reader | None, Any, Packing | Blocking | None]
 """A leaf in a key. An array's value has given way to its reader and the facts that it read."""
 
 
@@ -54,14 +56,24 @@ def leaves(name: str, value: Any) -> list[Leaf]:
 
 def _arrays(name: str, kind: str, operand: Any) -> list[Leaf]:
     if isinstance(operand, tuple) and len(operand) == 2:
-        return [_array(name, kind, operand[0]), _array(name + IMAG, kind, operand[1])]
-    return [_array(name, kind, operand)]
+        return _stored(name, kind, operand[0]) + _stored(name + IMAG, kind, operand[1])
+    return _stored(name, kind, operand)
 
 
-def _array(name: str, kind: str, operand: Any) -> Leaf:
+def _stored(name: str, kind: str, operand: Any) -> list[Leaf]:
+    if isinstance(operand, Quantized):
+        return [
+            (name if each == CODES else f"{name}.{each}", kind, array, operand._blocking.of(each))
+            for each, array in operand._arrays.items()
+        ]
     if isinstance(operand, Packed):
-        return name, kind, operand.array, packing_of(operand)
-    return name, kind, operand, None
+        return [(name, kind, operand.array, packing_of(operand))]
+    return [(name, kind, operand, None)]
+
+
+def owner_of(leaf: str) -> str:
+    """The operand that a leaf such as `a.imag` or `b.scales` belongs to."""
+    return leaf.partition(".")[0]
 
 
 def output_buffers(outputs: Any) -> Mapping[str, Any]:

@@ -8,7 +8,17 @@ from gemmary.errors import OperandError, Status, suggest
 from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.devices.device import HOST
-from gemmary.runtime.operands.arguments import IMAG, OF_B, OPTION, OPTIONS, OUTPUT, RIGHT, Entry
+from gemmary.runtime.operands.arguments import (
+    IMAG,
+    OF_B,
+    OPTION,
+    OPTIONS,
+    OUTPUT,
+    RIGHT,
+    Entry,
+    owner_of,
+)
+from gemmary.runtime.operands.scales import check_scales
 from gemmary.runtime.packed import with_packing
 
 
@@ -38,7 +48,7 @@ def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
         key = _with_right_half(signature, key)
     known = (*OF_B, "a", "workspace", *signature.inputs, *["out"] * signature.stores_d)
     for name, kind, reader, facts, packing in key:
-        operand = name.removesuffix(IMAG)
+        operand = owner_of(name)
         if kind == OPTION:
             options[name] = facts
             continue
@@ -54,7 +64,7 @@ def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
             continue
         spec = reader.spec(name, facts)
         specs[name] = with_packing(name, spec, packing) if packing else spec
-        if name != operand:
+        if name.endswith(IMAG):
             _check_planes(operand, specs[operand], specs[name])
         elif name == RIGHT:
             _check_halves(specs["b"], specs[name])
@@ -64,6 +74,7 @@ def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
         key, specs, options, list(is_zero), _defaults(signature, specs, is_zero), written
     )
     _check_same_device(operands)
+    check_scales(signature, specs)
     for name in written:
         if not specs[name].writable:
             raise invalid(f"{name} is read-only.")
@@ -118,7 +129,13 @@ def _with_right_half(signature: Signature, key: tuple[Entry, ...]) -> tuple[Entr
             f"b is two arrays, and a is {element}. They can only be the parts of a complex "
             "product's B, or the halves for an epilogue that uses acc_left and acc_right.",
         )
-    return tuple((RIGHT, *entry[1:]) if entry[0] == "b" + IMAG else entry for entry in key)
+    second = "b" + IMAG
+    return tuple(
+        (RIGHT + entry[0].removeprefix(second), *entry[1:])
+        if entry[0].startswith(second)
+        else entry
+        for entry in key
+    )
 
 
 def _check_halves(left: ArraySpec, right: ArraySpec) -> None:

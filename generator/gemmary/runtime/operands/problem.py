@@ -5,14 +5,14 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gemmary.bundle.expressions import RIGHT_HALF
+from gemmary.bundle.expressions import RIGHT_HALF, companion
 from gemmary.bundle.records import Signature
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.arrays.spec import ArraySpec
-from gemmary.runtime.operands.arguments import OF_B, RIGHT
+from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
 from gemmary.runtime.operands.checks import invalid
 from gemmary.runtime.operands.shapes import LONGEST_SIDE, Shape, Sides, columns_per_output
 
@@ -91,7 +91,10 @@ def describe_problem(
     columns, of_b = n * columns_per_output(signature, specs), [x for x in OF_B if x in specs]
     sides: dict[str, Sides] = {"a": (shape.m, depth)}
     sides |= dict.fromkeys(of_b, (depth, None if shape.n is None else columns))
-    strides, rowless = {}, [*of_b]
+    companions = {name: spec.shape[-2:] for name, spec in specs.items() if name != owner_of(name)}
+    sides |= {name: (rows, across) for name, (rows, across) in companions.items()}
+    by_row = [x for x in companions if owner_of(x) not in OF_B and not x.endswith("tensor_scale")]
+    strides, rowless = {}, [*of_b, *(name for name in companions if name not in by_row)]
     for name, spec in specs.items():
         kind = signature.kind_of(name)
         if kind == "scalar" and name in signature.inputs:
@@ -104,14 +107,17 @@ def describe_problem(
 
     runs = {name: _runs(name, specs[name]) for name in strides}
     batch = list(shape.batch)
-    if batch and signature.stacks_rows and all(runs[n][0] == 1 for n in runs if n not in of_b):
+    # A block of several rows must not reach from one matrix into the next.
+    stacks = signature.stacks_rows and all(signature.blocks[owner_of(x)][0][0] == 1 for x in by_row)
+    if batch and stacks and all(runs[n][0] == 1 for n in runs if n not in of_b):
         m = _fold(batch, m, strides, rowless)
+        companions |= {name: (m, companions[name][1]) for name in by_row}
     merged, batch_strides = merge_axes(batch, strides)
 
     # Kernels see sub-byte elements only as the bytes that hold them.
     k = ceil_div(depth, element.per_byte)
     conjugated = signature.conjugates if element.part else ()
-    extents = {"a": (m, k), **dict.fromkeys(of_b, (k, columns))}
+    extents = {"a": (m, k), **dict.fromkeys(of_b, (k, columns)), **companions}
     tensors = {}
     for name, (*_, row_stride, column_stride) in strides.items():
         spec, steps, (row_run, column_run) = specs[name], batch_strides[name], runs[name]
@@ -135,7 +141,9 @@ def describe_problem(
 
 def tensor_name(operand: str) -> str:
     """What a schedule calls one of a call's arrays."""
-    return _TENSOR_NAMES.get(operand, operand)
+    owner, _, array = operand.partition(".")
+    name = _TENSOR_NAMES.get(owner, owner)
+    return companion(name, array) if array else name
 
 
 def _broadcast(name: str, spec: ArraySpec, shape: Shape, sides: Sides) -> list[int]:
@@ -167,7 +175,7 @@ def _runs(name: str, spec: ArraySpec) -> tuple[int, int]:
     if spec.packing is None:
         return 1, 1
     layout, per_byte = LAYOUTS[spec.packing.layout], ELEMENTS[spec.element].per_byte
-    if per_byte > 1 and layout.along_rows != (name == "a"):
+    if per_byte > 1 and layout.along_rows == (name in OF_B):
         message = f"{name} is packed as {layout.name}, but it must be packed along K."
         raise OperandError(Status.INVALID_LAYOUT, message)
     run = max(1, layout.interleave // per_byte)

@@ -4,7 +4,7 @@ import math
 
 from gemmary.bundle.records import Signature
 from gemmary.runtime.arrays.spec import ArraySpec
-from gemmary.runtime.operands.arguments import IMAG, Entry
+from gemmary.runtime.operands.arguments import Entry, owner_of
 from gemmary.runtime.operands.shapes import LONGEST_SIDE
 
 
@@ -20,7 +20,7 @@ def without_rows(
     rows: tuple[int, ...] = ()
     for entry in key:
         name, kind, reader, facts, packing = entry
-        if reader is None or name in ("b", "b" + IMAG):
+        if reader is None or owner_of(name) == "b":
             rest.append(entry)
             continue
         spec = reader.spec(name, facts)

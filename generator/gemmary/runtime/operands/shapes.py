@@ -10,8 +10,9 @@ from typing import NamedTuple
 from gemmary.bundle.records import Signature
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.runtime.arrays.spec import ArraySpec, Packing, dense_spec, packed_spec
-from gemmary.runtime.operands.arguments import RIGHT
+from gemmary.runtime.arrays.blocking import Blocking
+from gemmary.runtime.arrays.spec import ArraySpec, Packing, blocked_spec, dense_spec, packed_spec
+from gemmary.runtime.operands.arguments import RIGHT, owner_of
 from gemmary.runtime.operands.checks import invalid
 
 # Coordinates are 32 bits wide, and a cluster of tiles may hang over the edge.
@@ -73,13 +74,17 @@ def result_specs(
     layout: str,
 ) -> dict[str, ArraySpec]:
     """Of any D, as `out`, and of the other outputs. Those that were not given are dense."""
-    results = {}
+    results: dict[str, ArraySpec] = {}
     for name, kind in signature.results.items():
         wanted, is_matrix = shape.of(kind), all(each is not None for each in shape.sides(kind))
+        if name in signature.blocks:
+            results |= _quantised_specs(signature, shape, given, elements)
         if name in given:
             results[name] = given[name]
             if (found := given[name].logical().shape) != wanted:
                 raise invalid(f"{name} has shape {found}, but must have shape {wanted}.")
+        elif name in results:
+            continue
         elif kind != "matrix" or LAYOUTS[layout].interleave == 1:
             results[name] = dense_spec(elements[name], wanted, is_matrix and layout == "col")
         elif is_matrix:
@@ -88,3 +93,18 @@ def result_specs(
             message = f"{name} is {layout}, so it must be a matrix. Give a and b two axes each."
             raise OperandError(Status.INVALID_LAYOUT, message)
     return results
+
+
+def _quantised_specs(
+    signature: Signature, shape: Shape, given: Mapping[str, ArraySpec], elements: Mapping[str, str]
+) -> dict[str, ArraySpec]:
+    """Of D's codes, and of the arrays beside them."""
+    if None in (shape.m, shape.n):
+        message = "out is quantised, so it must be a matrix. Give a and b two axes each."
+        raise OperandError(Status.INVALID_LAYOUT, message)
+    blocking = Blocking(elements["out"], "row", shape.of("matrix"), signature.blocks["out"][0])
+    return {
+        name: given.get(name) or blocked_spec(blocking.of(name[4:] or blocking.array), element)
+        for name, element in elements.items()
+        if owner_of(name) == "out"
+    }
