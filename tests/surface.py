@@ -15,6 +15,7 @@ import typer
 
 import gemmary
 import gemmary.torch
+import gemmary.transformers
 from gemmary.building import open_catalog
 from gemmary.catalog.epilogues import RESERVED_NAMES
 from gemmary.cli.main import app
@@ -68,7 +69,7 @@ def class_facts(name, kind):
 
 
 def python():
-    for module in (gemmary, gemmary.torch):
+    for module in (gemmary, gemmary.torch, gemmary.transformers):
         for name in module.__all__:
             value = getattr(module, name)
             describe = class_facts if inspect.isclass(value) else call_facts
