@@ -39,8 +39,8 @@ def gpu_absence():
     return ""
 
 
-def serving_rows(seed=None):
-    rows = read_workload(ROOT / "manifests/workloads/serving.csv")
+def serving_rows(seed=None, workload="serving"):
+    rows = read_workload(ROOT / f"manifests/workloads/{workload}.csv")
     return rows if seed is None else redrawn(rows, seed)
 
 
@@ -78,7 +78,10 @@ def awkward_problem(kernel):
         # Packed lines have no padding, so only this keeps them from being repacked.
         k = round_up(k, kernel.alignment) - 1
     halves = kernel.tile.n // contract_of(kernel).traits.tile_columns
-    return Row(2 * tile.row + 9, tile.column + 23 * halves, k, batch=2)
+    # Blocks of several columns may need each half to start on one.
+    has_wide_blocks = halves > 1 and kernel.scale_b and kernel.scale_b.block[1] > 1
+    n = round_up(tile.column + 23 * halves, 128 if has_wide_blocks else 1)
+    return Row(2 * tile.row + 9, n, k, batch=2)
 
 
 def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), **keywords):

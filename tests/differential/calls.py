@@ -7,8 +7,10 @@ from hypothesis import note
 from hypothesis import strategies as st
 
 from differential.operands import Memory, binades, rounded, scaled, wide_factors
+from differential.operations import BYTES
 from gemmary.building import OnDemand
-from gemmary.bundle.records import contract_of
+from gemmary.bundle.records import contract_of, is_scaled
+from gemmary.catalog.scales import before_rounding
 from gemmary.epilogue.evaluation import Winners
 from gemmary.epilogue.names import HALVES, Setting
 from gemmary.hardware.coords import round_up
@@ -17,6 +19,7 @@ from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.factors import exact_factors
 from gemmary.profiler.reference import expected, product, shares_of_bound
 from gemmary.runtime.operands.shapes import Shape
+from quantised.drawn import quantised
 from support import catalog_of, library_of, manifest_of
 
 # Every range is under 100. Into a wider one Hypothesis mixes numbers from whichever modules have
@@ -38,6 +41,8 @@ def check_operation(draw, drawn, device):
 
     operation = library_of(source, device, drawn.target)["op"]
     call = Call(draw, operation, epilogue, device)
+    if is_scaled(call.kernel):
+        return call.check(*call.quantised_factors(), is_exact=True)
     exact = exact_factors(call.generator, call.kernel, *call.shapes)
     wide = wide_factors(draw, call.generator, call.kernel, *call.shapes)
     return min(call.check(*exact, is_exact=True), call.check(*wide, is_exact=False))
@@ -52,6 +57,11 @@ class Call:
         self.kernel = kernel = draw(st.sampled_from(operation.kernels))
         self._elements = contract_of(kernel).elements
         m, n, k, batch = draw(SIDES), draw(SIDES), draw(DEPTHS), draw(BATCHES)
+        if is_scaled(kernel):
+            k = max(1, k)
+            # The manual's limit: the right half must start on a run of lines that share a scale.
+            if kernel.scale_b.block[1] > 1 and kernel.operands == "straight":
+                n = round_up(n, 128) if epilogue.sum_names == HALVES else n
         # The manual's limit: the right half must start aligned, and cannot be repacked.
         if epilogue.sum_names == HALVES and kernel.layout_b.startswith("col_interleaved"):
             n = round_up(n, kernel.alignment)
@@ -63,14 +73,31 @@ class Call:
             self._options["split_k_slices"] = draw(st.sampled_from([None, 1, 2, 3, 7]))
         note(f"A {self.shapes[0]} by B {self.shapes[1]}")
 
-    def check(self, a, b, is_exact):
+    def quantised_factors(self):
+        """A's values and B's, and those of the two that are a `Quantized`."""
+        kernel, values, given = self.kernel, [], {}
+        for name, shape, scale in zip(
+            "ab", self.shapes, (kernel.scale_a, kernel.scale_b), strict=True
+        ):
+            element = self._elements[name]
+            if scale:
+                block, few = [side or None for side in scale.block], bool(kernel.element in BYTES)
+                fields = element, shape, block, scale.zero_point, scale.element
+                given[name], drawn = quantised(self._device, *fields, few=few)
+            else:
+                drawn = 1.0 * self.generator.integers(-2 * (element != "u8"), 3, shape)
+            values.append(drawn)
+        return *values, given
+
+    def check(self, a, b, quantised=(), is_exact=False):
         kernel, epilogue, memory = self.kernel, self._epilogue, Memory(self._draw, self._device)
-        arguments = {
-            "a": memory.operand(a, kernel.element, kernel.layout_a),
-            "b": memory.operand(b, kernel.element_b, kernel.layout_b),
-            **self._buffers(memory),
-        }
-        is_real = not ELEMENTS[kernel.element].part
+        arguments = dict(quantised)
+        for name, values, layout in (("a", a, kernel.layout_a), ("b", b, kernel.layout_b)):
+            arguments[name] = arguments.get(name) or memory.operand(
+                values, self._elements[name], layout
+            )
+        arguments |= self._buffers(memory)
+        is_real = not (ELEMENTS[kernel.element].part or quantised)
         if epilogue.sum_names == HALVES and is_real and self._draw(st.booleans()):
             halves = np.split(b, 2, axis=-1)
             arguments["b"] = tuple(
@@ -90,13 +117,16 @@ class Call:
         a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
         acc = product(plan.kernel, a, b, is_exact)
         (m, n), (k, columns) = self._d[-2:], b.shape[-2:]
-        setting = Setting(ELEMENTS[kernel.output], m, columns, k, *np.ogrid[:m, :n])
+        setting = Setting(
+            ELEMENTS[before_rounding(kernel).output], m, columns, k, *np.ogrid[:m, :n]
+        )
         references = expected(plan.kernel, epilogue, acc, values, setting)
         assert list(results) == list(references)
         for name, result in results.items():
             actual, reference = memory.values(result), references[name]
             assert actual.shape == np.shape(reference.value)
-            shares = shares_of_bound(actual, self._elements[name], reference)
+            element = "f32" if kernel.scale_d and name == "out" else self._elements[name]
+            shares = shares_of_bound(actual, element, reference)
             at = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
             assert shares[at] <= 1, (
                 f"{name} is wrong in {(shares > 1).sum()} of {shares.size} places, on "
@@ -118,6 +148,8 @@ class Call:
     def _buffers(self, memory):
         """For some of the results. The call makes the others."""
         shapes = {name: each.shape for name, each in self._epilogue.results.items()}
+        if self.kernel.scale_d:
+            del shapes["out"]
 
         def is_needed(name, shape):
             is_vector = len(self._shape.of(shape)) < 2

@@ -109,6 +109,7 @@ class Memory:
     def values(self, operand):
         if isinstance(operand, tuple):
             return _joined(*map(self.values, operand))
+        operand = operand.dequantize() if isinstance(operand, gemmary.Quantized) else operand
         operand = operand.unpack() if isinstance(operand, gemmary.Packed) else operand
         if self._is_gpu:
             return (operand.cdouble() if operand.is_complex() else operand.double()).cpu().numpy()

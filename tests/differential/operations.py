@@ -12,11 +12,14 @@ from hypothesis import strategies as st
 
 import gemmary
 from differential.expressions import names_in, texts, trees
+from gemmary.bundle.records import SCALE_FIELDS
+from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.types import arithmetic_element
 from gemmary.epilogue.names import BUILT_INS, PREDECLARED_INPUTS, SUMS, WHOLE
 from gemmary.epilogue.reductions import REDUCTIONS
 from gemmary.epilogue.tree import Output
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.scales import CODE_ELEMENTS
 from support import catalog_of, manifest_of
 
 MODELS = gemmary.Manifest.model_json_schema()["$defs"]
@@ -28,6 +31,11 @@ SIDES = {
 }
 COUNTS = [1, 2, 3, 4, 5, 8, 16, 32]
 TEXTS = ["", "*/ #error \\", "{{ 1 }}\n<é>"]
+BYTES = ["e4m3", "e5m2", "s8", "u8"]
+BLOCKS_OF_B = st.tuples(
+    st.sampled_from([128, 32, "all", 16, 96, 256]), st.sampled_from([1, 1, 1, 128, "all", 16, 24])
+).map(lambda sides: f"{sides[0]}x{sides[1]}")
+BLOCKS = st.sampled_from(["1x128", "1x16", "per_row", "per_tensor", "32x48"])
 TRIES = 12
 
 
@@ -78,7 +86,13 @@ class Grower:
     def operation(self):
         schemas = self.models["OperationEntry"]["properties"]
         self.set(self.fields, "element", schemas["element"])
-        self.grow(self.fields, "OperationEntry", left_out=1 / 4, skip={"kernels"})
+        if "scale_b" in schemas and self.chance(2 / 8):
+            self.declare_scales()
+        self.grow(self.fields, "OperationEntry", left_out=1 / 4, skip={"kernels", *SCALE_FIELDS})
+        if "scale_d" in schemas and self.chance(1 / 8):
+            self.fields["scale_d"] = self.draw(BLOCKS)
+            if not self.catalog():
+                del self.fields["scale_d"]
         # Last, so that a kernel's limits do not narrow what is computed. With none, presets apply.
         if self.chance(7 / 8):
             self.fields["kernels"] = [entry := {}]
@@ -112,12 +126,30 @@ class Grower:
             refused = fields.pop(name)
             words = [word for word in words if word != refused]
 
+    def declare_scales(self):
+        """Scales are valid only together with their elements, so all are drawn at once."""
+        assert self.models["ScaleDeclaration"]["properties"].keys() == {
+            *("block", "zero_point", "element")
+        }, "Draw the new field below"
+        plain = self.fields
+        for _ in range(2 * TRIES):
+            element = self.draw(st.sampled_from(["f16", "bf16", "f16", "bf16", *BYTES]))
+            element_b = self.draw(st.sampled_from(BYTES if element in BYTES else CODE_ELEMENTS))
+            self.fields = {"element": element, "element_b": element_b}
+            if element in BYTES and self.chance(7 / 8):
+                self.fields["scale_a"] = "x".join(reversed(self.draw(BLOCKS_OF_B).split("x")))
+            self.fields["scale_b"] = {"block": self.draw(BLOCKS_OF_B)}
+            if self.catalog():
+                self.grow(self.fields["scale_b"], "ScaleDeclaration", left_out=1 / 4)
+                return
+        self.fields = plain
+
     def declare_epilogue(self):
         assert self.models["EpilogueDeclaration"]["properties"].keys() == {
             *("inputs", "let", "d", "outputs")
         }, "Draw the new field below"
         draw, kernel = self.draw, self.catalog().kernels("op", [self.target])[0]
-        kind = ELEMENTS[arithmetic_element(kernel)]
+        kind = ELEMENTS[arithmetic_element(before_rounding(kernel))]
         arithmetic = "complex" if kind.part else "real" if kind.is_float else "integer"
         shapes = words_of(self.models["InputDeclaration"]["properties"]["shape"])
         inputs = {

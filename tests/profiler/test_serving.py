@@ -32,7 +32,8 @@ def test_a_seed_changes_only_the_token_counts():
         return [replace(row, **{token_side(row): 0}) for row in rows]
 
     assert layers(serving_rows(7)) == layers(serving_rows())
-    assert all(tokens(serving_rows(7), each) != tokens(serving_rows(8), each) for each in STRATA)
+    first, second = (serving_rows(seed) + serving_rows(seed, "quantised") for seed in (7, 8))
+    assert all(tokens(first, each) != tokens(second, each) for each in STRATA)
     assert redrawn([Row(1, 2, 3, suite="mine")], 7) == [Row(1, 2, 3, suite="mine")]
 
 
@@ -61,4 +62,5 @@ def test_the_backward_products_are_those_of_the_forward_layers():
 
 
 def test_the_operations_are_stock_ones():
-    assert {row.operation for row in serving_rows()} <= open_catalog([]).signatures.keys()
+    rows = serving_rows() + serving_rows(workload="quantised")
+    assert {row.operation for row in rows} <= open_catalog([]).signatures.keys()

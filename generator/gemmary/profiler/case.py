@@ -8,10 +8,11 @@ from gemmary.hardware.coords import round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.arrays import Arrays, HostArrays
+from gemmary.profiler.codes import random_quantized, room_for_codes
 from gemmary.profiler.factors import spread_for
 from gemmary.profiler.workload import Row
 from gemmary.runtime.operands.shapes import Shape
-from gemmary.runtime.packed import pack, unwrapped
+from gemmary.runtime.packed import arrays_of, pack
 
 
 class Case:
@@ -34,13 +35,20 @@ class Case:
         self._batch = (row.batch,) if row.batch > 1 else ()
         elements = contract_of(kernel).elements
         n, scale = row.n // epilogue.columns_per_output, spread_for(kernel.element, row.k)
-        self.operands: dict[str, Any] = {
-            "a": self._matrix(row.m, row.k, kernel.element, row.layout_a or kernel.layout_a, scale),
-            "b": self._matrix(
-                row.k, row.n, kernel.element_b, row.layout_b or kernel.layout_b, scale
-            ),
-        }
-        if epilogue.d:
+        self.operands: dict[str, Any] = {}
+        for name, sides, layout, scaled in (
+            ("a", (row.m, row.k), row.layout_a or kernel.layout_a, kernel.scale_a),
+            ("b", (row.k, row.n), row.layout_b or kernel.layout_b, kernel.scale_b),
+        ):
+            self.operands[name] = (
+                random_quantized(arrays, (*self._batch, *sides), elements[name], scaled)
+                if scaled
+                else self._matrix(*sides, elements[name], layout, scale)
+            )
+        if kernel.scale_d:
+            of_d = (*self._batch, row.m, n)
+            self.operands["out"] = room_for_codes(arrays, of_d, kernel.output, kernel.scale_d)
+        elif epilogue.d:
             self.operands["out"] = self._matrix(row.m, n, kernel.output, kernel.layout_d)
         for name, shape in epilogue.inputs.items():
             if shape == "scalar":
@@ -73,8 +81,8 @@ class Case:
 
     def traffic(self) -> int:
         """The bytes of all operands and results."""
-        arrays = map(unwrapped, (*self.operands.values(), *self.outputs.values()))
-        return sum(getattr(array, "nbytes", 0) for array in arrays)
+        operands = *self.operands.values(), *self.outputs.values()
+        return sum(getattr(array, "nbytes", 0) for each in operands for array in arrays_of(each))
 
     def _matrix(
         self, rows: int, columns: int, element: str, layout: str, scale: float = 1.0

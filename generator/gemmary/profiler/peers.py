@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, is_scaled
 from gemmary.epilogue.scaling import plain_when
 from gemmary.epilogue.tree import Call, Epilogue, Name
 from gemmary.errors import shortened
@@ -14,6 +14,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler import products
 from gemmary.profiler.case import Case
 from gemmary.profiler.products import Operands, Product
+from gemmary.profiler.scaled_products import scaled_products
 from gemmary.profiler.torch_form import bias_in, run_in_torch
 from gemmary.runtime.packed import Packed
 
@@ -44,6 +45,9 @@ def peers_for(
     if any(isinstance(each, Packed) for each in sample.operands.values()):
         on_missing("cublas", "torch does not multiply packed operands")
         return peers
+    if variant.scale_d or (is_scaled(variant) and plain_when(epilogue) is None):
+        on_missing("cublas", "torch has no epilogues for quantised operands")
+        return peers
     for name, make in _makers(torch, variant, epilogue, sample.operands).items():
         try:
             peer = _peer(torch, variant, make())
@@ -71,6 +75,9 @@ def _makers(torch: Any, variant: Variant, epilogue: Epilogue, sample: Operands) 
     plain_scalars = None if epilogue.conjugates else plain_when(epilogue)
     scalars = {name: sample[name] for name in plain_scalars or ()}
     is_unscaled = scalars == plain_scalars
+    if is_scaled(variant):
+        found = scaled_products(variant).items() if is_unscaled else ()
+        return {name: partial(partial, each, torch) for name, each in found}
     if variant.element == "c32":
         return _for_c32(torch) if is_unscaled else {}
     if plain_scalars is None:

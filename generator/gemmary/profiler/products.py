@@ -35,8 +35,7 @@ def cublas_scaled(torch: Any, scalars: Mapping[str, complex], operands: Operands
 
 def vllm_cutlass(torch: Any, operands: Operands) -> Timed:
     """vLLM's CUTLASS kernel for s8. It cannot store its s32 sums, so it stores them as bf16."""
-    if absence := _vllm_absence():
-        raise ImportError(absence)
+    require_vllm()
     a, b = operands["a"], operands["b"]
     out = a.new_empty(operands["out"].shape, dtype=torch.bfloat16)
     scale = a.new_ones((1, 1), dtype=torch.float32)
@@ -52,6 +51,11 @@ def suits_vllm(operands: Operands) -> bool:
     """Whether its kernel takes these layouts: one matrix of activations, by a layer's weight."""
     a, b = operands["a"], operands["b"]
     return bool(a.dim() == 2 and a.stride(1) == b.stride(0) == 1)
+
+
+def require_vllm() -> None:
+    if absence := _vllm_absence():
+        raise ImportError(absence)
 
 
 @cache

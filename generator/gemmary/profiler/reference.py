@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import Kernel
+from gemmary.bundle.records import Kernel, Variant, is_scaled
 from gemmary.catalog.mainloops import MAINLOOPS
+from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.types import arithmetic_element, output_elements, typing_of
 from gemmary.epilogue.evaluation import Estimate, Winners, distance, evaluate, summing_error
 from gemmary.epilogue.names import NEIGHBOURS, Setting
@@ -42,6 +43,9 @@ def _relative_error(kernel: Kernel, k: int) -> float:
         # This wgmma truncates each term to 13 bits of the largest. Promoted runs then average out.
         runs = 1 if kernel.math == "fast_accum" else max(1, k / 128)
         relative += 2.0**-10 / runs**0.5
+    if kernel.scale_b and ELEMENTS[kernel.element].bits == 16:
+        # A level, its scale and their product are each rounded to A's type.
+        relative += 3 * ELEMENTS[kernel.element].rounding
     if ELEMENTS[kernel.element].part:
         relative *= 4 if kernel.math == "3m" else 2
     return relative
@@ -53,7 +57,7 @@ def _magnitudes(values: Any, kernel: Kernel, element: str) -> Any:
     Tensor cores align a subnormal number as if it were the least normal one.
     """
     magnitudes = np.minimum(np.abs(values), ELEMENTS["f64"].highest)
-    if kernel.op_class == "simt":
+    if kernel.op_class == "simt" or is_scaled(kernel):
         return magnitudes
     is_tf32_pair = kernel.math == "split" and not MAINLOOPS[kernel.mainloop].uses_wgmma
     least = _MIN_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].min_normal
@@ -61,9 +65,14 @@ def _magnitudes(values: Any, kernel: Kernel, element: str) -> Any:
 
 
 def expected(
-    kernel: Kernel, epilogue: Epilogue, acc: Estimate, inputs: Mapping[str, Any], setting: Setting
+    declared: Variant,
+    epilogue: Epilogue,
+    acc: Estimate,
+    inputs: Mapping[str, Any],
+    setting: Setting,
 ) -> dict[str, Estimate | Winners]:
     """The reference value and error bound of each output. `inputs` broadcast with D."""
+    kernel = before_rounding(declared)
     known = {name: Estimate(inputs.get(name, 0.0)) for name in epilogue.inputs}
     names = epilogue.sum_names
     for index, name in enumerate(names):
@@ -74,10 +83,26 @@ def expected(
     elements = {"out": kernel.output, **output_elements(kernel, epilogue)}
     arithmetic = arithmetic_element(kernel)
     results = evaluate(epilogue, known, typing_of(kernel, epilogue), setting)
-    return {
+    converted = {
         name: _converted(each, elements[name], arithmetic) if isinstance(each, Estimate) else each
         for name, each in results.items()
     }
+    if declared.scale_d and isinstance(d := converted["out"], Estimate):
+        converted["out"] = _as_codes(d, declared.output)
+    return converted
+
+
+def _as_codes(result: Estimate, element: str) -> Estimate:
+    """With the error of rounding to codes, if every block had the largest scale that any can."""
+    (value, error), kind = result, ELEMENTS[element]
+    with np.errstate(over="ignore"):
+        largest = (np.abs(value) + error).max(initial=0)
+    # One value that may not be finite leaves its whole block undecided.
+    if not largest < ELEMENTS["bf16"].highest / 2:
+        return Estimate(value, np.full(np.shape(value), np.inf))
+    step = largest / kind.highest * (kind.tiniest or 1) + ELEMENTS["f32"].tiniest * kind.highest
+    relative = kind.rounding + 4 * ELEMENTS["f32"].rounding
+    return Estimate(value, error + relative * (np.abs(value) + error) + step / 2)
 
 
 def _converted(result: Estimate, element: str, arithmetic: str) -> Estimate:

@@ -13,6 +13,7 @@ STRATA = {
     "serving_large": (1025, 1848, 3330, 6001),
     "serving_backward": (129, 880, 6001),
     "serving_fused": (16, 310, 6001),
+    **dict.fromkeys(("int4", "int8", "block_fp8", "rowwise_fp8"), (1, 8, 32, 65, 1025, 6001)),
 }
 """Each suite's token counts, as the edges of ranges that include their start and not their end.
 

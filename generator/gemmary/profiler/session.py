@@ -24,7 +24,7 @@ from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.dispatcher import check_call
 from gemmary.runtime.operands.arguments import read_arguments
-from gemmary.runtime.packed import unwrapped
+from gemmary.runtime.packed import arrays_of
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ class Session:
 
     def rotation(self, row: Row, most: int | None = None) -> list[Case]:
         first = self.case(row)
-        count = sets_to_outgrow_cache(sum(unwrapped(first.operands[name]).nbytes for name in "ab"))
+        arrays = (array for name in "ab" for array in arrays_of(first.operands[name]))
+        count = sets_to_outgrow_cache(sum(array.nbytes for array in arrays))
         return [first, *(self.case(row) for _ in range(min(count, most or count) - 1))]
 
     def compile(self, programs: Iterable[Program]) -> None:

@@ -10,22 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import Kernel, contract_of
+from gemmary.bundle.records import Kernel, contract_of, is_scaled
+from gemmary.catalog.scales import before_rounding
 from gemmary.epilogue.evaluation import Estimate, Winners
 from gemmary.epilogue.names import NEIGHBOURS, Setting
 from gemmary.epilogue.tree import AXES
 from gemmary.hardware.elements import ELEMENTS
+from gemmary.hardware.scales import Scale, count_blocks
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.case import Case
-from gemmary.profiler.factors import exact_factors, random_factors, random_values
+from gemmary.profiler.codes import draw_pattern, quantized, storage_of
+from gemmary.profiler.factors import Shape, exact_factors, random_factors, random_values, spread_for
 from gemmary.profiler.reference import expected, product, shares_of_bound
-from gemmary.runtime.packed import Packed, pack
+from gemmary.runtime.packed import Packed, arrays_of, pack
+from gemmary.runtime.quantized import Quantized
 
 # Primes, so that no tile starts where another did in the pattern.
 _PERIODS = {"batch": 7, "row": 67, "column": 71}
 # An epilogue such as relu hides half of its sums, so a tiny D is tried several times.
 _MIN_EXACT_ELEMENTS = 16
 _MAX_STRIP_ELEMENTS = 2**22
+_BLOCKS_IN_PERIOD = 3
 
 
 def verify(case: Case, kernel: Kernel, run: Callable[[], object]) -> float:
@@ -56,14 +61,20 @@ class _Trial:
         sums = epilogue.columns_per_output
         self._extents = {"batch": row.batch, "row": row.m, "column": row.n // sums}
         self._periods = {axis: min(n, _PERIODS[axis]) for axis, n in self._extents.items()}
+        self._periods |= self._periods_of_blocks()
         self._shapes = {name: each.shape for name, each in epilogue.results.items()}
         batch, m, n = self._periods.values()
         batches, rows, columns = (np.arange(self._extents[a]) % p for a, p in self._periods.items())
 
         draw = exact_factors if is_exact else random_factors
-        a, b = draw(generator, kernel, (batch, m, row.k), (batch, row.k, n * sums))
-        self._fill("a", a, batches, rows, None)
-        self._fill("b", b, batches, None, self._in_b(columns))
+        shapes = {"a": (batch, m, row.k), "b": (batch, row.k, n * sums)}
+        places = {"a": (batches, rows, None), "b": (batches, None, self._in_b(columns))}
+        if is_scaled(kernel):
+            a, b = (self._fill_scaled(x, generator, is_exact, shapes[x], places[x]) for x in "ab")
+        else:
+            a, b = draw(generator, kernel, *shapes.values())
+            self._fill("a", a, *places["a"])
+            self._fill("b", b, *places["b"])
         a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
         self._acc = product(kernel, a, b, is_exact)
 
@@ -90,6 +101,7 @@ class _Trial:
             spans = self._periods | {a: n for a, n in self._extents.items() if a in whole}
             result = {**case.operands, **case.outputs}[name]
             result = result.unpack() if isinstance(result, Packed) else result
+            result = result.dequantize() if isinstance(result, Quantized) else result
             result = result if case.row.batch > 1 else result[None]
             folded = [spans[axis] for axis in ("batch", *AXES[shape])]
             extremes = _extremes(
@@ -100,12 +112,27 @@ class _Trial:
             height = (
                 max(1, _MAX_STRIP_ELEMENTS // max(1, spans["column"])) if has_rows else spans["row"]
             )
+            element = "f32" if self._kernel.scale_d and name == "out" else self._elements[name]
+            # A block's scale depends on all its rows.
+            height = spans["row"] if self._kernel.scale_d else height
             for first in range(0, spans["row"], height):
                 rows = np.arange(first, min(first + height, spans["row"]))
                 reference = self._expected(rows, np.arange(spans["column"]))[name]
                 for actual in extremes:
                     strip = actual[:, rows] if has_rows else actual
-                    yield float(shares_of_bound(strip, self._elements[name], reference).max())
+                    yield float(shares_of_bound(strip, element, reference).max())
+
+    def _periods_of_blocks(self) -> dict[str, int]:
+        """Scales repeat only with whole blocks, and the halves of B need not start on one."""
+        a, b, extents = self._kernel.scale_a, self._kernel.scale_b, self._extents
+        periods = {}
+        if a and a.block[0] > 1:
+            periods["row"] = min(extents["row"], _BLOCKS_IN_PERIOD * a.block[0])
+        if b and b.block[1] > 1:
+            is_paired = self._case.epilogue.columns_per_output > 1
+            period = extents["column"] if is_paired else _BLOCKS_IN_PERIOD * b.block[1]
+            periods["column"] = min(extents["column"], period)
+        return periods
 
     def _expected(self, rows: Any, columns: Any) -> dict[str, Estimate | Winners]:
         def at(values: Any, rows: Any, columns: Any) -> Any:
@@ -115,7 +142,7 @@ class _Trial:
         acc = Estimate(*(at(each, rows, of_b) for each in self._acc))
         case, row = self._case, self._case.row
         inputs = {name: at(each, rows, columns) for name, each in self._inputs.items()}
-        output = ELEMENTS[self._kernel.output]
+        output = ELEMENTS[before_rounding(self._kernel).output]
         setting = Setting(output, row.m, row.n, row.k, rows[:, None], columns)
         return expected(self._kernel, case.epilogue, acc, case.operands | inputs, setting)
 
@@ -128,15 +155,44 @@ class _Trial:
 
     def _fill(self, name: str, pattern: Any, *places: Any) -> None:
         """Repeats the pattern through an operand. Along an axis of None it is whole already."""
-        array = self._case.arrays.from_numpy(pattern, self._elements[name])
-        for axis, each in enumerate(places):
-            if each is not None and len(each) > array.shape[axis]:
-                array = array[(*[slice(None)] * axis, each)]
+        array = self._repeated(pattern, self._elements[name], places)
         operand = self._case.operands[name]
         array = array.reshape(operand.shape)
         if isinstance(operand, Packed):
             operand, array = operand.array, pack(array, operand.element, operand.layout).array
         operand[...] = array
+
+    def _repeated(self, pattern: Any, element: str, places: Sequence[Any]) -> Any:
+        array = self._case.arrays.from_numpy(pattern, element)
+        for axis, each in enumerate(places):
+            if each is not None and len(each) > array.shape[axis]:
+                array = array[(*[slice(None)] * axis, each)]
+        return array
+
+    def _fill_scaled(
+        self, name: str, generator: np.random.Generator, is_exact: bool, shape: Shape, places: Any
+    ) -> Any:
+        """Draws and fills an operand of a product that has scales, and returns its values."""
+        scale, element = getattr(self._kernel, f"scale_{name}"), self._elements[name]
+        size = None if is_exact else spread_for("f16", self._case.row.k)
+        pattern = draw_pattern(generator, shape, element, scale or Scale((0, 0)), size)
+        if scale is None:
+            self._fill(name, pattern.codes, *places)
+            return pattern.codes
+        operand, blocks = self._case.operands[name], list(places)
+        for axis, side in enumerate(scale.block, 1):
+            if places[axis] is not None:
+                blocks[axis] = places[axis][::side] // side if side else None
+        counts = (*operand.shape[:-2], *map(count_blocks, operand.shape[-2:], scale.block))
+        codes = self._repeated(pattern.codes, storage_of(element), places).reshape(operand.shape)
+        scales, zero_points = (
+            None if each is None else self._repeated(each, stored, blocks).reshape(counts)
+            for each, stored in ((pattern.scales, scale.element), (pattern.zero_points, element))
+        )
+        filled = quantized(codes, scales, zero_points, element, scale)
+        for to, source in zip(arrays_of(operand), arrays_of(filled), strict=True):
+            to[...] = source
+        return pattern.values
 
 
 def _extremes(arrays: Arrays, result: Any, periods: Sequence[int], is_complex: bool) -> list[Any]:
