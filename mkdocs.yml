@@ -26,6 +26,7 @@ nav:
   - Recipes:
       - epilogues.md
       - training.md
+      - quantised.md
       - split-k.md
       - complex.md
       - bundles.md

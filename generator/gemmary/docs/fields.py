@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import yaml
 
 from gemmary.manifest import models
+from gemmary.manifest.values import BLOCK_SCHEMA
 
 _HEADINGS = {
     "Manifest": "The top level",
     "OperationEntry": "An operation",
+    "ScaleDeclaration": "An operand's scales",
     "KernelEntry": "A kernel entry",
     "EpilogueDeclaration": "An epilogue",
     "InputDeclaration": "An epilogue's input",
@@ -97,6 +99,8 @@ def _values(node: dict[str, Any]) -> Iterator[str]:
             yield reference.rpartition("/")[2]
         case {"enum": words}:
             yield from (f"`{word}`" for word in words)
+        case {"pattern": pattern} if pattern == BLOCK_SCHEMA["pattern"]:
+            yield "a block"
         case {"pattern": pattern}:
             yield f"a shape that is written `{'x'.join('MNK'[: pattern.count('x') + 1])}`"
         case {"type": "integer"}:

@@ -27,13 +27,13 @@ class Entry(NamedTuple):
 
 @cache
 def python() -> dict[str, Any]:
-    """The Python page's context: what `gemmary` and `gemmary.torch` export, functions first."""
+    """The Python page's context: what gemmary's public modules export, functions first."""
     # From the source alone, since torch may not be installed.
     root = Path(gemmary.__file__).parent.parent
     package = griffe.load(
         "gemmary", search_paths=[root], try_relative_path=False, allow_inspection=False
     )
-    entries = [*exported(package), *exported(package["torch"])]
+    entries = [*exported(package), *exported(package["torch"]), *exported(package["transformers"])]
     return {"entries": sorted(entries, key=lambda entry: entry.declaration.startswith("class "))}
 
 

@@ -6,13 +6,21 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Kernel, Signature, contract_of
+from gemmary.bundle.records import (
+    SCALE_FIELDS,
+    TACTIC_FIELDS,
+    VARIANT_FIELDS,
+    Kernel,
+    Signature,
+    contract_of,
+)
 from gemmary.catalog.catalog import Catalog
 from gemmary.docs.formulas import formulas_of, gradients_of
 from gemmary.errors import Status
 from gemmary.hardware.architectures import DEFAULT_TARGET
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
+from gemmary.hardware.scales import Scale, block_text
 from gemmary.library import python_signature
 from gemmary.manifest.document import MANIFESTS_FOLDER, Document
 
@@ -31,9 +39,9 @@ def describe_operation(
     catalog: Catalog, name: str, kernels: Sequence[Kernel], targets: Sequence[str]
 ) -> dict[str, Any]:
     signature, home = catalog.signatures[name], catalog.homes[name]
-    values = {
-        f: _distinct(getattr(k, f) for k in kernels) for f in (*VARIANT_FIELDS, *TACTIC_FIELDS)
-    }
+    scales = [field for field in SCALE_FIELDS if getattr(kernels[0], field)]
+    fields = (*VARIANT_FIELDS, *scales, *TACTIC_FIELDS)
+    values = {field: _distinct(getattr(k, field) for k in kernels) for field in fields}
     return {
         "signature": signature,
         "python": f"{name}{python_signature(signature)}",
@@ -77,11 +85,14 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
             return f'gemmary.pack({array}, "{element.name}", "{layout}")'
         return f'{array[:-1]}, order="F")' if layout == "col" else array
 
+    def factor(name: str, axes: str, layout: str, scale: Scale | None) -> str:
+        return _quantised(axes, elements[name], scale) if scale else ones(name, axes, layout)
+
     sides_of_b = "k, n" if signature.columns_per_output == 1 else "k, 2 * n"
     lines = [
         "m, n, k = 32, 24, 64",
-        f"a = {ones('a', 'm, k', kernel.layout_a)}",
-        f"b = {ones('b', sides_of_b, kernel.layout_b)}",
+        f"a = {factor('a', 'm, k', kernel.layout_a, kernel.scale_a)}",
+        f"b = {factor('b', sides_of_b, kernel.layout_b, kernel.scale_b)}",
     ]
     keywords = ""
     for name, shape in signature.inputs.items():
@@ -105,6 +116,20 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
     return "\n".join([*opening, *lines, f"assert {check}\n"])
 
 
+def _quantised(axes: str, element: str, scale: Scale) -> str:
+    """The code that makes such an operand."""
+    kind, block = ELEMENTS[scale.element], tuple(side or None for side in scale.block)
+    module = kind.dtype.type.__module__.replace("numpy", "np")
+    keywords = f"block={block}, zero_point={scale.zero_point}"
+    if ELEMENTS[element].lowest == 0 and not scale.zero_point:
+        # `quantize` gives all unsigned codes zero points.
+        counts = f"[-(-side // (each or side)) for side, each in zip(({axes}), {block})]"
+        arrays = f"np.ones(({axes}), np.uint8),\n    np.ones({counts}, {module}.{kind.array_name})"
+        return f'gemmary.Quantized(\n    {arrays},\n    "{element}",\n    {block},\n)'
+    values = f"np.ones(({axes}), {module}.{kind.array_name})"
+    return f'gemmary.quantize(\n    {values}, "{element}", {keywords}, device="emulator"\n)'
+
+
 def _distinct(values: Iterable[object]) -> list[str]:
     return list(dict.fromkeys(map(str, values)))
 
@@ -117,6 +142,9 @@ def _operands(
     axes |= {name: _AXES[kind] for name, kind in kinds.items()}
     layouts = {name: values["layout_d"] for name, kind in kinds.items() if kind == "matrix"}
     layouts |= {"a": values["layout_a"], "b": values["layout_b"]}
+    for name, (block, has_zero_points) in signature.blocks.items():
+        zero_points = ", with zero points" if has_zero_points else ""
+        layouts[name] = [f"Quantized {block_text(block)}{zero_points}"]
     elements = [contract_of(kernel).elements for kernel in kernels]
     return [
         Operand(
@@ -142,7 +170,9 @@ def _statuses(
         Status.INVALID_PROBLEM: "The shapes disagree, "
         + ("B has an odd number of columns, " if signature.columns_per_output == 2 else "")
         + "an input is missing or unknown, or a result is read-only or overlaps an operand.",
-        Status.INVALID_DATA_TYPE: "An operand's element is not one of those above.",
+        Status.INVALID_DATA_TYPE: "An operand's element"
+        + (", its block or its scales' element" if signature.blocks else "")
+        + " is not one of those above.",
         Status.INVALID_LAYOUT: "A result overlaps itself, or an operand "
         + ("is not packed in a layout above." if is_interleaved else "is interleaved."),
         Status.MISALIGNED_OPERAND: "An array's address is not a multiple of its element's size,"
