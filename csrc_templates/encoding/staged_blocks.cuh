@@ -30,11 +30,16 @@ class StagedBlocks {
                                   Shared stage, Shared barrier) {
 #pragma unroll
     for (int range = 0; range < Ranges; ++range) {
-      const int line = Array::start(params, range) + origin;
-      const MatrixCoord corner{Array::block_of(0, k_tile * Depth).row, first_column(line)};
-      const Box box{Array::map(params, range), Array::matrix(params, range).stored(batch), corner};
-      arch::load_box(stage + Array::kOffset + range * kRoom, box, barrier);
+      const Shared to = stage + Array::kOffset + range * kRoom;
+      arch::load_box(to, box_at(params, batch, origin, k_tile, range), barrier);
     }
+  }
+
+  template <class Params>
+  static GEMMARY_DEVICE void prefetch(const Params& params, Batch batch, int origin, int k_tile) {
+#pragma unroll
+    for (int range = 0; range < Ranges; ++range)
+      arch::prefetch_box(box_at(params, batch, origin, k_tile, range));
   }
 
   // For a thread whose first line is that `distance` into the tile's share of each range.
@@ -69,6 +74,14 @@ class StagedBlocks {
     return Array::kIsAligned ? line : Array::block_of(line, 0).column & -kChunk;
   }
 
+  template <class Params>
+  static GEMMARY_DEVICE Box box_at(const Params& params, Batch batch, int origin, int k_tile,
+                                   int range) {
+    const int line = Array::start(params, range) + origin;
+    const MatrixCoord corner{Array::block_of(0, k_tile * Depth).row, first_column(line)};
+    return {Array::map(params, range), Array::matrix(params, range).stored(batch), corner};
+  }
+
   u32 lines_[Ranges];  // counted from the start of the box
 };
 
@@ -78,6 +91,8 @@ struct StagedBlocks<Array, Depth, Ranges, false> {
 
   template <class Params>
   static GEMMARY_DEVICE void load(const Params&, Batch, int, int, Shared, Shared) {}
+  template <class Params>
+  static GEMMARY_DEVICE void prefetch(const Params&, Batch, int, int) {}
 
   template <class Params>
   GEMMARY_DEVICE StagedBlocks(const Params&, int, int) {}

@@ -83,7 +83,7 @@ struct BoxStage {
 #pragma unroll 1
       for (int step = 0; step < min(max(of_a, of_b), work.k_end - work.k_begin); ++step) {
         if (step < of_a) A::prefetch(a_, work.k_begin + step);
-        if (step < of_b) B::prefetch(b_, work.k_begin + step);
+        if (step < of_b) prefetch_b(work.k_begin + step);
       }
     }
 
@@ -96,6 +96,12 @@ struct BoxStage {
     }
 
    private:
+    GEMMARY_DEVICE void prefetch_b(int k_tile) const {
+      B::prefetch(b_, k_tile);
+      ScalesOfB::prefetch(params_, batch_, b_.ranges[0].origin, k_tile);
+      ZeroPointsOfB::prefetch(params_, batch_, b_.ranges[0].origin, k_tile);
+    }
+
     const typename Config::Params& params_;
     Batch batch_;
     MatrixCoord place_;

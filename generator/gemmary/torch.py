@@ -44,6 +44,7 @@ def swap_linear_layers(
             if type(layer) in (torch.nn.Linear, Linear) and "weight" in layer._parameters
         ]
         quantize_layers(layers, quantize, runs_on)
+        _keep_calling_layers(model)
         return len(layers)
     layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
     products = {}
@@ -55,6 +56,15 @@ def swap_linear_layers(
         layer.__class__, layer.runs_on = Linear, runs_on
         layer._products = products.get(layer.bias is not None)
     return len(layers)
+
+
+def _keep_calling_layers(model: torch.nn.Module) -> None:
+    """torch's encoders would otherwise read their layers' weights themselves, in inference."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.TransformerEncoderLayer):
+            module.activation_relu_or_gelu = 0
+        elif isinstance(module, torch.nn.TransformerEncoder):
+            module.use_nested_tensor = False
 
 
 def _products_in(library: Library, has_bias: bool) -> dict[str, LinearProduct]:

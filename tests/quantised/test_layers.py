@@ -4,12 +4,14 @@ import copy
 import gc
 import io
 import json
+import runpy
 import weakref
 
 import pytest
 
 import gemmary
 from gemmary import OperandError
+from support import ROOT
 
 torch = pytest.importorskip("torch")
 
@@ -134,6 +136,16 @@ def test_a_graph_replays_it_even_after_new_weights_are_loaded():
     assert torch.equal(y, other(x))
 
 
+def test_torchs_encoder_calls_its_quantised_layers_in_inference():
+    layer = torch.nn.TransformerEncoderLayer(64, 2, 96, dropout=0, batch_first=True)
+    encoder, x = torch.nn.TransformerEncoder(layer, 1).bfloat16(), torch.randn(2, 3, 64).bfloat16()
+    swap_linear_layers(encoder, "emulator", quantize="s8")
+    mask = torch.tensor([[False, False, True], [False] * 3])
+    in_training = encoder(x, src_key_padding_mask=mask)
+    with torch.no_grad():
+        assert_close(encoder.eval()(x, src_key_padding_mask=mask), in_training)
+
+
 def test_a_model_in_f32_runs_under_autocast_and_otherwise_says_why_not(device):
     model, x = new_model(device).float(), tokens(device, 3)
     swap_linear_layers(model, device, quantize={"element": "s8", "block": (64, 1)})
@@ -179,6 +191,13 @@ def test_from_pretrained_reads_what_save_pretrained_wrote(llama, device, tmp_pat
     )
     assert torch.equal(loaded(ids).logits, llama(ids).logits)
     assert loaded.get_memory_footprint() == llama.get_memory_footprint()
+
+
+def test_the_example_quantises_saves_and_loads(llama, device, capsys):
+    quantise = runpy.run_path(ROOT / "examples/quantise_model.py")["quantise"]
+    with torch.no_grad():
+        quantise(llama.to(place := place_of(device)), torch.arange(9)[None].to(place), device, "u4")
+    assert "With 7 layers in u4" in capsys.readouterr().out
 
 
 def test_from_pretrained_reads_another_librarys_checkpoint(llama, device, tmp_path):

@@ -8,7 +8,15 @@ from gemmary.building import OnDemand, open_catalog
 from gemmary.bundle.records import contract_of
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
 from gemmary.toolchain.cu12 import installed_versions
-from support import TINY, covering, exact_product, kernel_error, manifest_of, whole_numbers
+from support import (
+    TINY,
+    covering,
+    exact_product,
+    kernel_error,
+    manifest_of,
+    source_of,
+    whole_numbers,
+)
 
 TARGETS = [
     name for name in ARCHITECTURES if name != ("sm_110" if installed_versions() else "sm_70")
@@ -41,6 +49,23 @@ def parameters():
 def test_compiles(family, target):
     source, kernel = kernel_for(OPERATIONS[family], target)
     assert source.cubin(kernel.name, [target]).startswith(b"\x7fELF")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fields", "target"),
+    [
+        ("element: bf16, element_b: e4m3, scale_b: 128x128, scale_d: 1x128", "sm_80"),
+        ("element: s8, scale_a: 1x128, scale_b: per_column, scale_d: per_row", "sm_86"),
+        ("element: f16, element_b: nf4, scale_b: 64x1, kernels: {tile: 8x128x64}", "sm_90a"),
+        ("element: e4m3, scale_a: 1x128, scale_b: 128x128, kernels: {tile: 64x64x128}", "sm_90a"),
+    ],
+)
+def test_a_quantised_product_compiles_with_its_helpers(fields, target):
+    source = source_of(f"{{{fields}}}", target)
+    programs = source.schedule(source.kernels("op", [target])[-1]).programs()
+    cubins = source.compile((name, target) for name in {each.name for each in programs})
+    assert all(each.image.startswith(b"\x7fELF") for each in cubins)
 
 
 STOCK = OnDemand(open_catalog([]))

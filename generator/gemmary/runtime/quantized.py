@@ -103,6 +103,15 @@ class Quantized:
         return rows or height, columns or width
 
     @property
+    def dtype(self) -> Any:
+        """Of the bytes that hold its codes."""
+        return self._arrays[CODES].dtype
+
+    @property
+    def device(self) -> Any:
+        return self._arrays[CODES].device
+
+    @property
     def nbytes(self) -> int:
         """The memory that all its arrays take."""
         return sum(each.nbytes for each in self._arrays.values())
