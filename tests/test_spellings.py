@@ -91,7 +91,9 @@ def test_a_device_names_its_gpu(device, ordinal, monkeypatch):
         raise gemmary.DeviceError(f"opened {ordinal}.")
 
     monkeypatch.setattr("gemmary.runtime.devices.cuda.open_gpu", open_gpu)
-    monkeypatch.setattr("gemmary.api.stock_dispatcher", stock_dispatcher.__wrapped__)
+    monkeypatch.setattr(
+        "gemmary.integrations.dispatch.stock_dispatcher", stock_dispatcher.__wrapped__
+    )
     monkeypatch.setattr("gemmary.loading.stock_dispatcher", stock_dispatcher.__wrapped__)
     monkeypatch.setattr("gemmary.loading._stock", _stock.__wrapped__)
     layer = gemmary.torch.Linear(16, 8, runs_on=device).requires_grad_(False)

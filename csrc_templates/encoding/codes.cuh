@@ -4,9 +4,8 @@
 // K at 2q and 2q + 1, and the same eight further on. Codes of eight bits lie in the order of K.
 // Those of four lie in runs of 32, where word q is lane q's: its pair p is in nibbles p and p + 4.
 //
-// Each class here has `bias(zero point)`, which is worked out once for a block, and `pair`, which
-// gives exact values. They stay exact in f16 when divided by 2^kBinades, which is about the
-// largest.
+// Each class of codes has `pair`, which gives their values with no scale. Those stay exact in f16
+// when divided by 2^kBinades, which brings the largest near 1.
 #pragma once
 
 #include "encoding/blocks.cuh"
@@ -40,13 +39,19 @@ GEMMARY_DEVICE u32 subtract_pairs(u32 a, u32 b) {
 template <class Half>
 constexpr u32 kMagic = kSame<Half, f16> ? 0x6400 * kBothHalves : 0x4300 * kBothHalves;
 
+// Codes that need no table and have no zero points. The others override what differs.
+struct BareCodes {
+  template <class Params>
+  GEMMARY_DEVICE void begin(const Params&, int /*range*/) {}
+
+  // What `pair` needs of a zero point. It is worked out once for a block.
+  static GEMMARY_DEVICE u32 bias(int /*zero_point*/) { return 0; }
+};
+
 // u4, and s4, which is stored as 8 more.
 template <class Half, int Offset>
-struct NibbleCodes {
+struct NibbleCodes : BareCodes {
   static constexpr int kBinades = 3;
-
-  template <class... Any>
-  GEMMARY_DEVICE void begin(const Any&...) {}
 
   static GEMMARY_DEVICE u32 bias(int zero_point) {
     return kMagic<Half> + (zero_point + Offset) * kBothHalves;
@@ -60,11 +65,8 @@ struct NibbleCodes {
 
 // s8 and u8.
 template <class Half, bool IsSigned, bool HasZeroPoints>
-struct ByteCodes {
+struct ByteCodes : BareCodes {
   static constexpr int kBinades = 7;
-
-  template <class... Any>
-  GEMMARY_DEVICE void begin(const Any&...) {}
 
   static GEMMARY_DEVICE u32 bias(int zero_point) {
     if constexpr (kSame<Half, f16>)
@@ -89,13 +91,8 @@ struct ByteCodes {
 
 // e4m3 and e5m2.
 template <class Half, class Code>
-struct FloatCodes {
+struct FloatCodes : BareCodes {
   static constexpr int kBinades = 8;
-
-  template <class... Any>
-  GEMMARY_DEVICE void begin(const Any&...) {}
-
-  static GEMMARY_DEVICE u32 bias(int) { return 0; }
 
   GEMMARY_DEVICE u32 pair(u32 bytes, int, u32) const {
     const u32 halves =
@@ -108,13 +105,8 @@ struct FloatCodes {
 
 // e2m1. Its bits become the sign, the lowest of the exponent and the highest of the fraction.
 template <class Half>
-struct E2m1Codes {
+struct E2m1Codes : BareCodes {
   static constexpr int kBinades = 2;
-
-  template <class... Any>
-  GEMMARY_DEVICE void begin(const Any&...) {}
-
-  static GEMMARY_DEVICE u32 bias(int) { return 0; }
 
   GEMMARY_DEVICE u32 pair(u32 word, int p, u32) const {
     constexpr int kPlace = kSame<Half, f16> ? 9 : 6;
@@ -127,7 +119,7 @@ struct E2m1Codes {
 
 // nf4: each code stands for one of 16 levels, which the call gives.
 template <class Half, class Levels>
-class LevelCodes {
+class LevelCodes : public BareCodes {
  public:
   static constexpr int kBinades = 0;
 
@@ -145,8 +137,6 @@ class LevelCodes {
       highs_[i] = arch::select_bytes(first, second, 0x7531);
     }
   }
-
-  static GEMMARY_DEVICE u32 bias(int) { return 0; }
 
   // The two pairs of a step share all but the last instruction.
   GEMMARY_DEVICE u32 pair(u32 word, int p, u32) const {

@@ -76,7 +76,7 @@ class BoxStore {
     if (InWholeBoxes || fits_boxes(params, matrix, piece)) {
       store_boxes(map, piece, buffer);
     } else if (matrix.row_alignment == 16 && piece.room.column % kChunk<T> == 0) {
-      buffer.template copy_out<kChunk<T>>(matrix, piece);
+      buffer.template copy_out<min(kChunk<T>, +Piece::kWidth)>(matrix, piece);
     } else {
       buffer.template copy_out<1>(matrix, piece);
     }

@@ -4,7 +4,7 @@ import pytest
 
 from families import FAMILIES, kernel_for
 from gemmary.building import open_catalog
-from gemmary.hardware.architectures import ARCHITECTURES
+from gemmary.hardware.architectures import ARCHITECTURES, Feature
 from gemmary.manifest.models import KernelEntry
 from support import TINY, catalog_of, manifest_of, source_of
 
@@ -20,8 +20,13 @@ def assert_round_trips(expansion):
 @pytest.mark.parametrize("target", ARCHITECTURES)
 def test_every_stock_kernel(target):
     catalog = open_catalog([])
-    for operation in catalog.signatures:
-        assert_round_trips(catalog.expansion(operation, target))
+    for operation, signature in catalog.signatures.items():
+        expansion = catalog.expansion(operation, target)
+        needs = Feature.MMA_FP8 if "e4m3" in signature.elements else Feature.MMA_AMPERE
+        if signature.blocks and not ARCHITECTURES[target].has(needs):
+            assert not expansion.designs
+        else:
+            assert_round_trips(expansion)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -44,6 +44,7 @@ def swapped(fields, entry):
         ("element: f16, layout_b: col, accumulator: f16", "tile: 32x128x64, stages: 2"),
         ("element: f16, layout_b: col, output: f32", "tile: 64x64x64, store: direct, stages: 2"),
         ("element: f16, layout_b: col, output: e4m3", "tile: 32x128x64, stages: 2"),
+        (f"element: f16, layout_b: col, output: s8, {NEIGHBOURS}", "tile: 32x128x64, stages: 2"),
         ("element: e4m3, element_b: e5m2, layout_b: col", "tile: 32x128x128, stages: 2"),
         ("element: s8, element_b: u8, layout_b: col", "tile: 48x64x128, stages: 2"),
         ("element: f32, math: tf32, layout_b: col", "tile: 24x64x32, stages: 2"),

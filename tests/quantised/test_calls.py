@@ -7,7 +7,10 @@ import pytest
 
 import gemmary
 from gemmary import ManifestError, OperandError
-from quantised.drawn import BF16, got, plain_form, put, quantised
+from gemmary.building import OnDemand, build
+from gemmary.catalog.derivations import Derivations
+from gemmary.loading import device_opener
+from quantised.drawn import BF16, as_torch, got, plain_form, put, quantised
 from support import catalog_of, manifest_of, operation_of, whole_numbers
 
 INT4 = (
@@ -73,12 +76,28 @@ def test_a_bundle_takes_scales_of_any_type(scales, int4_bundle):
 
 @pytest.fixture(scope="module")
 def int4_bundle(tmp_path_factory):
-    from gemmary.building import OnDemand, build
-
     report = build(
         OnDemand(catalog_of(manifest_of(INT4))), ["sm_90a"], tmp_path_factory.mktemp("out")
     )
     return gemmary.load(report.bundle, device="emulator")
+
+
+def test_gradients_that_pass_by_a_weight_can_go_into_a_bundle():
+    torch = pytest.importorskip("torch")
+    fields = (
+        "{element: bf16, element_b: s8, scale_b: per_column, gradients: true,"
+        " epilogue: {d: relu(acc)}, kernels: [{tile: 16x128x64}]}"
+    )
+    catalog = Derivations(catalog_of(manifest_of(fields)).documents)
+    operation = gemmary.Library(OnDemand(catalog), device_opener("emulator"))["op"]
+    (backward, _), *others = catalog.for_bundle("op", {"sm_90a": operation.kernels})
+    assert backward.saving and backward.products and not others
+
+    plain, values = plain_form("s8", (64, 40), (None, 1), few=True)
+    w = gemmary.Quantized(**plain | {n: as_torch(plain[n]) for n in ("codes", "scales")})
+    x = as_torch(whole_numbers(5, 64, dtype=BF16)).requires_grad_()
+    (gradient,) = torch.autograd.grad(operation(x, w).sum(), x)
+    np.testing.assert_array_equal(got(gradient), (got(x.detach()) @ values > 0) @ values.T)
 
 
 def test_a_kernel_that_is_not_listed_is_found_by_name():

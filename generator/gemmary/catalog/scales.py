@@ -46,7 +46,7 @@ def check_scales(variant: Variant, epilogue: Epilogue) -> None:
         _check_result(variant, variant.scale_d, epilogue)
     if b in WEIGHT_ELEMENTS or (a in ("f16", "bf16") and b in CODE_ELEMENTS):
         rule = f"{b} weights need scales"
-        remedy = "Add scale_b, such as {block: 128x1}"
+        remedy = f"Try element_b: {a}, or add scale_b"
         require(variant.scale_b or b in ("s8", "u8"), "element_b", rule, remedy)
     if not is_scaled(variant):
         return

@@ -6,8 +6,8 @@ from typing import Any
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 
-# The attribute that marks each library's arrays, traced ones too.
-_MARKS = {"requires_grad": "torch", "aval": "jax.numpy", "ctypes": "numpy", "toDlpack": "cupy"}
+# The attribute that marks a library's arrays, traced ones too.
+_MARKS = {"requires_grad": "torch", "aval": "jax.numpy", "ctypes": "numpy"}
 
 
 def library_of(array: Any, name: str = "The array") -> str:

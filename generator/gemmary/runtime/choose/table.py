@@ -85,4 +85,4 @@ def _fits(kernel: Kernel, card: DeviceProperties) -> bool:
 
 
 def _element_of(name: str) -> Callable[[Kernel], str]:
-    return lambda kernel: contract_of(kernel).elements.get(name, "none")
+    return lambda kernel: contract_of(kernel).elements.get(name, "no such array")

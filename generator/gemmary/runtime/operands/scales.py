@@ -22,10 +22,9 @@ def check_scales(signature: Signature, specs: Mapping[str, ArraySpec]) -> None:
                 )
             _check_blocks(signature.name, name, spec.packing, declared[0])
             if (has_any := f"{name}.zero_points" in specs) != declared[1]:
-                has, takes = ("", "none") if has_any else ("no ", "them")
-                raise _wrong_type(
-                    f"{name} has {has}zero points, but {signature.name} takes {takes}."
-                )
+                if has_any:
+                    raise _wrong_type(f"{name} has zero points, but {signature.name} takes none.")
+                raise _wrong_type(f"{name} has no zero points, but {signature.name} takes them.")
         elif declared:
             remedy = "Make one with gemmary.quantize or gemmary.Quantized"
             raise _wrong_type(f"{signature.name} takes {name} as a Quantized. {remedy}.")
