@@ -14,6 +14,6 @@ operations:
     layout_a: [row, col]
 
   gemm_mixed:
-    summary: 16-bit activations by 8-bit integer weights, which are widened on the way in.
+    summary: 16-bit activations by 8-bit integer weights with no scales.
     element: [f16, bf16]
     element_b: [s8, u8]

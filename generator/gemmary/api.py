@@ -13,10 +13,14 @@ from gemmary.loading import (
     device_opener,
     open_source,
 )
+from gemmary.runtime.choose.candidates import remember
+from gemmary.runtime.dispatcher import REMEMBERED_KEYS
 from gemmary.runtime.quantized import Quantized
 
 if TYPE_CHECKING:
     from gemmary.manifest.models import EpilogueDeclaration, Manifest
+
+_PLAIN_FUNCTIONS: dict[object, str] = {}
 
 
 def load(
@@ -55,8 +59,24 @@ def matmul(
     """
     given = {"a": a, "b": b, **keywords}
     if epilogue is None and Quantized in (type(a), type(b), type(keywords.get("out"))):
+        if not keywords and not is_compiling():
+            return call_stock(_plain_function(given), device, given)
         epilogue = "linear_combination"
     return call_stock(MATMUL if epilogue is None else function_for(epilogue, given), device, given)
+
+
+def _plain_function(given: Mapping[str, Any]) -> str:
+    """For a product of quantised operands with no keywords, which is worth remembering."""
+    key = tuple(
+        (each._blocking, each._arrays["scales"].dtype, *each._arrays)
+        if type(each) is Quantized
+        else getattr(each, "dtype", None)
+        for each in given.values()
+    )
+    if known := _PLAIN_FUNCTIONS.get(key):
+        return known
+    function = function_for("linear_combination", given)
+    return function if None in key else remember(_PLAIN_FUNCTIONS, key, function, REMEMBERED_KEYS)
 
 
 def function_for(epilogue: Any, given: Mapping[str, Any]) -> str:

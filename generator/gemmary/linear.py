@@ -14,7 +14,7 @@ from gemmary.loading import stock_dispatcher
 from gemmary.runtime.arrays.libraries import Watched
 from gemmary.runtime.dispatcher import Dispatcher
 
-_is_autocasting = torch._C._is_any_autocast_enabled
+is_autocasting = torch._C._is_any_autocast_enabled
 
 
 class Linear(torch.nn.Linear):  # type: ignore[misc]
@@ -35,7 +35,7 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
         except KeyError:
             # A parametrised or a pruned layer has no such parameter.
             operands = input, self.weight, self.bias
-        if _is_autocasting():
+        if is_autocasting():
             operands = _autocast(*operands)
         if torch.is_grad_enabled() and RecordedLinear.takes(*operands):
             return RecordedLinear.apply(*operands, self.runs_on)

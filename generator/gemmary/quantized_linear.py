@@ -8,7 +8,7 @@ import torch
 from gemmary.api import function_for
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.scales import COMPANIONS, block_text, parse_block
-from gemmary.linear import Linear
+from gemmary.linear import Linear, is_autocasting
 from gemmary.quantizing import quantize
 from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.operands.checks import invalid
@@ -32,7 +32,8 @@ class QuantizedLinear(Linear):
 
     @property
     def weight(self) -> Quantized:
-        return assembled(self._blocking, {name: getattr(self, f"_{name}") for name in self._stored})
+        buffers = self._buffers
+        return assembled(self._blocking, {name: buffers[f"_{name}"] for name in self._stored})
 
     def forward(self, input: Any) -> Any:
         return self._forward_by_views(input)
@@ -41,7 +42,7 @@ class QuantizedLinear(Linear):
         return f"{super().extra_repr()}, format={_format_of(self._blocking)}"
 
     def _call(self, x: Any) -> tuple[str, dict[str, Any]]:
-        if torch.is_autocast_enabled(place := "cuda" if x.is_cuda else "cpu"):
+        if is_autocasting() and torch.is_autocast_enabled(place := "cuda" if x.is_cuda else "cpu"):
             x = x.to(torch.get_autocast_dtype(place))
         given, epilogue, bias = {"a": x, "b": self.weight}, "linear_combination", self.bias
         if bias is not None:

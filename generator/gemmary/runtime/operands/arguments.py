@@ -7,6 +7,7 @@ numbers are left out of it, so two calls with one key differ in nothing else.
 import numbers
 import operator
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from gemmary.bundle.records import VARIANT_FIELDS, Kernel
@@ -62,13 +63,23 @@ def _arrays(name: str, kind: str, operand: Any) -> list[Leaf]:
 
 def _stored(name: str, kind: str, operand: Any) -> list[Leaf]:
     if isinstance(operand, Quantized):
+        named = _named(name, operand._blocking, tuple(operand._arrays))
+        arrays = operand._arrays.values()
         return [
-            (name if each == CODES else f"{name}.{each}", kind, array, operand._blocking.of(each))
-            for each, array in operand._arrays.items()
+            (leaf, kind, x, blocking) for (leaf, blocking), x in zip(named, arrays, strict=True)
         ]
     if isinstance(operand, Packed):
         return [(name, kind, operand.array, packing_of(operand))]
     return [(name, kind, operand, None)]
+
+
+def _named(name: str, blocking: Blocking, arrays: tuple[str, ...]) -> list[tuple[str, Blocking]]:
+    """The leaf that each of a `Quantized`'s arrays is."""
+    return [(name if each == CODES else f"{name}.{each}", blocking.of(each)) for each in arrays]
+
+
+# Symbolic sizes cannot be hashed, so only a call that is not traced comes here.
+_named_again = lru_cache(1024)(_named)
 
 
 def owner_of(leaf: str) -> str:
@@ -98,6 +109,15 @@ def read_arguments(given: Mapping[str, Any], traced: Reader | None = None) -> Ar
             key.append((argument, ARRAY, adapter, facts, None))
             values.append(address)
             owners.append(owner)
+            continue
+        if type(value) is Quantized and not traced and argument not in _NOT_ARRAYS:
+            arrays = value._arrays
+            adapter = KNOWN_ADAPTERS.get(type(arrays[CODES])) or adapter_of(argument, arrays[CODES])
+            for name, blocking in _named_again(argument, value._blocking, tuple(arrays)):
+                address, facts, owner = adapter.read(name, arrays[blocking.array])
+                key.append((name, ARRAY, adapter, facts, blocking))
+                values.append(address)
+                owners.append(owner)
             continue
         for name, kind, leaf, packing in leaves(argument, value):
             reader = owner = None
