@@ -11,14 +11,13 @@ from typing import Any
 import torch
 
 from gemmary.api import matmul
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, invalid
 from gemmary.hardware.coords import ceil_div, round_up
 from gemmary.integrations.derived import pointwise_dispatcher
 from gemmary.integrations.torch_gradients import may_write
 from gemmary.loading import device_name
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.dispatcher import Dispatcher
-from gemmary.runtime.operands.checks import invalid
 
 LOGIT_BYTES = 320 * 2**20
 """The most that a chunk's logits take, unless `_CHUNK_UNIT` tokens need more."""

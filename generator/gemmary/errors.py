@@ -83,6 +83,18 @@ class OperandError(GemmaryError, ValueError):
         return str(self.args[1])
 
 
+def unsupported(message: str) -> OperandError:
+    return OperandError(Status.NOT_SUPPORTED, message)
+
+
+def invalid(message: str) -> OperandError:
+    return OperandError(Status.INVALID_PROBLEM, message)
+
+
+def wrong_type(message: str) -> OperandError:
+    return OperandError(Status.INVALID_DATA_TYPE, message)
+
+
 @contextmanager
 def writing(place: object) -> Iterator[None]:
     """Turns an OSError into a BuildError that names its file, or else `place`."""

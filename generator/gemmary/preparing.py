@@ -10,6 +10,7 @@ from typing import Any
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import contract_of
+from gemmary.errors import invalid
 from gemmary.runtime.arrays.blocking import Blocking
 from gemmary.runtime.arrays.spec import ArraySpec, Packing, blocked_spec, packed_spec
 from gemmary.runtime.call import Call
@@ -17,7 +18,6 @@ from gemmary.runtime.choose.candidates import Candidates
 from gemmary.runtime.devices.device import Device, KernelSource
 from gemmary.runtime.dispatcher import Dispatcher, check_call
 from gemmary.runtime.operands.arguments import OF_B, owner_of, read_arguments
-from gemmary.runtime.operands.checks import invalid
 from gemmary.runtime.operands.problem import tensor_name
 
 # Loading from a full cache is over by then, and says nothing.

@@ -6,12 +6,11 @@ from typing import Any
 import torch
 
 from gemmary.api import function_for
-from gemmary.errors import OperandError, Status
-from gemmary.hardware.scales import COMPANIONS, block_text, parse_block
+from gemmary.errors import OperandError, Status, invalid
+from gemmary.hardware.scales import COMPANIONS, block_argument, block_text, parse_block
 from gemmary.linear import Linear, is_autocasting
 from gemmary.quantizing import quantize
 from gemmary.runtime.arrays.blocking import CODES, Blocking
-from gemmary.runtime.operands.checks import invalid
 from gemmary.runtime.quantized import Quantized, as_weight, assembled
 
 FORMAT = "format"
@@ -145,7 +144,7 @@ def weight_in(tensors: Mapping[str, Any]) -> Quantized:
     arrays = dict(tensors)
     try:
         element, block = bytes(arrays.pop(FORMAT).tolist()).decode().split()
-        sides = [side or None for side in parse_block(block)]
+        sides = block_argument(parse_block(block))
     except (TypeError, ValueError):
         raise invalid(f"{FORMAT} is not an element and a block.") from None
     return as_weight({**arrays, "element": element, "block": sides})

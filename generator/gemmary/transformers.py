@@ -10,10 +10,9 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, invalid, unsupported
 from gemmary.files import user_path
 from gemmary.quantized_linear import FORMAT, become_quantized, weight_in
-from gemmary.runtime.operands.checks import invalid
 from gemmary.runtime.quantized import Quantized
 from gemmary.torch import swap_linear_layers
 
@@ -50,7 +49,7 @@ def from_pretrained(
             state[f"{name}.weight"] = torch.zeros((), dtype=dtype).expand(layer.weight.shape)
 
     if stray := [key for key, each in state.items() if _holds_codes(each)]:
-        raise _unsupported(f"{stray[0]} is quantised, but belongs to no linear layer")
+        raise unsupported(f"{stray[0]} is quantised, but belongs to no linear layer.")
     model, report = kind.from_pretrained(
         None, config=config, state_dict=state, dtype=dtype, output_loading_info=True
     )
@@ -67,8 +66,8 @@ def from_pretrained(
 def _class_of(config: Any) -> Any:
     name, *_ = config.architectures or ["nothing"]
     if (kind := getattr(transformers, name, None)) is None:
-        raise _unsupported(
-            f"config.json names {name} as its architecture, which transformers lacks"
+        raise unsupported(
+            f"config.json names {name} as its architecture, which transformers lacks."
         )
     return kind
 
@@ -107,7 +106,3 @@ def _weight(name: str, tensors: dict[str, Any], quantization: Any) -> Quantized:
         return Quantized.from_checkpoint(tensors, quantization)
     except OperandError as error:
         raise OperandError(error.status, f"{name}: {error}") from None
-
-
-def _unsupported(cause: str) -> OperandError:
-    return OperandError(Status.NOT_SUPPORTED, f"{cause}.")

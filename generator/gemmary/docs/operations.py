@@ -20,7 +20,7 @@ from gemmary.errors import Status
 from gemmary.hardware.architectures import DEFAULT_TARGET
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
-from gemmary.hardware.scales import Scale, block_text
+from gemmary.hardware.scales import Scale, block_argument, block_text
 from gemmary.library import python_signature
 from gemmary.manifest.document import MANIFESTS_FOLDER, Document
 
@@ -118,7 +118,7 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
 
 def _quantised(axes: str, element: str, scale: Scale) -> str:
     """The code that makes such an operand."""
-    kind, block = ELEMENTS[scale.element], tuple(side or None for side in scale.block)
+    kind, block = ELEMENTS[scale.element], block_argument(scale.block)
     module = kind.dtype.type.__module__.replace("numpy", "np")
     keywords = f"block={block}, zero_point={scale.zero_point}"
     if ELEMENTS[element].lowest == 0 and not scale.zero_point:

@@ -1,5 +1,6 @@
 """How codes are scaled in blocks, and the arrays that go with them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gemmary.hardware.elements import ELEMENTS
@@ -60,6 +61,16 @@ def parse_block(text: str) -> Block:
 
 def count_blocks(side: int, block_side: int) -> int:
     return 1 if block_side == WHOLE else (side + block_side - 1) // block_side
+
+
+def shape_of_scales(shape: Sequence[int], block: Block) -> tuple[int, ...]:
+    """For matrices of that shape."""
+    return *shape[:-2], count_blocks(shape[-2], block[0]), count_blocks(shape[-1], block[1])
+
+
+def block_argument(block: Block) -> tuple[int | None, int | None]:
+    """As `Quantized` and `quantize` take it."""
+    return block[0] or None, block[1] or None
 
 
 def scale_elements(element: str) -> tuple[str, ...]:

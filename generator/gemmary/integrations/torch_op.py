@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, invalid
 from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.integrations.derived import find_any_dispatcher
@@ -17,7 +17,7 @@ from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.operands.arguments import output_buffers
-from gemmary.runtime.operands.checks import check_output_names, invalid
+from gemmary.runtime.operands.checks import check_output_names
 from gemmary.runtime.packed import Packed, arrays_of
 from gemmary.runtime.quantized import Quantized, assembled
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.hardware.scales import NF4_LEVELS, Scale, count_blocks
+from gemmary.hardware.scales import NF4_LEVELS, Scale, block_argument, shape_of_scales
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.factors import Shape, random_values
 from gemmary.runtime.arrays.blocking import Blocking
@@ -29,7 +29,7 @@ class Pattern(NamedTuple):
 
 
 def random_quantized(arrays: Arrays, shape: Shape, element: str, scale: Scale) -> Quantized:
-    counts, kind = _counts(shape, scale), ELEMENTS[element]
+    counts, kind = shape_of_scales(shape, scale.block), ELEMENTS[element]
 
     def codes(sides: Shape) -> Any:
         return arrays.random(sides, "u4" if element in _VALUES else element)
@@ -42,7 +42,7 @@ def random_quantized(arrays: Arrays, shape: Shape, element: str, scale: Scale) -
 
 
 def quantized(codes: Any, scales: Any, zero_points: Any, element: str, scale: Scale) -> Quantized:
-    return Quantized(codes, scales, element, [side or None for side in scale.block], zero_points)
+    return Quantized(codes, scales, element, block_argument(scale.block), zero_points)
 
 
 def room_for_codes(arrays: Arrays, shape: Shape, element: str, scale: Scale) -> Quantized:
@@ -56,7 +56,7 @@ def draw_pattern(
     generator: np.random.Generator, shape: Shape, element: str, scale: Scale, size: float | None
 ) -> Pattern:
     """Values of about that `size`. With None, they are so simple that their sums are exact."""
-    kind, counts = ELEMENTS[element], _counts(shape, scale)
+    kind, counts = ELEMENTS[element], shape_of_scales(shape, scale.block)
 
     def codes(sides: Shape) -> Any:
         if size is not None:
@@ -82,7 +82,3 @@ def draw_pattern(
 def storage_of(element: str) -> str:
     """The element of an array of such codes."""
     return "u8" if element in _VALUES else element
-
-
-def _counts(shape: Shape, scale: Scale) -> Shape:
-    return (*shape[:-2], *map(count_blocks, shape[-2:], scale.block))

@@ -16,7 +16,7 @@ from gemmary.epilogue.evaluation import Estimate, Winners
 from gemmary.epilogue.names import NEIGHBOURS, Setting
 from gemmary.epilogue.tree import AXES
 from gemmary.hardware.elements import ELEMENTS
-from gemmary.hardware.scales import Scale, count_blocks
+from gemmary.hardware.scales import Scale, shape_of_scales
 from gemmary.profiler.arrays import Arrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.codes import draw_pattern, quantized, storage_of
@@ -183,7 +183,7 @@ class _Trial:
         for axis, side in enumerate(scale.block, 1):
             if places[axis] is not None:
                 blocks[axis] = places[axis][::side] // side if side else None
-        counts = (*operand.shape[:-2], *map(count_blocks, operand.shape[-2:], scale.block))
+        counts = shape_of_scales(operand.shape, scale.block)
         codes = self._repeated(pattern.codes, storage_of(element), places).reshape(operand.shape)
         scales, zero_points = (
             None if each is None else self._repeated(each, stored, blocks).reshape(counts)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from gemmary.errors import invalid
 from gemmary.runtime.arrays.spec import ArraySpec, overlap
 from gemmary.runtime.arrays.transfer import borrowed, copies_on
 from gemmary.runtime.bind.binding import Binding, lay_out
@@ -13,7 +14,7 @@ from gemmary.runtime.bind.convention import Convention, pack_scalar
 from gemmary.runtime.call import Call, Lowered
 from gemmary.runtime.devices.device import HOST, Device, Region
 from gemmary.runtime.operands.arguments import IMAG
-from gemmary.runtime.operands.checks import check_workspace, invalid
+from gemmary.runtime.operands.checks import check_workspace
 from gemmary.runtime.packed import as_pairs, wrapped
 
 
@@ -29,6 +30,7 @@ class Executable:
         new = [self._stored(n, spec) for n, spec in call.results.items() if n not in given]
         self._new = [(spec, adapter.allocator(spec, convention.ordinal)) for spec in new]
         """The results that each run allocates."""
+        self._made = dict(zip(convention.made, new, strict=False))
         self._scratch = None
         if "workspace" in given:
             check_workspace(given["workspace"], size)
@@ -99,13 +101,11 @@ class Executable:
         results = {"out": given.get("out"), **(given.get("outputs") or {})}
         for adapter, slot in convention.marked:
             adapter.mark_written(owners[slot])
-        specs = {name: spec for name, (spec, _) in zip(convention.made, self._new, strict=False)}
-        return convention.signature.returned(results | wrapped(specs, made))
+        return convention.signature.returned(results | wrapped(self._made, made))
 
     def _specs(self) -> dict[str, ArraySpec]:
         """Of the given arrays and of the new results."""
-        new = zip(self._convention.made, self._new, strict=False)
-        return self._given | {name: spec for name, (spec, _) in new}
+        return self._given | self._made
 
     def regions(self, values: list[Any]) -> Iterator[Region]:
         scratch = {"workspace": self._scratch} if self._scratch else {}

@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from gemmary.errors import OperandError, Status, suggest
+from gemmary.errors import invalid, suggest, wrong_type
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.hardware.scales import (
@@ -23,6 +23,7 @@ from gemmary.runtime.arrays.namespace import (
     dtype_name,
     library_of,
     module_of,
+    place_of,
     reinterpret,
     zeros,
 )
@@ -30,7 +31,7 @@ from gemmary.runtime.arrays.namespace import (
 
 def code_element(element: Any) -> str:
     if (name := variant_value("element", element)) not in CODE_ELEMENTS:
-        raise _wrong_type(f"{element} is not an element of codes. {suggest(name, CODE_ELEMENTS)}.")
+        raise wrong_type(f"{element} is not an element of codes. {suggest(name, CODE_ELEMENTS)}.")
     return name
 
 
@@ -43,21 +44,21 @@ def read_block(block: Any) -> Block:
         if all(hasattr(side, "__index__") and (side > 0 or side == -1) for side in sides):
             return max(WHOLE, operator.index(sides[0])), max(WHOLE, operator.index(sides[1]))
     remedy = f"Pass its rows and columns, such as (128, 1), or one of {', '.join(NAMED_BLOCKS)}"
-    raise _invalid(f"block is {block!r}. {remedy}.")
+    raise invalid(f"block is {block!r}. {remedy}.")
 
 
 def blocking_for(name: str, array: Any, element: str, block: Block, layout: str = "") -> Blocking:
     """Of such matrices. Without a `layout`, their block says whether they are an A or a B."""
     library_of(array, name)
     if len(shape := tuple(array.shape)) < 2:
-        raise _invalid(f"{name} has shape {shape}, but a matrix has two axes.")
+        raise invalid(f"{name} has shape {shape}, but a matrix has two axes.")
     layout = layout or ("row" if _is_an_a(array, element, block) else "col")
     blocking = Blocking(element, layout, shape, block)
     if blocking.by_lines().shape[-1] == 0:
-        raise _invalid(f"{name} has shape {shape}, with nothing along K to scale.")
+        raise invalid(f"{name} has shape {shape}, with nothing along K to scale.")
     if blocking.by_lines().widest_block[1] % BLOCK_UNIT:
         rule = f"Along K, it must be a multiple of {BLOCK_UNIT} or all of the matrix"
-        raise _invalid(f"block is {block}. {rule}, as in (128, 1) for B or (1, 128) for A.")
+        raise invalid(f"block is {block}. {rule}, as in (128, 1) for B or (1, 128) for A.")
     return blocking
 
 
@@ -77,13 +78,13 @@ def checked_codes(codes: Any, element: str) -> Any:
     kind, held = ELEMENTS[element], dtype_name(codes)
     if kind.is_float and kind.bits == 8:
         if held not in (kind.array_name, "uint8"):
-            raise _wrong_type(f"codes holds {held}. Pass {kind.array_name}, or its bits as uint8.")
+            raise wrong_type(f"codes holds {held}. Pass {kind.array_name}, or its bits as uint8.")
         return codes
     if element == "e2m1" and held == "float4_e2m1fn":
         return reinterpret(codes, "u8")
     low, high = (0, 15) if kind.is_float else (kind.lowest, kind.highest)
     if kind.is_float and "int" not in held:
-        raise _wrong_type(f"codes holds {held}. Pass each {element}'s bits, as an integer.")
+        raise wrong_type(f"codes holds {held}. Pass each {element}'s bits, as an integer.")
     return _whole_numbers("codes", codes, low, high)
 
 
@@ -91,7 +92,7 @@ def checked_scales(scales: Any, codes: Any, blocking: Blocking) -> Any:
     scales = _by_blocks("scales", scales, codes, blocking)
     held = dtype_name(scales)
     if "float" not in held:
-        raise _wrong_type(f"scales holds {held}. Pass floats.")
+        raise wrong_type(f"scales holds {held}. Pass floats.")
     # bf16 holds every narrower float.
     kept = [each for each in scale_elements(blocking.element) if ELEMENTS[each].array_name == held]
     is_narrow = held.startswith("float8") and "bf16" in scale_elements(blocking.element)
@@ -100,34 +101,34 @@ def checked_scales(scales: Any, codes: Any, blocking: Blocking) -> Any:
 
 def checked_zero_points(zero_points: Any, codes: Any, blocking: Blocking) -> Any:
     if (kind := ELEMENTS[blocking.element]).is_float:
-        raise _wrong_type(f"{kind.name} is a float, so it has no zero points. Leave them out.")
+        raise wrong_type(f"{kind.name} is a float, so it has no zero points. Leave them out.")
     zero_points = _by_blocks("zero_points", zero_points, codes, blocking)
     return _whole_numbers("zero_points", zero_points, kind.lowest, kind.highest)
 
 
 def checked_permutation(permutation: Any, codes: Any, blocking: Blocking) -> Any:
     if blocking.layout != "col":
-        raise _invalid("Only a B has a permutation, and these blocks are an A's.")
+        raise invalid("Only a B has a permutation, and these blocks are an A's.")
     order, k = _beside("permutation", permutation, codes, "s32"), blocking.shape[-2]
     if tuple(order.shape) != (k,) or sorted(order.tolist()) != list(range(k)):
-        raise _invalid(f"permutation must have each of 0 to {k - 1} once.")
+        raise invalid(f"permutation must have each of 0 to {k - 1} once.")
     return dense(cast(order, "s32")[None])
 
 
 def checked_tensor_scale(scale: Any, codes: Any, blocking: Blocking) -> Any:
     scale, batch = cast(_beside("tensor_scale", scale, codes, "f32"), "f32"), blocking.shape[:-2]
     if (shape := tuple(scale.shape)) != batch and any(side != 1 for side in shape):
-        raise _invalid(f"tensor_scale has shape {shape}. Pass one number, or one for each matrix.")
+        raise invalid(f"tensor_scale has shape {shape}. Pass one number, or one for each matrix.")
     each = scale.reshape((*batch, 1, 1) if shape == batch else (1, 1))
     return dense(each + zeros(each, (*batch, 1, 1)))
 
 
 def checked_levels(levels: Any, codes: Any, blocking: Blocking) -> Any:
     if blocking.element != "nf4":
-        raise _wrong_type(f"Only nf4 has levels, and these codes are {blocking.element}.")
+        raise wrong_type(f"Only nf4 has levels, and these codes are {blocking.element}.")
     levels = _beside("levels", NF4_LEVELS if levels is None else levels, codes, "f32")
     if tuple(levels.shape) != (16,):
-        raise _invalid(f"levels has shape {tuple(levels.shape)}, but must have 16 values.")
+        raise invalid(f"levels has shape {tuple(levels.shape)}, but must have 16 values.")
     return dense(cast(levels, "f32")[None])
 
 
@@ -135,11 +136,9 @@ def _beside(name: str, values: Any, codes: Any, element: str) -> Any:
     """An array where the codes are. Plain numbers become one of that element."""
     if isinstance(values, int | float | list | tuple) or type(values).__name__.startswith("float"):
         return constant(codes, values, element)
-    places = [f"{library_of(x, name)} on {getattr(x, 'device', '')}" for x in (values, codes)]
+    places = place_of(values, name), place_of(codes, "codes")
     if places[0] != places[1]:
-        raise _invalid(
-            f"{name} is in {places[0]}, but codes is in {places[1]}. Move them together."
-        )
+        raise invalid(f"{name} is in {places[0]}, but codes is in {places[1]}. Move them together.")
     return values
 
 
@@ -148,11 +147,8 @@ def _by_blocks(name: str, values: Any, codes: Any, blocking: Blocking) -> Any:
     shape = tuple(values.shape)
     # An axis of one block may be left out, since that is never ambiguous.
     if shape != wanted and (len(shape) >= len(wanted) or _squeezed(shape) != _squeezed(wanted)):
-        sides = tuple(
-            side or whole for side, whole in zip(blocking.block, blocking.shape[-2:], strict=True)
-        )
-        cause = f"codes of shape {blocking.shape} in blocks of {sides} need {wanted}"
-        raise _invalid(f"{name} has shape {shape}, but {cause}.")
+        cause = f"codes of shape {blocking.shape} in blocks of {blocking.sides} need {wanted}"
+        raise invalid(f"{name} has shape {shape}, but {cause}.")
     return values.reshape(wanted)
 
 
@@ -170,7 +166,7 @@ def _whole_numbers(name: str, values: Any, low: float, high: float) -> Any:
             (module_of(values).floor(values) == values).all()
         )
         if not is_whole or not low <= float(values.min()) <= float(values.max()) <= high:
-            raise _wrong_type(
+            raise wrong_type(
                 f"{name} must be whole numbers from {low} to {high}, and some are not."
             )
     return cast(values, element)
@@ -179,11 +175,3 @@ def _whole_numbers(name: str, values: Any, low: float, high: float) -> Any:
 def _is_column_major(array: Any) -> bool:
     strides = array.stride() if hasattr(array, "stride") else getattr(array, "strides", (1, 0))
     return bool(abs(strides[-2]) < abs(strides[-1]))
-
-
-def _invalid(message: str) -> OperandError:
-    return OperandError(Status.INVALID_PROBLEM, message)
-
-
-def _wrong_type(message: str) -> OperandError:
-    return OperandError(Status.INVALID_DATA_TYPE, message)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gemmary.bundle.records import Kernel, contract_of
-from gemmary.errors import OperandError
+from gemmary.errors import OperandError, invalid
 from gemmary.hardware.coords import ceil_div
 from gemmary.runtime.arrays.libraries import stream_handle
 from gemmary.runtime.arrays.spec import ArraySpec
@@ -14,7 +14,7 @@ from gemmary.runtime.dispatcher import check_call
 from gemmary.runtime.executable import Executable
 from gemmary.runtime.lower.evaluator import Clear
 from gemmary.runtime.operands.arguments import OPTIONS, Entry, output_buffers, read_arguments
-from gemmary.runtime.operands.checks import check_operands, invalid
+from gemmary.runtime.operands.checks import check_operands
 
 
 class Plan:

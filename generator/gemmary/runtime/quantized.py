@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from gemmary.hardware.scales import block_text
+from gemmary.hardware.scales import block_argument, block_text
 from gemmary.runtime import plain_form
 from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.arrays.namespace import cast, library_of, module_of, padded, reinterpret
@@ -99,8 +99,7 @@ class Quantized:
 
     @property
     def block(self) -> tuple[int, int]:
-        (rows, columns), (*_, height, width) = self._blocking.block, self.shape
-        return rows or height, columns or width
+        return self._blocking.sides
 
     @property
     def dtype(self) -> Any:
@@ -173,7 +172,7 @@ class Quantized:
         if self.element in ("e4m3", "e5m2"):
             # torch cannot unpickle its fp8 tensors.
             arrays[CODES] = reinterpret(arrays[CODES], "u8")
-        block = tuple(side or None for side in self._blocking.block)
+        block = block_argument(self._blocking.block)
         return {**arrays, "element": self.element, "block": block, "layout": self._blocking.layout}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:

@@ -76,7 +76,7 @@ def write_block_arrays(
         if field not in copies:
             return tensor
         described = prototype.field(field)
-        title = f"The array of {source[0] if source != RIGHT_HALF else 'b'}'s {array.name}"
+        title = f"The array of {'a' if source == 'a' else 'b'}'s {array.name}"
         factor = Factor(described, tensor.seen_by(described), by_tma=True, title=title)
         if source == RIGHT_HALF:
             factor = factor._replace(is_there=ARE_APART)

@@ -42,6 +42,11 @@ class Blocking(NamedTuple):
         return self if self.layout == "row" else self.transposed()
 
     @property
+    def sides(self) -> tuple[int, int]:
+        """Its block, with the matrix's own side for one that is whole."""
+        return self.block[0] or self.shape[-2], self.block[1] or self.shape[-1]
+
+    @property
     def counts(self) -> tuple[int, int]:
         """The blocks down and across each matrix."""
         return count_blocks(self.shape[-2], self.block[0]), count_blocks(

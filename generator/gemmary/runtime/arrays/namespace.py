@@ -20,6 +20,11 @@ def library_of(array: Any, name: str = "The array") -> str:
     raise OperandError(Status.INVALID_DATA_TYPE, message)
 
 
+def place_of(array: Any, name: str) -> str:
+    """Its library and its device, in words."""
+    return f"{library_of(array, name)} on {getattr(array, 'device', '')}"
+
+
 def module_of(array: Any) -> Any:
     """Its library's module of NumPy's functions."""
     return sys.modules[library_of(array)]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from gemmary.errors import unsupported
 from gemmary.runtime.checkpoints.layer import FLOATS, WORDS, Form, Layer, blocks_of
 from gemmary.runtime.checkpoints.packing import unpacked
-from gemmary.runtime.checkpoints.refusals import unsupported
 from gemmary.runtime.checkpoints.settings import (
     Config,
     choice,

@@ -4,11 +4,11 @@ import json
 import math
 from typing import Any
 
+from gemmary.errors import invalid, unsupported
 from gemmary.hardware.scales import BLOCK_UNIT, count_blocks
 from gemmary.runtime.arrays.namespace import cast, module_of, reinterpret
 from gemmary.runtime.checkpoints.layer import BYTES, FLOATS, Form, Layer, turned
 from gemmary.runtime.checkpoints.packing import interleaved
-from gemmary.runtime.checkpoints.refusals import invalid, unsupported
 from gemmary.runtime.checkpoints.settings import Config, choice, depth, is_count, section, setting
 
 _F32 = ("float32",)

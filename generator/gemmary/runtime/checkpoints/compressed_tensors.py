@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gemmary.errors import invalid, unsupported
 from gemmary.runtime.arrays.namespace import cast, dtype_name, reinterpret
 from gemmary.runtime.checkpoints.floats import E4M3, MX_GROUP, NV_GROUP, mxfp4, nvfp4
 from gemmary.runtime.checkpoints.layer import (
@@ -16,7 +17,6 @@ from gemmary.runtime.checkpoints.layer import (
     turned,
 )
 from gemmary.runtime.checkpoints.packing import unpacked, words_for
-from gemmary.runtime.checkpoints.refusals import invalid, unsupported
 from gemmary.runtime.checkpoints.settings import (
     Block,
     Config,

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from gemmary.errors import invalid, unsupported
 from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
 from gemmary.runtime.arrays.namespace import dtype_name
 from gemmary.runtime.checkpoints.layer import BYTES, FLOATS, Form, Layer, turned
 from gemmary.runtime.checkpoints.packing import E8M0, powers_of_two, unpacked
-from gemmary.runtime.checkpoints.refusals import invalid, unsupported
 from gemmary.runtime.checkpoints.settings import (
     Block,
     Config,

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from gemmary.errors import invalid, unsupported
 from gemmary.runtime.checkpoints.layer import FLOATS, WORDS, Form, Layer, blocks_of, turned
 from gemmary.runtime.checkpoints.packing import unpacked, words_for
-from gemmary.runtime.checkpoints.refusals import invalid, unsupported
 from gemmary.runtime.checkpoints.settings import (
     Config,
     choice,

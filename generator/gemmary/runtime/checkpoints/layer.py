@@ -3,10 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from gemmary.errors import OperandError
-from gemmary.hardware.scales import WHOLE, count_blocks
-from gemmary.runtime.arrays.namespace import constant, dense, dtype_name, library_of
-from gemmary.runtime.checkpoints.refusals import invalid, unsupported, wrong_type
+from gemmary.errors import OperandError, invalid, unsupported, wrong_type
+from gemmary.hardware.scales import WHOLE, shape_of_scales
+from gemmary.runtime.arrays.namespace import constant, dense, dtype_name, place_of
 from gemmary.runtime.checkpoints.settings import Block, Config
 
 Form = dict[str, Any]
@@ -107,7 +106,7 @@ class Layer:
         return None if order == list(range(k)) else constant(codes, order, "s32")
 
     def _check_place(self, name: str, tensor: Any) -> None:
-        place = f"{library_of(tensor, name)} on {getattr(tensor, 'device', '')}"
+        place = place_of(tensor, name)
         for other, there in self._places.items():
             if there != place:
                 cause = f"{name} is in {place}, but {other} is in {there}"
@@ -121,8 +120,7 @@ def turned(array: Any) -> Any:
 
 def blocks_of(codes: Any, block: Block) -> Shape:
     """The shape of a B's scales."""
-    *batch, k, n = codes.shape
-    return *batch, count_blocks(k, block[0] or WHOLE), count_blocks(n, block[1] or WHOLE)
+    return shape_of_scales(codes.shape, (block[0] or WHOLE, block[1] or WHOLE))
 
 
 def _meaning(form: Form) -> tuple[Any, ...]:

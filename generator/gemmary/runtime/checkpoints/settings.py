@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any, TypeGuard
 
-from gemmary.runtime.checkpoints.refusals import invalid, unsupported, wrong_type
+from gemmary.errors import invalid, unsupported, wrong_type
 
 Config = Mapping[str, Any]
 Block = tuple[int | None, int | None]

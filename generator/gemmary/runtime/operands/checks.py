@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from gemmary.bundle.records import Signature
-from gemmary.errors import OperandError, Status, suggest
+from gemmary.errors import OperandError, Status, invalid, suggest
 from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.devices.device import HOST
@@ -100,10 +100,6 @@ def check_workspace(workspace: ArraySpec, size: int) -> None:
     if size and (workspace.misalignment or low):
         message = "workspace must start on a multiple of 16 bytes, and run forwards."
         raise OperandError(Status.MISALIGNED_OPERAND, message)
-
-
-def invalid(message: str) -> OperandError:
-    return OperandError(Status.INVALID_PROBLEM, message)
 
 
 def _unknown(signature: Signature, name: str) -> OperandError:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from gemmary.bundle.expressions import RIGHT_HALF, companion
 from gemmary.bundle.records import Signature
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, invalid
 from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
-from gemmary.runtime.operands.checks import invalid
 from gemmary.runtime.operands.shapes import LONGEST_SIDE, Shape, Sides, columns_per_output
 
 KERNEL_BATCH_AXES = 2

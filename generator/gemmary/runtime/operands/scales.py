@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gemmary.bundle.records import Signature
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, wrong_type
 from gemmary.hardware.scales import Block, block_text
 from gemmary.runtime.arrays.blocking import Blocking
 from gemmary.runtime.arrays.spec import ArraySpec
@@ -17,17 +17,17 @@ def check_scales(signature: Signature, specs: Mapping[str, ArraySpec]) -> None:
         declared = signature.blocks.get("b" if name == RIGHT else name)
         if isinstance(spec.packing, Blocking):
             if declared is None:
-                raise _wrong_type(
+                raise wrong_type(
                     f"{name} is a Quantized, but {signature.name} has no scales for it."
                 )
             _check_blocks(signature.name, name, spec.packing, declared[0])
             if (has_any := f"{name}.zero_points" in specs) != declared[1]:
                 if has_any:
-                    raise _wrong_type(f"{name} has zero points, but {signature.name} takes none.")
-                raise _wrong_type(f"{name} has no zero points, but {signature.name} takes them.")
+                    raise wrong_type(f"{name} has zero points, but {signature.name} takes none.")
+                raise wrong_type(f"{name} has no zero points, but {signature.name} takes them.")
         elif declared:
             remedy = "Make one with gemmary.quantize or gemmary.Quantized"
-            raise _wrong_type(f"{signature.name} takes {name} as a Quantized. {remedy}.")
+            raise wrong_type(f"{signature.name} takes {name} as a Quantized. {remedy}.")
     if RIGHT in specs and "b.scales" in specs:
         _check_halves(specs)
 
@@ -37,7 +37,7 @@ def _check_blocks(operation: str, name: str, blocking: Blocking, wanted: Block) 
     for own, other, side in zip(blocking.block, wanted, sides, strict=True):
         if own != other and min(own or side, side) != min(other or side, side):
             message = f"{name} has blocks of {block_text(blocking.block)}"
-            raise _wrong_type(f"{message}, but {operation} takes {block_text(wanted)}.")
+            raise wrong_type(f"{message}, but {operation} takes {block_text(wanted)}.")
     if name == "out":
         if blocking.layout != "row":
             raise OperandError(Status.INVALID_LAYOUT, "out is laid out as a B. Leave it out.")
@@ -47,11 +47,7 @@ def _check_blocks(operation: str, name: str, blocking: Blocking, wanted: Block) 
 
 def _check_halves(specs: Mapping[str, ArraySpec]) -> None:
     if (left := specs["b.scales"].element) != (right := specs[f"{RIGHT}.scales"].element):
-        raise _wrong_type(f"b's halves have scales of {left} and {right}. Make them the same.")
+        raise wrong_type(f"b's halves have scales of {left} and {right}. Make them the same.")
     if "b.permutation" in specs or f"{RIGHT}.permutation" in specs:
         message = "b's halves cannot each have a permutation. Join them in one Quantized."
         raise OperandError(Status.NOT_SUPPORTED, message)
-
-
-def _wrong_type(message: str) -> OperandError:
-    return OperandError(Status.INVALID_DATA_TYPE, message)

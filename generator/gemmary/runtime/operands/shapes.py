@@ -8,12 +8,11 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gemmary.bundle.records import Signature
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, invalid
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.arrays.blocking import Blocking
 from gemmary.runtime.arrays.spec import ArraySpec, Packing, blocked_spec, dense_spec, packed_spec
 from gemmary.runtime.operands.arguments import RIGHT, owner_of
-from gemmary.runtime.operands.checks import invalid
 
 # Coordinates are 32 bits wide, and a cluster of tiles may hang over the edge.
 LONGEST_SIDE = 2**31 - 2**12
