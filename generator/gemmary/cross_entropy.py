@@ -1,7 +1,8 @@
 """A language model's head and its loss, which never holds all the logits.
 
 Tokens go through in chunks. A chunk's logits become their own gradients in place, and those go into
-the gradients of x and of the weight at once. So it takes three products, as few as torch does.
+the gradients of x and of the weight at once. So it takes three products, as few as torch does. The
+weight's last product waits for the backward pass, and there applies the incoming gradient too.
 """
 
 import itertools
@@ -106,8 +107,8 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(x: Any, weight: Any, labels: Any, shares: Any, is_summed: bool, *rest: Any) -> Any:
-        losses, *gradients = _sweep(x, weight, labels, shares, *rest)
-        return _weighted(losses, shares, is_summed), *gradients
+        losses, *ahead = _sweep(x, weight, labels, shares, *rest)
+        return _weighted(losses, shares, is_summed), *ahead
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -119,10 +120,10 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, incoming: Any, *_: Any) -> tuple[Any, ...]:
-        x, weight, labels, shares, *gradients = ctx.saved_tensors
+        x, weight, labels, shares, *ahead = ctx.saved_tensors
         needs, settings = ctx.needs_input_grad[:2], (ctx.dtype, ctx.runs_on)
         if incoming is None:
-            gradients = [None, None]
+            gradients = None, None
         elif torch.is_grad_enabled():
 
             def loss(x: Any, weight: Any) -> Any:
@@ -130,13 +131,11 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
 
             gradients = torch.func.vjp(loss, x, weight)[1](incoming)
         elif not ctx.is_ahead or next(ctx.overwrites) > 0:
-            _, *gradients = _sweep(x, weight, labels, shares * incoming, *needs, *settings)
-        elif may_write():
-            # Through aliases, so that a retained graph can still be unpacked.
-            ctx.maybe_clear_saved_tensors()
-            gradients = [_scale(each.data, incoming, ctx.runs_on) for each in gradients]
+            _, *ahead = _sweep(x, weight, labels, shares * incoming, *needs, *settings)
+            gradients = _finish(x, ahead, None, ctx.runs_on)
         else:
-            gradients = [each * incoming for each in gradients]
+            ctx.maybe_clear_saved_tensors()
+            gradients = _finish(x, ahead, incoming, ctx.runs_on)
         found = [each if need else None for each, need in zip(gradients, needs, strict=True)]
         return *found, *[None] * 7
 
@@ -163,35 +162,62 @@ def _sweep(
     needs_weight: bool,
     dtype: torch.dtype,
     device: str,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Each token's loss, and the gradients of their sum by shares. One not needed is empty."""
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Each token's loss, and what `_finish` needs for the gradients of their sum by shares."""
     x, weight = x.detach(), weight.detach()
-    losses, of_x, of_weight = _results(x, weight, labels, shares, needs_x, needs_weight)
-    if not (needs_x or needs_weight) or not len(x):
-        return _losses(x, weight, labels, dtype, device), of_x, of_weight.zero_()
-    rows, classes = _chunk_rows(len(x), len(weight) * dtype.itemsize), weight.to(dtype)
-    unit = shares.abs().max().clamp(min=1e-30) / _HEADROOM
-    shares, buffer = shares / unit, x.new_empty(rows, len(weight), dtype=dtype)
-    for first in range(0, len(x), rows):
-        chunk = slice(first, first + rows)
+    settings = needs_x, needs_weight, dtype
+    losses, of_x, of_weight, buffer, unit = _results(x, weight, labels, shares, *settings)
+    if not (rows := len(buffer)):
+        return _losses(x, weight, labels, dtype, device), of_x, of_weight.zero_(), buffer, unit
+    unit.copy_(shares.abs().max().clamp(min=1e-30) / _HEADROOM)
+    shares, classes = shares / unit, weight.to(dtype)
+    # The short chunk comes first, so that the last one fills the buffer.
+    for end in reversed(range(len(x), 0, -rows)):
+        chunk = slice(max(0, end - rows), end)
         tokens = x[chunk].to(dtype)
         logits = buffer[: len(tokens)]
         losses[chunk] = _differentiate(
             tokens, classes, labels[chunk], shares[chunk], logits, device
         )
         if needs_x:
-            _multiply(logits, classes, unit, of_x[chunk], False, device)
-        if needs_weight:
-            _multiply(logits.T, tokens, unit, of_weight, first > 0, device)
-    return losses, of_x, of_weight
+            matmul(logits, classes, alpha=unit, out=of_x[chunk], device=device)
+        if needs_weight and end < len(x):
+            earlier = _adding(of_weight, 1) if chunk.start else {}
+            matmul(logits.T, tokens, alpha=unit, out=of_weight, device=device, **earlier)
+    return losses, of_x, of_weight, buffer, unit
 
 
 @_sweep.register_fake  # type: ignore[untyped-decorator]
-def _results(x: Any, weight: Any, labels: Any, shares: Any, *rest: Any) -> tuple[Any, Any, Any]:
-    of_x, of_weight = (
-        t.new_empty(t.shape if need else 0) for t, need in zip((x, weight), rest, strict=False)
+def _results(
+    x: Any, weight: Any, labels: Any, shares: Any, *rest: Any
+) -> tuple[Any, Any, Any, Any, Any]:
+    """One that is not needed is empty."""
+    (needs_x, needs_weight, dtype, *_), tokens, classes = rest, x.shape[0], weight.shape[0]
+    has_chunks = (needs_x or needs_weight) and tokens > 0
+    rows = _chunk_rows(tokens, classes * dtype.itemsize) if has_chunks else 0
+    return (
+        torch.empty_like(shares),
+        x.new_empty(x.shape if needs_x else 0),
+        weight.new_empty(weight.shape if needs_weight else 0),
+        x.new_empty(rows, classes, dtype=dtype),
+        shares.new_ones(()),
     )
-    return torch.empty_like(shares), of_x, of_weight
+
+
+def _finish(x: Any, ahead: list[Any], incoming: Any, device: str) -> tuple[Any, Any]:
+    """The gradients of x and of the weight, from a sweep's, and times any `incoming` one."""
+    # `of_weight` still lacks the last chunk, whose logits' gradients are `of_logits` times `unit`.
+    of_x, of_weight, of_logits, unit = ahead
+    rows, factor = of_logits.shape[0], 1 if incoming is None else incoming
+    if of_weight.numel() and rows:
+        more = _adding(of_weight, factor) if rows < x.shape[0] else {}
+        # Through an alias, so that a retained graph can still be unpacked.
+        more |= {"out": of_weight.data} if may_write() else {"output": of_weight.dtype}
+        tokens = x[-rows:].to(of_logits.dtype)
+        of_weight = matmul(of_logits.T, tokens, alpha=unit * factor, device=device, **more)
+    if incoming is not None:
+        of_x = _scale(of_x.data, incoming, device) if may_write() else of_x * incoming
+    return of_x, of_weight
 
 
 def _chunk_rows(tokens: int, row_bytes: int) -> int:
@@ -232,7 +258,7 @@ def _pass(name: str, element: str, device: str) -> Dispatcher:
     return pointwise_dispatcher(name, {"element": element, "epilogue": epilogue}, device)
 
 
-def _multiply(a: Any, b: Any, alpha: Any, out: Any, accumulates: bool, device: str) -> None:
+def _adding(total: Any, factor: Any) -> dict[str, Any]:
+    """The keywords for a product that is added to a multiple of `total`."""
     # A declared matrix waits in shared memory, where `c` would be fetched after each tile's sums.
-    more = {"epilogue": "alpha * acc + total", "total": out} if accumulates else {}
-    matmul(a, b, alpha=alpha, out=out, device=device, **more)
+    return {"epilogue": "alpha * acc + factor * total", "total": total, "factor": factor}

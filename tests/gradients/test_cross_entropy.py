@@ -57,10 +57,10 @@ def test_it_agrees_with_torch(reduction, ours, torch):
 def test_it_takes_three_products_of_each_chunk_and_holds_one(ours, torch, launched):
     step(ours, *head(torch, 300))
     sides = [(*given["a"].shape, given["b"].shape[1]) for _, given, _ in launched]
-    assert sides[:4] == [(128, 16, 24), (128, 0, 24), (128, 24, 16), (24, 128, 16)]
+    assert sides[4:8] == [(128, 16, 24), (128, 0, 24), (128, 24, 16), (24, 128, 16)]
     assert len({given["out"].data_ptr() for _, given, _ in launched[:12:4]}) == 1
-    # The backward pass only scales the two gradients.
-    assert sides[12:] == [(300, 0, 16), (24, 0, 16)]
+    # The backward pass has the weight's last product, and scales the gradient of x.
+    assert sides[11:] == [(24, 128, 16), (300, 0, 16)]
 
 
 @pytest.mark.parametrize(("dtype", "autocast"), [("bfloat16", False), ("float16", True)])
@@ -77,8 +77,9 @@ def test_its_error_is_like_torchs(dtype, autocast, ours, torch):
         assert (actual - right).norm() <= 3 * (expected - right).norm()
 
 
-def test_graphs_may_be_retained_compiled_and_differentiated(ours, torch):
-    x, weight, labels = head(torch, 9)
+@pytest.mark.parametrize("tokens", [9, 130])
+def test_graphs_may_be_retained_compiled_and_differentiated(tokens, ours, torch):
+    x, weight, labels = head(torch, tokens)
     _, *expected = step(theirs, x, weight, labels)
     loss = 3 * ours(x, weight, labels)
     for _ in range(2):
