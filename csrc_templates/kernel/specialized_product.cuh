@@ -5,6 +5,7 @@
 #include "arch/tma.cuh"
 #include "encoding/outer_scales.cuh"
 #include "epilogue/finish.cuh"
+#include "mainloop/k_reduction.cuh"
 
 namespace gemmary {
 
@@ -92,10 +93,12 @@ class SpecializedProduct {
       OuterScales<Config>::prefetch(params, work);
       // The first consumer's first turn needs no arrival.
       if constexpr (kPingPong) arch::barrier_wait(turn_of(team), (job / 2 + team + 1) % 2);
-      mainloop.consume(params, work, place, sums, [&] {
+      typename Config::KReduction k_reduction(params, work, member);
+      mainloop.consume(params, work, place, sums, k_reduction, [&] {
         if constexpr (kPingPong) arch::barrier_arrive(turn_of(team ^ 1));
       });
       arch::await_previous_kernel();
+      k_reduction.store(params, work);
       auto&& result = Pairing::arranged(sums);
       OuterScales<Config>::apply(params, work, result);
       if (const BandSet bands = Split::combine(params, work, member, result))

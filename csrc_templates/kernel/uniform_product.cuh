@@ -4,6 +4,7 @@
 #include "encoding/outer_scales.cuh"
 #include "epilogue/finish.cuh"
 #include "layout/partials.cuh"
+#include "mainloop/k_reduction.cuh"
 #include "warp/place.cuh"
 
 namespace gemmary {
@@ -33,7 +34,9 @@ class UniformProduct {
   static GEMMARY_DEVICE void compute(const Params& params, const Work& work) {
     const Place place;
     Warp warp(params, work, place);
-    Config::Mainloop::run(params, work, warp);
+    typename Config::KReduction k_reduction(params, work, arch::thread_index() / 32);
+    Config::Mainloop::run(params, work, warp, k_reduction);
+    k_reduction.store(params, work);
     // From here on the stages' memory is reused.
     arch::sync_block();
     typename Warp::Result sums;

@@ -46,6 +46,12 @@ struct Stage {
   static_assert(A::kTileBytes <= Config::kOffsetOfB &&
                 Config::kOffsetOfB + B::kTileBytes <= Config::kStageBytes);
 
+  // Where in a stage an element of A, or of B, lies.
+  template <bool OfA>
+  static GEMMARY_DEVICE u32 offset(MatrixCoord place) {
+    return OfA ? A::offset(place) : Config::kOffsetOfB + B::offset(place);
+  }
+
   int index;
 
   GEMMARY_DEVICE Shared a() const { return {u32(index * Config::kStageBytes)}; }

@@ -25,6 +25,15 @@ struct BoxStage {
   static_assert(A::kTileBytes + Config::kScaleRoom + B::kTileBytes <= Config::kStageBytes &&
                 Config::kStageBytes % 1024 == 0);
 
+  // Where in a stage an element of A, or of B, lies.
+  template <bool OfA>
+  static GEMMARY_DEVICE u32 offset(MatrixCoord place) {
+    using Operand = Either<OfA, A, B>;
+    const u32 byte = Operand{}.offset(place.row, place.column);
+    return (OfA ? kOffsetOfA : kOffsetOfB) +
+           SwizzledRows<Operand::kSpan>::offset(byte / Operand::kSpan, byte % Operand::kSpan);
+  }
+
   // Of the job's tile, in each range of B.
   static GEMMARY_DEVICE int first_column(const Work& work) {
     return work.origin.column * kColumnsPerOutput<Pairing>;

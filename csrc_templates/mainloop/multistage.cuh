@@ -13,7 +13,7 @@ class Multistage {
 
  public:
   static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work,
-                                 Warp& warp) {
+                                 Warp& warp, typename Config::KReduction& k_reduction) {
     TileIterators<Config> tiles(params, work);
     Stage<Config> reading{0}, writing{0};
     // A tile's copies are spread over the steps, so that they queue behind no one burst.
@@ -42,6 +42,7 @@ class Multistage {
     warp.load(reading, 0);
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile) {
+      k_reduction.template add<Stage<Config>>(reading.a(), k_tile);
 #pragma unroll
       for (int step = 0; step < kLastStep; ++step) {
         warp.load(reading, step + 1);

@@ -67,7 +67,7 @@ struct Pipelined {
   static_assert(Config::kStages == 2);
 
   static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work,
-                                 Warp& warp) {
+                                 Warp& warp, typename Config::KReduction& k_reduction) {
     Iterators tiles(params, work);
     HeldVectors<typename Iterators::A> a;
     HeldVectors<typename Iterators::B> b;
@@ -89,6 +89,7 @@ struct Pipelined {
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile) {
       fetch();
+      k_reduction.template add<Stage<Config>>(stage.a(), k_tile);
 #pragma unroll
       for (int step = 0; step < Warp::kSteps; ++step) {
         if (step == Warp::kSteps - 1) publish(stage = stage.next());

@@ -60,7 +60,8 @@ class WarpSpecialized {
   // Multiplies a job's stages into `result`. `on_issued` runs after the last wgmma starts.
   template <class OnIssued>
   GEMMARY_DEVICE void consume(const Params& params, const Work& work, typename Config::Place place,
-                              Result& result, OnIssued on_issued) {
+                              Result& result, typename Config::KReduction& k_reduction,
+                              OnIssued on_issued) {
     Group group(params, work, place);
     place.with_width(work, [&](auto width) {
       int held_stage = -1;
@@ -68,6 +69,7 @@ class WarpSpecialized {
       for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
         arch::barrier_wait(full_barrier(stage_), parity_);
         group.multiply(current(), k_tile, width);
+        k_reduction.template add<Stage>(current(), k_tile);
         release(Group::kRunsAhead ? held_stage : stage_);
         if constexpr (Group::kRunsAhead) held_stage = stage_;
       }

@@ -60,6 +60,11 @@ def test_a_bundle_trains_without_the_generator(bundle, torch, device, launched):
     b = torch.randn(3, 4).double().requires_grad_()
     assert torch.autograd.gradgradcheck(library["gated"], (a, b), fast_mode=True)
 
+    weight, y = (torch.randn(shape).double().requires_grad_() for shape in ((4, 3), 4))
+    assert torch.autograd.gradgradcheck(
+        lambda a, weight, y: library["biased"](a, weight.T, y=y), (a, weight, y), fast_mode=True
+    )
+
     model = torch.nn.Sequential(torch.nn.Linear(3, 4)).double()
     expected = model(a)
     gemmary.torch.swap_linear_layers(model, device, library=bundle)

@@ -78,3 +78,15 @@ def test_f16_keeps_its_range(draw, device):
     keywords = {"alpha": 2**-12, "epilogue": "relu(alpha * acc)", "device": device}
     d, backward = jax.vjp(lambda a: gemmary.matmul(a, b, **keywords), a)
     assert (backward(jnp.full_like(d, 2**-14))[0] == 2**-14).all()
+
+
+def test_a_bias_that_a_product_sums_has_gradients_of_gradients(draw, device):
+    def penalty(function):
+        slopes = jax.grad(lambda *operands: jnp.tanh(function(*operands)).sum(), (1, 2))
+        return jax.grad(lambda *given: sum((g**2).sum() for g in slopes(*given)), range(3))
+
+    def ours(a, b, bias):
+        return gemmary.matmul(a, b, epilogue="acc + bias", bias=bias, device=device)
+
+    operands = draw(3, 4), draw(4, 5), draw(5)
+    assert_close(*(penalty(each)(*operands) for each in (ours, lambda a, b, bias: a @ b + bias)))

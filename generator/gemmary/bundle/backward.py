@@ -8,6 +8,8 @@ from gemmary.hardware.elements import ELEMENTS
 
 PRODUCT = "acc"
 """Among the names whose gradients are wanted, this one stands for A and B."""
+K_SUMS = "_k_sums"
+"""The output of a product that also sums an operand along K. No user's name starts so."""
 
 
 class Backward(NamedTuple):
@@ -40,11 +42,16 @@ class Backward(NamedTuple):
     """Whether a pass gives the factor as a largest magnitude, which must become a power of two."""
     products: tuple[str, ...] = ()
     """The operations that give A's gradient and B's, if the stock ones do not."""
+    bias: str = ""
+    """An input whose gradient only sums the columns of `of_sums`, if the passes do nothing else."""
+    bias_products: Mapping[str, str] = {}
+    """By B's layout, the operation that gives B's gradient and that one too, with no pass."""
 
     @property
     def operations(self) -> list[str]:
         """All that it calls."""
-        return [name for name in (self.saving, *self.passes, *self.products) if name]
+        names = self.saving, *self.passes, *self.products, *self.bias_products.values()
+        return [name for name in names if name]
 
 
 def types_of(variant: Variant) -> str:

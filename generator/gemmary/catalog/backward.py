@@ -96,7 +96,21 @@ class BackwardWriter:
             of_sums,
             factor,
             has_unit=factor not in ("", "alpha"),
+            bias=self._bias(of_inputs, of_sums),
         )
+
+    def _bias(self, of_inputs: Mapping[str, str], of_sums: tuple[str, ...]) -> str:
+        """The input whose gradient is all that the passes give, if B's product can sum it."""
+        variant = self._variant
+        if len(self._passes) != 1 or len(self._gradients) != 1 or len(of_sums) != 1:
+            return ""
+        # Any other product holds its operands in another form.
+        if variant.math != "native" or ELEMENTS[variant.element].part:
+            return ""
+        ((value, result),) = self._gradients.items()
+        if result.output != Output(Name(of_sums[0]), "per_column", RULES["sum"]):
+            return ""
+        return next(name for name, each in of_inputs.items() if each == value)
 
     def _save(self) -> str:
         derivative, real = self._derivative, self._tape.typing.arithmetic.real

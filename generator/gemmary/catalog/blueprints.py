@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
+from gemmary.bundle.backward import K_SUMS
 from gemmary.bundle.records import Variant, is_scaled
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.encodings import DECOMPOSED, PLAIN
 from gemmary.catalog.launches.copies import Copy, Decompose, InPlace, Permute, Repack
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.product import Product
-from gemmary.catalog.launches.reductions import Reduction
+from gemmary.catalog.launches.reductions import AlongK, Reduction
 from gemmary.catalog.names import reduce_name
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.prototypes import (
@@ -23,7 +24,7 @@ from gemmary.catalog.rounding import RoundingBlueprint, draw_rounding
 from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.types import argument_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
-from gemmary.epilogue.reductions import Rule
+from gemmary.epilogue.reductions import RULES, Rule
 from gemmary.epilogue.scaling import plain_when
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.elements import ELEMENTS, Element
@@ -163,6 +164,10 @@ def draw_folds(
             folds = tuple(_added(_fold(each.rule, term, result), blueprints) for result in results)
             shape, size = shape_in_kernel(each.shape, computed), _partial_bytes(each.rule, term)
             reductions.append(Reduction(output, shape, size, folds, each.rule.effort))
+    if along_k := epilogue.k_reduction:
+        term = sum_element(variant)
+        fold = _added(_fold(RULES["sum"], term, along_k.element), blueprints)
+        reductions.append(AlongK(K_SUMS, along_k.shape, ELEMENTS[term].size, (fold,), effort=0))
     return tuple(reductions)
 
 

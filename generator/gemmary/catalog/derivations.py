@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from gemmary.bundle.backward import PRODUCT, Backward, types_of
+from gemmary.bundle.backward import K_SUMS, PRODUCT, Backward, types_of
 from gemmary.bundle.records import (
     TACTIC_FIELDS,
     Kernel,
@@ -24,8 +24,9 @@ from gemmary.catalog.names import kernel_name
 from gemmary.catalog.pointwise import draw_pointwise
 from gemmary.catalog.rejection import Rejection
 from gemmary.catalog.resolver import resolve
+from gemmary.catalog.types import input_elements
 from gemmary.catalog.variants import as_computed, variants_of
-from gemmary.epilogue.tree import Epilogue
+from gemmary.epilogue.tree import Epilogue, KReduction
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.manifest.document import Document, read_all
 
@@ -57,7 +58,27 @@ class Derivations(Catalog):
         """Adds the operations of a backward pass, for the names and shapes that are `wanted`."""
         made = Operations(partial(self._add_saving, forward), partial(self._add_pointwise, forward))
         writer = BackwardWriter(forward.variant, forward.epilogue, wanted, made)
-        return writer.write(forward.signature.name, is_wide)
+        backward = writer.write(forward.signature.name, is_wide)
+        if not backward.bias:
+            return backward
+        of_bias = input_elements(forward.variant, forward.epilogue)[backward.bias]
+        products = {
+            layout: self.k_reducing(forward.variant.element, KReduction(operand, of_bias))
+            for layout, operand in (("col", "a"), ("row", "b"))
+        }
+        return backward._replace(bias_products=products)
+
+    def k_reducing(self, element: str, reduction: KReduction) -> str:
+        """Adds a product of two operands that lie across K, which also sums one of them."""
+        name = self._add_product(element, "native", "col", ["row"], reduction)
+        self.epilogues[name] = replace(self.epilogues[name], k_reduction=reduction)
+        self.signatures[name] = replace(
+            self.signatures[name],
+            outputs={K_SUMS: reduction.shape},
+            symmetric=False,
+            stacks_rows=False,
+        )
+        return name
 
     def for_bundle(
         self, name: str, selected: Mapping[str, Sequence[Kernel]]
@@ -72,8 +93,10 @@ class Derivations(Catalog):
             for wanted in _combinations(differentiable_names(forward.variant, epilogue)):
                 backward = self.backward(forward, wanted, is_wide=False)
                 products = self._add_products(alike) if backward.of_sums else ()
+                layouts = {kernel.layout_b for kernel in alike}
+                of_bias = {x: each for x, each in backward.bias_products.items() if x in layouts}
                 targets = [target for target, each in by_target.items() if each]
-                yield backward._replace(products=products), targets
+                yield backward._replace(products=products, bias_products=of_bias), targets
 
     def without_product(self, operation: str) -> str:
         """Adds the pointwise form of a manifest's operation, which uses no sums and has no D."""
@@ -167,14 +190,17 @@ class Derivations(Catalog):
         """Adds the operations that give the gradients of those kernels' A and B."""
         element, math = kernels[0].element, kernels[0].math
         transposed = sorted({"row" if kernel.layout_b == "col" else "col" for kernel in kernels})
-        names = []
-        for layout_a, layouts_b in (("row", transposed), ("col", ["row"])):
-            entry = {"element": element, "math": math, "layout_a": layout_a, "layout_b": layouts_b}
-            names.append(name := _name("product", "backward", entry))
-            if name not in self.homes:
-                (document,) = read_all([{"operations": {name: entry}}])
-                self._add(document, name)
-        return tuple(names)
+        layouts = ("row", transposed), ("col", ["row"])
+        return tuple(self._add_product(element, math, *each) for each in layouts)
+
+    def _add_product(
+        self, element: str, math: str, layout_a: str, layouts_b: list[str], *other_facts: object
+    ) -> str:
+        entry = {"element": element, "math": math, "layout_a": layout_a, "layout_b": layouts_b}
+        if (name := _name("product", "backward", (entry, *other_facts))) not in self.homes:
+            (document,) = read_all([{"operations": {name: entry}}])
+            self._add(document, name)
+        return name
 
 
 def _name(operation: str, role: str, facts: object) -> str:

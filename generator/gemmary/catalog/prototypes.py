@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
+from gemmary.bundle.backward import K_SUMS
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Design, Operand
@@ -56,6 +57,9 @@ def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epi
     fields = [*maps, *matrices, *SPLITS[design.tactic.split_k].fields(sum_element(variant))]
     fields += CUTS if design.fit else ()
     fields += [WRAP] if epilogue.only_reduces else []
+    if epilogue.k_reduction:
+        fields.append(Field("k_sums", "matrix", partials_of(K_SUMS), sum_element(variant)))
+        fields += Field("slots_down", "count"), Field("slots_across", "count")
     persistent = design.grid == "persistent"
     return _prototype(
         name, fields, design.threads, design.shared_bytes, design.dependent_launch, persistent

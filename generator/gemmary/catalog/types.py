@@ -1,5 +1,6 @@
 """The types of an epilogue's values, which follow from the variant."""
 
+from gemmary.bundle.backward import K_SUMS
 from gemmary.bundle.records import Variant
 from gemmary.catalog.rejection import Rejection, require
 from gemmary.catalog.scales import before_rounding
@@ -70,6 +71,7 @@ def argument_elements(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
         if scale and name == "b" and variant.element in ("f16", "bf16"):
             beside |= {"permutation": "s32", "levels": "f32"}
         elements |= {f"{name}.{array}": element for array, element in beside.items()}
+    elements |= {K_SUMS: epilogue.k_reduction.element} if epilogue.k_reduction else {}
     stored = before_rounding(variant)
     return elements | input_elements(stored, epilogue) | output_elements(stored, epilogue)
 

@@ -64,6 +64,7 @@ def render(blueprint: Blueprint) -> str:
                 design.instruction, *majors, design.narrower_instructions
             )
             context |= {"held_inputs": design.held_inputs, "unrolls": design.unrolls_epilogue}
+            context["k_reduction"] = epilogue.k_reduction
             context |= {"design": design, "components": design.components, "operands": operands}
     program, parameters = blueprint.prototype
     context |= {"program": program, "parameters": parameters}

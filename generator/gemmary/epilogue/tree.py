@@ -54,6 +54,18 @@ class Output:
 
 
 @dataclass(frozen=True)
+class KReduction:
+    """An output that the mainloop gives: the sums of A's rows, or of B's columns."""
+
+    operand: str
+    element: str
+
+    @property
+    def shape(self) -> str:
+        return "per_row" if self.operand == "a" else "per_column"
+
+
+@dataclass(frozen=True)
 class Epilogue:
     """A parsed epilogue: its inputs, named expressions, D and other outputs."""
 
@@ -67,6 +79,8 @@ class Epilogue:
     formula: str
     conjugates: tuple[str, ...]
     """Which of `a` and `b` enter `acc` as their conjugates."""
+    k_reduction: KReduction | None = None
+    """Only a backward pass declares one."""
 
     @property
     def results(self) -> Mapping[str, Output]:

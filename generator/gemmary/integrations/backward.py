@@ -4,13 +4,14 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from gemmary.bundle.backward import PRODUCT
+from gemmary.bundle.backward import K_SUMS, PRODUCT
 from gemmary.bundle.records import Signature
 from gemmary.integrations.derived import Derived
 from gemmary.integrations.factors import FactorGradients
 from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Arrays, Framework
 from gemmary.runtime.call import Outline
+from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
 from gemmary.runtime.operands.shapes import Shape
 
@@ -63,8 +64,14 @@ class BackwardPass:
         """A result that went unused has no `incoming`. It empties `saved`, and may reuse them."""
         specs, found = self._call.specs, {}
         if math.prod(self._shape.of("matrix")) != 0:
-            backward, values = self._derived.backward, self._run_passes(incoming, saved)
-            for name in backward.of_inputs.keys() & wanted:
+            backward, products = self._derived.backward, self._derived.products
+            values = self._first_values(incoming, saved)
+            if bias_product := self._bias_product(wanted):
+                products, of_passes = (products[0], bias_product), {*wanted} - {backward.bias}
+            else:
+                self._run_passes(values, saved)
+                of_passes = {*wanted}
+            for name in backward.of_inputs.keys() & of_passes:
                 found[name] = self._of_input(name, values[backward.of_inputs[name]])
             of_sums = [values[name] for name in backward.of_sums]
             factor = values[backward.factor] if backward.factor else 1
@@ -74,18 +81,39 @@ class BackwardPass:
                 factors = FactorGradients(
                     self._framework, self._call, self._operands, of_sums, factor
                 )
-                for name, gradient in factors.of(wanted, self._derived.products).items():
-                    found[name] = self._like(name, gradient)
+                for name, gradient in factors.of(wanted, products).items():
+                    operand = backward.bias if name == K_SUMS else name
+                    found[operand] = self._like(operand, gradient)
         missing = (name for name in wanted if name not in found)
-        return found | {n: self._zeros(specs[n].shape, specs[n].element) for n in missing}
+        found |= {n: self._zeros(specs[n].shape, specs[n].element) for n in missing}
+        return found if incoming.get(K_SUMS) is None else self._past_k_sums(found, incoming[K_SUMS])
+
+    def _bias_product(self, wanted: Collection[str]) -> Dispatcher | None:
+        """The product for B's gradient that gives a bias's too, if this call can use one."""
+        backward, specs = self._derived.backward, self._call.specs
+        if not (backward.bias in wanted and "b" in wanted):
+            return None
+        b, bias = specs["b"], specs[backward.bias]
+        is_one_weight = len(b.shape) == 2 and 0 not in b.shape
+        if not (is_one_weight and bias.shape[-1] == math.prod(bias.shape) == b.shape[-1]):
+            return None
+        name = backward.bias_products.get("col" if b.is_column_major else "row")
+        return self._derived.dispatchers[name] if name else None
+
+    def _past_k_sums(self, found: dict[str, Any], incoming: Any) -> dict[str, Any]:
+        """For a gradient of that product itself: each term of a sum gets the sum's gradient."""
+        is_of_a = self._call.signature.outputs[K_SUMS] == "per_row"
+        name, each = ("a", incoming[:, None]) if is_of_a else ("b", incoming)
+        return found | {name: self._like(name, found[name] + each)} if name in found else found
 
     def _like(self, name: str, gradient: Any) -> Any:
         """With the element and the shape of that operand."""
         spec = self._call.specs[name]
         return _shaped(self._framework.cast(gradient, spec.element), spec.shape)
 
-    def _run_passes(self, incoming: Arrays, saved: dict[str, Any]) -> dict[str, Any]:
-        backward, values = self._derived.backward, self._first_values(incoming, saved)
+    def _run_passes(self, values: dict[str, Any], saved: dict[str, Any]) -> None:
+        """Adds their outputs to the `values`."""
+        backward = self._derived.backward
         spare = [values[name] for name in saved] if self._framework.may_write else []
         saved.clear()
         (batch, m, n), element = self._shape, self._call.variant.kernels[0].element
@@ -101,7 +129,6 @@ class BackwardPass:
                 shape = _as_matrices(self._shape, signature.outputs[output], array.shape)
                 is_peak = backward.has_unit and output == backward.factor
                 values[output] = self._unit(array) if is_peak else _shaped(array, shape)
-        return values
 
     def _first_values(self, incoming: Arrays, saved: Arrays) -> dict[str, Any]:
         call, backward = self._call, self._derived.backward

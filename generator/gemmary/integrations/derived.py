@@ -3,14 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from gemmary.bundle.backward import Backward, element_without_gradient, types_of
+from gemmary.bundle.backward import K_SUMS, Backward, element_without_gradient, types_of
 from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, Signature, contract_of
 from gemmary.errors import OperandError, Status
 from gemmary.integrations.framework import Arrays, Call
-from gemmary.loading import MATMUL, device_opener, find_dispatcher, stock_dispatcher
+from gemmary.loading import MATMUL, device_name, device_opener, find_dispatcher, stock_dispatcher
 from gemmary.runtime.arrays.spec import Packing
 from gemmary.runtime.call import Outline
 from gemmary.runtime.choose.candidates import Variant
@@ -75,6 +76,19 @@ def pointwise_dispatcher(name: str, entry: Mapping[str, Any], device: str) -> Di
     derivations = Derivations(read_all([{"operations": {name: entry}}]))
     name = derivations.without_product(name)
     return Dispatcher(name, [KernelTable(name, OnDemand(derivations), device_opener(device))])
+
+
+@cache
+def k_reducing_dispatcher(element: str, operand: str, device: object) -> Dispatcher:
+    """Of a product that also sums `a` or `b` along K, and so gives a bias's gradient."""
+    from gemmary.building import OnDemand
+    from gemmary.catalog.derivations import Derivations
+    from gemmary.epilogue.tree import KReduction
+
+    derivations = Derivations()
+    name = derivations.k_reducing(element, KReduction(operand, element))
+    table = KernelTable(name, OnDemand(derivations), device_opener(device))
+    return Dispatcher(f"{name} for {device_name(device)}", [table])
 
 
 def find_any_dispatcher(key: str) -> Dispatcher:
@@ -151,7 +165,7 @@ def _compiled(
     if isinstance(source, OnDemand):
         epilogue, compiler = source.catalog.epilogues[signature.name], source.compiler
     else:
-        names = signature.inputs, signature.outputs, signature.conjugates
+        names = signature.inputs, signature.outputs.keys() - {K_SUMS}, signature.conjugates
         epilogue, compiler = parse_formula(signature.formula, *names), None
         elements = contract_of(kernel).elements
         declared = {name: elements[name] for name in (*signature.inputs, *signature.outputs)}

@@ -33,9 +33,10 @@ class FactorGradients:
         if ELEMENTS[kernel.element].part:
             factor = factor.conj() if hasattr(factor, "conj") else factor.conjugate()
         self._keywords = {"alpha": factor, "math": kernel.math}
+        self._outputs: dict[str, Any] = {}
 
     def of(self, wanted: Collection[str], products: Sequence[Dispatcher]) -> dict[str, Any]:
-        """Those that are wanted, as batches of matrices."""
+        """Those that are wanted, as batches of matrices, and any other output of B's product."""
         found = {"a": self._of_a(products[0])} if "a" in wanted else {}
         if RIGHT in self._call.specs:
             for name, of_sum in zip(OF_B, self._of_sums, strict=True):
@@ -43,7 +44,7 @@ class FactorGradients:
         elif "b" in wanted:
             found["b"] = self._of_b(products[1])
         conjugates = self._call.signature.conjugates
-        return {name: g.conj() if name[0] in conjugates else g for name, g in found.items()}
+        return {n: g.conj() if n[0] in conjugates else g for n, g in found.items()} | self._outputs
 
     def _of_a(self, product: Dispatcher) -> Any:
         if RIGHT in self._call.specs:
@@ -114,4 +115,7 @@ class FactorGradients:
         if len(batch) > len(own) or axes:
             left = folded(left, -1, (left.shape[-2], depth))
             right = folded(right, -2, (depth, right.shape[-1]))
-        return self._framework.call(product, {"a": left, "b": right, **self._keywords, **others})
+        d = self._framework.call(product, {"a": left, "b": right, **self._keywords, **others})
+        if isinstance(d, tuple):
+            d, self._outputs = d
+        return d

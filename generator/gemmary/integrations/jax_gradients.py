@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
+from gemmary.bundle.backward import K_SUMS
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.backward import BackwardPass, kept, operands_to_keep, wanted_shapes
 from gemmary.integrations.derived import check_differentiable, derived_for
@@ -69,7 +70,7 @@ def with_gradients(
         incoming = {
             name: each.conj()
             for name, each in zip(call.results, cotangents, strict=True)
-            if name in derived.backward.incoming and not isinstance(each, SymbolicZero)
+            if name in (*derived.backward.incoming, K_SUMS) and not isinstance(each, SymbolicZero)
         }
         found = BackwardPass(Jax(jax_call), call, derived, held).gradients(wanted, incoming, saved)
         return tuple(found[name].conj() if name in found else None for name in names)

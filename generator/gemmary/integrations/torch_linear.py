@@ -7,8 +7,11 @@ from typing import Any
 
 import torch
 
+from gemmary.bundle.backward import K_SUMS
+from gemmary.integrations.derived import k_reducing_dispatcher
 from gemmary.integrations.dispatch import dispatch
 from gemmary.loading import BIAS_ADD, MATMUL, stock_dispatcher
+from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.choose.candidates import remember
 from gemmary.runtime.dispatcher import REMEMBERED_KEYS
 from gemmary.runtime.executable import Executable
@@ -71,9 +74,10 @@ class RecordedLinear(torch.autograd.Function):  # type: ignore[misc]
 
         (x, weight), (of_x, of_weight, of_bias, _) = ctx.saved_tensors, ctx.needs_input_grad
         rows = incoming.reshape(-1, incoming.shape[-1])
-        return (
-            product(rows, weight).view(*incoming.shape[:-1], -1) if of_x else None,
-            product(rows.T, x.reshape(len(rows), -1)) if of_weight else None,
-            product(rows.new_ones(len(rows)), rows) if of_bias else None,
-            None,
-        )
+        found = [product(rows, weight).view(*incoming.shape[:-1], -1) if of_x else None]
+        if of_weight and of_bias:
+            both = k_reducing_dispatcher(element_of("x", x.dtype), "a", ctx.runs_on)
+            d, outputs = dispatch(both, {"a": rows.T, "b": x.reshape(len(rows), -1)})
+            return *found, d, outputs[K_SUMS], None
+        found.append(product(rows.T, x.reshape(len(rows), -1)) if of_weight else None)
+        return *found, product(rows.new_ones(len(rows)), rows) if of_bias else None, None

@@ -67,5 +67,12 @@ class Reduction(NamedTuple):
         )
 
 
+class AlongK(Reduction):
+    """A reduction of A or of B, of which each slice of each tile leaves one partial."""
+
+    def reserve(self, writer: Writer, number: int, slots: tuple[Expression, Expression]) -> Tensor:
+        return super().reserve(writer, number, ("slices * slots_down", "slices * slots_across"))
+
+
 def partials_of(output: str) -> str:
     return f"@partials:{output}"
