@@ -70,7 +70,7 @@ def race(
 
 
 def drawn(*shape: int, scale: float = 1) -> Tensor:
-    return (scale * torch.randn(shape)).bfloat16().requires_grad_()
+    return (scale * torch.randn(shape, device="cuda")).bfloat16().requires_grad_()
 
 
 def fused(tokens: int, modes: Sequence[str]) -> None:
@@ -105,9 +105,10 @@ def training_step(tokens: int) -> None:
     import transformers
 
     config = transformers.LlamaConfig(num_hidden_layers=2, vocab_size=VOCABULARY, **LLAMA_3_8B)
-    theirs = transformers.LlamaForCausalLM(config).bfloat16()
+    with torch.device("cuda"):
+        theirs = transformers.LlamaForCausalLM(config).bfloat16()
     gemmary.torch.swap_linear_layers(ours := copy.deepcopy(theirs))
-    ids = torch.randint(VOCABULARY, (1, tokens))
+    ids = torch.randint(VOCABULARY, (1, tokens), device="cuda")
 
     def step(model: torch.nn.Module) -> None:
         model(ids, labels=ids, use_cache=False).loss.backward()
@@ -118,7 +119,7 @@ def training_step(tokens: int) -> None:
 
 
 def loss(tokens: int, modes: Sequence[str]) -> None:
-    labels = torch.randint(VOCABULARY, (tokens,))
+    labels = torch.randint(VOCABULARY, (tokens,), device="cuda")
 
     def theirs(x: Tensor, weight: Tensor) -> Tensor:
         logits = functional.linear(x, weight)
@@ -141,7 +142,6 @@ def main() -> None:
     options = parser.parse_args()
     modes = [options.mode] if options.mode else MODES
     odd_counts = random.Random(options.seed).sample(range(1025, 8192, 2), 2)
-    torch.set_default_device("cuda")
     torch.manual_seed(0)
     for tokens in (4096, *odd_counts) if "fused" in options.parts else ():
         fused(tokens, modes)
