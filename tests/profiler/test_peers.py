@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from gemmary.building import OnDemand, open_catalog
-from gemmary.profiler import products
+from gemmary.profiler import libraries
 from gemmary.profiler.arrays import GpuArrays
 from gemmary.profiler.case import Case
 from gemmary.profiler.peers import peers_for
@@ -72,9 +72,9 @@ def vllm(tmp_path, monkeypatch):
 
     if "vllm" in sys.modules:
         pytest.skip("the real vLLM is loaded")
-    products._vllm_absence.cache_clear()
+    libraries._absence.cache_clear()
     yield install
-    products._vllm_absence.cache_clear()
+    libraries._absence.cache_clear()
     sys.modules.pop("vllm", None)
     sys.modules.pop("vllm._custom_ops", None)
 
@@ -164,6 +164,26 @@ def test_vllms_own_kernel_computes_the_product():
     assert_near(peers["vllm_cutlass"](case), exact(case))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("operation", "math", "in_torch"),
+    [
+        ("linear_int4_symmetric", "native", "torch_int4"),
+        ("linear_int4", "native", "torch_int4"),
+        ("block_fp8", "native", "cublas"),
+        ("rowwise_fp8", "fast_accum", "cublas"),
+    ],
+)
+def test_each_quantised_peer_that_is_installed_computes_the_product(operation, math, in_torch):
+    peers, missing, case = peers_of(Row(21, 512, 1024, operation=operation, math=math), "cuda")
+    assert in_torch in peers
+    assert all(reason.endswith("is not installed") for reason in missing.values()), missing
+    a, b = (x if torch.is_tensor(x) else x.dequantize() for x in map(case.operands.get, "ab"))
+    expected = a.float() @ b.float()
+    for name, peer in peers.items():
+        assert (peer(case)[:21] - expected).norm() < 0.01 * expected.norm(), name
+
+
 def test_a_broken_vllm_is_named(vllm):
     vllm("raise OSError('libcudart is absent')")
     peers, missing, _ = peers_of(Row(24, 32, 48, element="s8", layout_b="col"))
@@ -172,7 +192,7 @@ def test_a_broken_vllm_is_named(vllm):
 
 
 def test_an_absent_vllm_is_named(vllm, monkeypatch):
-    monkeypatch.setattr(products, "find_spec", lambda name: None)
+    monkeypatch.setattr(libraries, "find_spec", lambda name: None)
     _, missing, _ = peers_of(Row(24, 32, 48, element="s8", layout_b="col"))
     assert missing == {"vllm_cutlass": "vLLM is not installed"}
 

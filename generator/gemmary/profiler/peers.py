@@ -21,7 +21,17 @@ from gemmary.runtime.packed import Packed
 Peer = Callable[[Case], Any]
 _Makers = dict[str, Callable[[], Product]]
 
-STRONGER_PEERS = ("cublas_padded", "cublas_4m_bare", "vllm_cutlass", "vllm_cutlass_padded")
+STRONGER_PEERS = (
+    "cublas_padded",
+    "cublas_4m_bare",
+    "vllm_cutlass",
+    "vllm_cutlass_padded",
+    "marlin",
+    "machete",
+    "fbgemm",
+    "humming",
+    "deepgemm",
+)
 """Those that go beyond torch on the operands as they are. A suite is also judged without them."""
 
 

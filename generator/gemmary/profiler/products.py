@@ -4,13 +4,11 @@ Each takes the operands of one call, does whatever is not timed, and returns the
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from itertools import product
 from typing import Any
 
 from gemmary.hardware.coords import round_up
+from gemmary.profiler.libraries import require
 from gemmary.profiler.torch_form import multiply
 
 Operands = Mapping[str, Any]
@@ -35,7 +33,7 @@ def cublas_scaled(torch: Any, scalars: Mapping[str, complex], operands: Operands
 
 def vllm_cutlass(torch: Any, operands: Operands) -> Timed:
     """vLLM's CUTLASS kernel for s8. It cannot store its s32 sums, so it stores them as bf16."""
-    require_vllm()
+    require("vLLM")
     a, b = operands["a"], operands["b"]
     out = a.new_empty(operands["out"].shape, dtype=torch.bfloat16)
     scale = a.new_ones((1, 1), dtype=torch.float32)
@@ -51,23 +49,6 @@ def suits_vllm(operands: Operands) -> bool:
     """Whether its kernel takes these layouts: one matrix of activations, by a layer's weight."""
     a, b = operands["a"], operands["b"]
     return bool(a.dim() == 2 and a.stride(1) == b.stride(0) == 1)
-
-
-def require_vllm() -> None:
-    if absence := _vllm_absence():
-        raise ImportError(absence)
-
-
-@cache
-def _vllm_absence() -> str:
-    """Has vLLM register its kernels with torch, or else says why it did not."""
-    if not find_spec("vllm"):
-        return "vLLM is not installed"
-    try:
-        import_module("vllm._custom_ops")
-    except Exception as error:
-        return f"vLLM does not import: {error}"
-    return ""
 
 
 def four_products(torch: Any, operands: Operands) -> Timed:

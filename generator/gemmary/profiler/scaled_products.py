@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from gemmary.bundle.records import Variant
 from gemmary.hardware.coords import round_up
-from gemmary.hardware.scales import NAMED_BLOCKS
-from gemmary.profiler.products import Operands, Timed, require_vllm
+from gemmary.hardware.scales import NAMED_BLOCKS, Scale
+from gemmary.profiler import int4_products
+from gemmary.profiler.libraries import require
+from gemmary.profiler.products import Operands, Timed
 
 _ROWWISE = NAMED_BLOCKS["per_row"], NAMED_BLOCKS["per_column"]
 _BLOCKWISE = (1, 128), (128, 128)
 _INT4_BLOCKS = [(depth, 1) for depth in (32, 64, 128, 256)]
+_SYMMETRIC_INT4 = "bf16", "s4", Scale((int4_products.BLOCK, 1), element="bf16")
 
 
 def scaled_products(variant: Variant) -> dict[str, Callable[[Any, Operands], Timed]]:
@@ -19,10 +23,19 @@ def scaled_products(variant: Variant) -> dict[str, Callable[[Any, Operands], Tim
     of_a, of_b = (scale and scale.block for scale in (variant.scale_a, variant.scale_b))
     found: dict[str, Callable[[Any, Operands], Timed]] = {"cublas_dense": _dense}
     if (variant.element, of_b) in [("bf16", each) for each in _INT4_BLOCKS]:
-        found |= {"torch_int4": _int4} if variant.element_b in ("u4", "s4") else {}
+        found |= (
+            {"torch_int4": int4_products.torch_int4} if variant.element_b in ("u4", "s4") else {}
+        )
+    if (variant.element, variant.element_b, variant.scale_b) == _SYMMETRIC_INT4:
+        names = "marlin", "machete", "fbgemm", "humming"
+        found |= {name: getattr(int4_products, name) for name in names}
     if variant.element == variant.element_b == "e4m3" and (of_a, of_b) in (_ROWWISE, _BLOCKWISE):
         found["cublas"] = partial(_cublas, fast_accum=variant.math == "fast_accum")
         found["vllm_cutlass"] = _vllm
+        if (of_a, of_b) == _BLOCKWISE:
+            found["deepgemm"] = _deepgemm
+        elif variant.math == "fast_accum":
+            found |= {"cublas_promoted": partial(_cublas, fast_accum=False), "fbgemm": _fbgemm}
     elif variant.element == variant.element_b == "s8" and (of_a, of_b) == _ROWWISE:
         found["vllm_cutlass"] = _vllm
     return found
@@ -35,30 +48,38 @@ def _dense(torch: Any, operands: Operands) -> Timed:
     return partial(torch.matmul, a.to(dtype).contiguous(), b.to(dtype).mT.contiguous().mT)
 
 
-def _int4(torch: Any, operands: Operands) -> Timed:
-    """torch's own kernel, whose values are (code - 8) * scale + offset."""
-    a, b = operands["a"], operands["b"]
-    shift = 8 if b.element == "s4" else 0
-    codes = (b.codes.mT + shift).to(torch.uint8)
-    pairs = (codes[:, 0::2] << 4 | codes[:, 1::2]).contiguous()
-    zero_points = shift + (0 if b.zero_points is None else b.zero_points.float())
-    affine = torch.stack([b.scales.float(), (8 - zero_points) * b.scales.float()], -1).bfloat16()
-    packed = torch._convert_weight_to_int4pack(pairs, 8)
-    return partial(torch._weight_int4pack_mm, a, packed, b.block[0], affine)
-
-
 def _cublas(torch: Any, operands: Operands, fast_accum: bool) -> Timed:
     arrays = _arrays(torch, operands)
     return partial(torch._scaled_mm, *arrays, out_dtype=torch.bfloat16, use_fast_accum=fast_accum)
 
 
 def _vllm(torch: Any, operands: Operands) -> Timed:
-    require_vllm()
+    require("vLLM")
     a, b, *scales = _arrays(torch, operands)
     out = a.new_empty(len(a), b.shape[1], dtype=torch.bfloat16)
 
     def timed() -> Any:
         torch.ops._C.cutlass_scaled_mm(out, a, b, *scales, None)
+        return out
+
+    return timed
+
+
+def _fbgemm(torch: Any, operands: Operands) -> Timed:
+    require("FBGEMM")
+    a, b, of_a, of_b = _arrays(torch, operands)
+    return partial(torch.ops.fbgemm.f8f8bf16_rowwise, a, b.mT, of_a.flatten(), of_b.flatten())
+
+
+def _deepgemm(torch: Any, operands: Operands) -> Timed:
+    require("DeepGEMM")
+    multiply, (m, _) = import_module("deep_gemm").fp8_gemm_nt, operands["a"].shape
+    a, b, of_a, of_b = _arrays(torch, operands)
+    factors = (a[:m], of_a[:m]), (b.mT, of_b.mT.contiguous())
+    out = a.new_empty(m, b.shape[1], dtype=torch.bfloat16)
+
+    def timed() -> Any:
+        multiply(*factors, out)
         return out
 
     return timed
