@@ -15,7 +15,7 @@ from gemmary.api import matmul
 from gemmary.errors import OperandError, Status, invalid
 from gemmary.hardware.coords import ceil_div, round_up
 from gemmary.integrations.derived import pointwise_dispatcher
-from gemmary.integrations.torch_gradients import may_write
+from gemmary.integrations.torch_framework import may_write
 from gemmary.loading import device_name
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.dispatcher import Dispatcher

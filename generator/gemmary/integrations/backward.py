@@ -168,7 +168,7 @@ class BackwardPass:
         kind = self._call.signature.inputs[name]
         own = _as_matrices(self._call.shape, kind, self._call.specs[name].shape)
         axes = tuple(axis for axis, side in enumerate(own) if side != gradient.shape[axis])
-        return self._like(name, gradient.sum(axes) if axes else gradient)
+        return self._like(name, self._framework.sum(gradient, axes) if axes else gradient)
 
     def _zeros(self, shape: Sequence[int | None], element: str) -> Any:
         return self._framework.xp.zeros(shape, **self._framework.like(element))

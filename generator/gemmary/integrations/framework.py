@@ -23,6 +23,8 @@ class Framework(Protocol):
 
     def cast(self, array: Any, element: str) -> Any: ...
 
+    def sum(self, array: Any, axes: tuple[int, ...]) -> Any: ...
+
     def side_by_side(self, left: Any, right: Any) -> Any:
         """The matrices of which those are the halves, if they already lie so, or else None."""
 

@@ -30,6 +30,9 @@ class Jax:
     def cast(self, array: Any, element: str) -> Any:
         return array.astype(ELEMENTS[element].dtype)
 
+    def sum(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return array.sum(axes)
+
     def side_by_side(self, left: Any, right: Any) -> None:
         return None
 

@@ -6,50 +6,19 @@ from typing import Any, NamedTuple
 
 import torch
 
-from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.backward import BackwardPass, kept, operands_to_keep, wanted_shapes
 from gemmary.integrations.derived import Derived, check_differentiable, derived_for
-from gemmary.integrations.dispatch import dispatch, is_watching
+from gemmary.integrations.dispatch import dispatch
 from gemmary.integrations.flat import Flat
+from gemmary.integrations.torch_framework import Torch, may_write
+from gemmary.integrations.torch_replay import Recorder, Replay, key_of
 from gemmary.runtime.call import Outline
+from gemmary.runtime.choose.candidates import remember
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import RIGHT
 
-
-def may_write() -> bool:
-    """Whether a backward pass can overwrite a tensor, because nothing is recording it."""
-    return not (torch.is_grad_enabled() or is_watching(torch))
-
-
-class Torch:
-    """torch as a `Framework`, on one device."""
-
-    xp = torch
-
-    def __init__(self, device: Any) -> None:
-        self._device = device
-        self.may_write = may_write()
-
-    def like(self, element: str) -> dict[str, Any]:
-        return {"dtype": getattr(torch, ELEMENTS[element].array_name), "device": self._device}
-
-    def cast(self, array: Any, element: str) -> Any:
-        dtype = self.like(element)["dtype"]
-        return array if array.dtype == dtype else array.to(dtype)
-
-    def side_by_side(self, left: Any, right: Any) -> Any:
-        *rows, n = left.shape
-        if (
-            self.may_write
-            and left.untyped_storage() is right.untyped_storage()
-            and left.stride() == right.stride()
-            and right.storage_offset() == left.storage_offset() + n * left.stride(-1)
-        ):
-            return left.as_strided((*rows, 2 * n), left.stride())
-        return None
-
-    def call(self, dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
-        return dispatch(dispatcher, given)
+_REMEMBERED_REPLAYS = 16
+_PLAIN = torch.Tensor, torch.nn.Parameter, type(None)
 
 
 class Recorded(NamedTuple):
@@ -63,6 +32,8 @@ class Recorded(NamedTuple):
     are_kept: list[bool]
     halves: Sequence[str]
     """Two saved matrices that had better be the halves of one, or none."""
+    replays: dict[object, Replay | None]
+    """Its backward passes so far, or None for one that cannot be replayed."""
 
     def with_room_to_save(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """The arguments of the operation that saves."""
@@ -82,7 +53,9 @@ def record(dispatcher: Dispatcher, call: Outline, flat: Flat) -> Recorded:
     ]
     derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
     are_kept, halves = operands_to_keep(call, derived, wanted), _saved_halves(call, derived)
-    return Recorded(dispatcher, call, flat._replace(arrays=()), wanted, derived, are_kept, halves)
+    return Recorded(
+        dispatcher, call, flat._replace(arrays=()), wanted, derived, are_kept, halves, {}
+    )
 
 
 def _saved_halves(call: Outline, derived: Derived) -> Sequence[str]:
@@ -130,29 +103,47 @@ class Product(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *of_results: Any) -> tuple[Any, ...]:
-        dispatcher, call, flat, wanted, derived, *_ = ctx.recorded
-        incoming = {n: g for n, g in zip(call.results, of_results, strict=False) if g is not None}
-        if not incoming:
+        dispatcher, call, _, wanted, derived, *_ = recorded = ctx.recorded
+        incoming = of_results[: len(call.results)]
+        if all(each is None for each in incoming):
             return (None,) * (1 + len(call.specs))
-        framework = Torch(ctx.device)
         if torch.is_grad_enabled() and derived.backward.has_unit:
             derived = derived_for(dispatcher, call, wanted_shapes(call, wanted), is_wide=True)
-        flat, saved = _unpack(ctx, flat, derived, framework)
-        found = BackwardPass(framework, call, derived, flat).gradients(wanted, incoming, saved)
-        return None, *map(found.get, call.specs)
+        sources = [*incoming, *_unpack(ctx, derived)]
+        if not (may_write() and all(type(each) in _PLAIN for each in sources)):
+            return None, *_gradients(Torch(ctx.device), recorded, derived, sources)
+        key = key_of(sources), *recorded.flat.numbers
+        if replay := recorded.replays.get(key):
+            return None, *replay.run(sources)
+        if key in recorded.replays:
+            return None, *_gradients(Torch(ctx.device), recorded, derived, sources)
+        found = _gradients(recorder := Recorder(ctx.device, sources), recorded, derived, sources)
+        remember(recorded.replays, key, recorder.replay(found), _REMEMBERED_REPLAYS)
+        return None, *found
 
 
-def _unpack(
-    ctx: Any, flat: Flat, derived: Derived, framework: Torch
-) -> tuple[Flat, dict[str, Any]]:
-    """The call's operands, and what was saved. Nothing else then holds the second."""
-    call, tensors = ctx.recorded.call, ctx.saved_tensors
+def _unpack(ctx: Any, derived: Derived) -> list[Any]:
+    """The call's operands, and then what was saved. Nothing else then holds the second."""
+    recorded, tensors = ctx.recorded, ctx.saved_tensors
     ctx.maybe_clear_saved_tensors()
-    flat, saved = flat._replace(arrays=tensors[: len(call.specs)]), tensors[len(call.specs) :]
+    operands, saved = tensors[: len(recorded.call.specs)], tensors[len(recorded.call.specs) :]
     # Gradients of gradients need these as functions of the operands. And a first backward pass
     # overwrites them, through aliases, so that a retained graph can still be unpacked.
     is_stale = torch.is_grad_enabled() or next(ctx.overwrites) > 0
-    if is_stale or not saved:
-        return flat, derived.saved_again(ctx.recorded.with_room_to_save(flat.given()), dispatch)
-    aliases: Sequence[Any] = [each.data for each in saved] if framework.may_write else saved
-    return flat, dict(zip(derived.saved_names, aliases, strict=True))
+    if derived.saved_names and (is_stale or not saved):
+        given = recorded.with_room_to_save(recorded.flat._replace(arrays=operands).given())
+        return [*operands, *derived.saved_again(given, dispatch).values()]
+    return [*operands, *((each.data for each in saved) if may_write() else saved)]
+
+
+def _gradients(
+    framework: Torch, recorded: Recorded, derived: Derived, sources: list[Any]
+) -> list[Any]:
+    """Of each operand, or None. It empties `sources`: the results' gradients, and `_unpack`'s."""
+    call = recorded.call
+    given = {name: sources.pop(0) for name in call.results}
+    flat = recorded.flat._replace(arrays=[sources.pop(0) for _ in call.specs])
+    saved = {name: sources.pop(0) for name in derived.saved_names}
+    incoming = {name: each for name, each in given.items() if each is not None}
+    found = BackwardPass(framework, call, derived, flat).gradients(recorded.wanted, incoming, saved)
+    return [*map(found.get, call.specs)]

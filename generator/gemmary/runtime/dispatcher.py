@@ -46,6 +46,9 @@ class Dispatcher:
         named = None if stream is None else stream_handle(stream)
         return executable.run(given, values, owners, named)
 
+    def executable(self, key: tuple[Entry, ...]) -> Executable:
+        return self._executables.get(key) or self.compile(key)
+
     def compile(self, key: tuple[Entry, ...]) -> Executable:
         """Makes the executable for a key, loads it and remembers it."""
         weight, rows = without_rows(self.tables[0].signature, key) or (None, {})
