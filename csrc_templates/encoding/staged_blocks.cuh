@@ -22,7 +22,7 @@ class StagedBlocks {
   static constexpr int kRoom = (Array::kBoxRows * kPitch + 127) & -128;
 
  public:
-  static constexpr int kLoadedBytes = Ranges * Array::kBoxRows * kPitch;
+  static constexpr int kLoadedBytes = Ranges * Array::kBoxRows * kPitch, kRun = Array::kRun;
 
   // `origin` is the tile's first line in each range.
   template <class Params>
@@ -56,17 +56,17 @@ class StagedBlocks {
   // With Together, that many of the thread's lines are neighbours, and share a load.
   template <int Together = 1>
   GEMMARY_DEVICE T at(Shared stage, int k_tile, int k, int range, int step) const {
-    constexpr int kCount = Array::kIsAligned ? Together : 1, kRun = max(kCount, +Array::kRun);
+    constexpr int kCount = Array::kIsAligned ? Together : 1, kStep = max(kCount, +kRun);
     const u32 before =
         Depth % Array::kDepth && Array::kDepth % Depth ? u32(k_tile * Depth) % Array::kDepth : 0;
-    const MatrixCoord block = Array::block_of(lines_[range] + step / kRun * kRun, before + k);
+    const MatrixCoord block = Array::block_of(lines_[range] + step / kStep * kStep, before + k);
     const Shared box = stage + Array::kOffset + range * kRoom;
     return arch::load_shared<Vector<T, kCount>>(box + block.dot(kPitch, kBytes<T>))[step % kCount];
   }
 
   // Whether two such steps always give one element.
   static GEMMARY_DEVICE constexpr bool is_shared(int step, int other) {
-    return step / Array::kRun == other / Array::kRun;
+    return step / kRun == other / kRun;
   }
 
  private:
@@ -87,7 +87,7 @@ class StagedBlocks {
 
 template <class Array, int Depth, int Ranges>
 struct StagedBlocks<Array, Depth, Ranges, false> {
-  static constexpr int kLoadedBytes = 0;
+  static constexpr int kLoadedBytes = 0, kRun = 256;
 
   template <class Params>
   static GEMMARY_DEVICE void load(const Params&, Batch, int, int, Shared, Shared) {}

@@ -21,6 +21,10 @@ class PromotedWarpgroup {
   static constexpr int kSums = Instruction::kRegisters, kDepth = Config::Tile::kK;
   static constexpr bool kIsScaled = OfA::kVariesAlongK || OfB::kVariesAlongK;
   static constexpr int kRun = kIsScaled ? common_run<kDepth | 128, OfA, OfB>() : 128;
+  // The neighbouring sums of a band that may have one scale for each of the thread's two lines.
+  static constexpr int kAlike = Config::kSwapsOperands || Stage::ScalesOfB::kRun < 32
+                                    ? kSums
+                                    : min(+kSums, Stage::ScalesOfB::kRun / 2);
 
  public:
   static constexpr bool kRunsAhead = false;
@@ -42,6 +46,12 @@ class PromotedWarpgroup {
     for (int first = 0; first < kDepth; first += kRun) {
 #pragma unroll
       for (int band = 0; band < Place::kBands; ++band) {
+        const auto scale_of = [&](int i) { return scale_at(stage, k_tile, first, band, i); };
+        // A load that came after a wgmma would queue behind that one's own.
+        f32 early[kSums / kAlike][2];
+#pragma unroll
+        for (int i = 0; i < 2 * kSums / kAlike; ++i)
+          early[i / 2][i % 2] = scale_of(i / 2 * kAlike + i % 2 * 2);
         pin_first<N / 2>(terms_);
         arch::wgmma_fence();
 #pragma unroll
@@ -51,14 +61,11 @@ class PromotedWarpgroup {
                                          b + place_.step_in_b(k) / 16, k > first);
         }
         arch::wgmma_commit();
-        const auto scale_of = [&](int i) { return scale_at(stage, k_tile, first, band, i); };
-        // Most blocks are wide enough that the first sums' scales serve for all.
-        const f32 early[] = {scale_of(0), scale_of(2)};
         arch::wgmma_wait<0>();
         pin_first<N / 2>(terms_);
 #pragma unroll
         for (int i = 0; i < N / 2; ++i) {
-          const f32 scale = shares_first_scale(band, i) ? early[i / 2 % 2] : scale_of(i);
+          const f32 scale = has_early_scale(band, i) ? early[i / kAlike][i / 2 % 2] : scale_of(i);
           sums_[band][i] = arch::multiply_add(f32(terms_[i]), scale, sums_[band][i]);
         }
       }
@@ -80,9 +87,10 @@ class PromotedWarpgroup {
            of_b_.template at<kColumns>(stage, k_tile, k, Place::range_of(band, i), step.column);
   }
 
-  static GEMMARY_DEVICE constexpr bool shares_first_scale(int band, int i) {
-    const MatrixCoord step = Place::step_of(band, i), first = Place::step_of(band, i & 2);
-    return Place::range_of(band, i) == Place::range_of(band, i & 2) &&
+  static GEMMARY_DEVICE constexpr bool has_early_scale(int band, int i) {
+    const int leader = i / kAlike * kAlike + (i & 2);
+    const MatrixCoord step = Place::step_of(band, i), first = Place::step_of(band, leader);
+    return Place::range_of(band, i) == Place::range_of(band, leader) &&
            Stage::ScalesOfA::is_shared(step.row, first.row) &&
            Stage::ScalesOfB::is_shared(step.column, first.column);
   }
