@@ -83,7 +83,7 @@ def test_the_stock_manifests_stay_small():
         counts[bool(signature.blocks)] += len(catalog.kernels(name, ["sm_90a"]))
     dense, quantised = counts[False], counts[True]
     assert 0 < dense < 700
-    assert 0 < quantised < 70
+    assert 0 < quantised < 100
 
 
 def test_manifests_offer_exactly_the_mainloops_in_the_table():

@@ -79,6 +79,14 @@ class Traits(NamedTuple):
     """The fewest steps in such a share."""
     converting_cycles: float = 0
     """A step's instructions that turn B's codes into floats, at the peak rate."""
+    promoting_cycles: float = 0
+    """The same for those that scale a step's sums, and add them up in f32."""
+    waits: int = 0
+    """How often in a step a warpgroup waits for all its multiplications."""
+    groups: int = 1
+    """How many warpgroups share a tile, and so can multiply while another waits."""
+    outer_scales: int = 0
+    """How many of A and B have scales that multiply a tile's sums at its end."""
     b_packing: int = 1
     """How many of B's elements share the unit that stores them, for each of A's that do."""
 

@@ -91,11 +91,19 @@ class Costs(NamedTuple):
     """When tiles pass through registers on their way to shared memory."""
     refill_cycles: float
     """Each tile's first loads, when the warps that multiply must make them."""
+    converting_share: float
+    promoting_share: float
+    """Of a step's instructions of each kind, which add to the time of its multiplications."""
+    wait_cycles: float
+    """From a warpgroup's last multiplication to its next, when it waits between them."""
     step_overlap_power: float
     """Of the norm that joins a step's arithmetic, loads and waits."""
 
     tile_cycles: float
     """Finishing a tile, however small."""
+    scale_latency_cycles: float
+    scaling_cycles: float
+    """Those two are for each operand with scales that are applied there: once, and for each sum."""
     store_bytes_per_cycle: float
     input_bytes_per_cycle: float
     """Of an epilogue's other matrices."""

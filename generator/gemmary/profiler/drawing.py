@@ -32,6 +32,12 @@ _OTHER_TYPES = (
     ("gemm_complex", "c128", "native", "row", 32),
     ("gemm_complex", "c128", "3m", "row", 32),
 )
+_QUANTISED = (
+    ("linear_int4_symmetric", "native"),
+    ("block_fp8", "native"),
+    ("linear_int8", "native"),
+    ("rowwise_fp8", "fast_accum"),
+)
 
 
 class _Sizes(random.Random):
@@ -105,7 +111,7 @@ class _Sizes(random.Random):
 
 def drawn_rows(seed: int = 0) -> Iterator[Row]:
     """Problems for the stock operations, without end. Any first few of them are a fair sample."""
-    sizes = _Sizes(seed)
+    sizes, of_quantised = _Sizes(seed), _Sizes(f"quantised {seed}")
 
     def bounded(draw: Callable[[], Row], slowness: int) -> Row:
         while True:
@@ -127,3 +133,5 @@ def drawn_rows(seed: int = 0) -> Iterator[Row]:
         for operation, element, math, layout, slowness in islice(others, 3):
             row = replace(bounded(sizes.any_kind, slowness), layout_a="row", layout_b=layout)
             yield replace(row, operation=operation, element=element, math=math)
+        for operation, math in _QUANTISED:
+            yield replace(bounded(of_quantised.layer, 1), operation=operation, math=math)

@@ -28,6 +28,8 @@ from gemmary.hardware.layouts import LAYOUTS
 _REGISTER_BUDGETS = {2: (40, 232, 160), 3: (32, 160, 96)}
 # Where most of the sums are only terms on their way, the epilogue has their registers to itself.
 _MAX_SUMS_WITH_TERMS = 192
+# The same for three consumers, whose fragments of B are gone by then.
+_MAX_SUMS_WITH_FRAGMENTS = 112
 # For two consumers that need more, and whose epilogue is lean enough to do with what is left.
 _TIGHT_BUDGET = 24, 240, 192
 # A tile that starts on a multiple of this many columns can move any element in 16-byte vectors.
@@ -229,6 +231,8 @@ def _budget_registers(math: GroupMath, sums: int, consumers: int, is_lean: bool)
     producer, consumer, max_sums = _REGISTER_BUDGETS[consumers]
     if (math.term_sets or math.converts) and consumers == 2:
         max_sums = _MAX_SUMS_WITH_TERMS
+    elif math.converts:
+        max_sums = _MAX_SUMS_WITH_FRAGMENTS
     elif is_lean and consumers == 2 and sums > max_sums:
         producer, consumer, max_sums = _TIGHT_BUDGET
     rule = f"each thread would hold {sums} sums, and there are registers for {max_sums}"

@@ -12,7 +12,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction, wgmma
 
 # What a thread holds of each band of codes, on their way through registers.
-_FRAGMENT_REGISTERS = 32
+_FRAGMENT_REGISTERS = 16
 
 
 @dataclass(frozen=True, eq=False)

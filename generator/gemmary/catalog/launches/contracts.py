@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gemmary.bundle.contract import Contract, Remark, Traits
-from gemmary.bundle.records import Kernel
+from gemmary.bundle.records import Kernel, Variant, is_scaled, scales_along_k
 from gemmary.catalog.launches.halves import ARE_APART
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.splits import SPLITS
+from gemmary.hardware.coords import ceil_div
 from gemmary.hardware.elements import ELEMENTS
 
 MainloopTraits = Callable[[Product], dict[str, Any]]
 """Gives the fields of `Traits` that a family of mainloops decides."""
 
-_REGISTERS = 64 * 1024
+_REGISTERS, _PROMOTED_RUN = 64 * 1024, 128
 # About how many a thread takes to convert and scale one code, by csrc_templates/encoding/codes.cuh.
 _CONVERTING_INSTRUCTIONS = {"u4": 2.25, "s4": 2.25, "e2m1": 3.25, "nf4": 3.75}
 _NOT_REPACKED = (
@@ -39,6 +40,7 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         steps_in_flight=product.tactic.stages - 1,
         thread_sums=product.tactic.warp_tile.mn.product() / 128,
         converting_cycles=_converting_cycles(product),
+        outer_scales=_count_outer_scales(product.variant),
         b_packing=product.b_packing,
         **mainloop_traits(product),
         **SPLITS[product.tactic.split_k].traits,
@@ -80,16 +82,41 @@ def _converting_cycles(product: Product) -> float:
     return codes * _CONVERTING_INSTRUCTIONS.get(variant.element_b, 3.25) / 128
 
 
+def _count_outer_scales(variant: Variant) -> int:
+    a, b = variant.scale_a, variant.scale_b
+    return bool(a and not a.block[1]) + bool(b and not b.block[0])
+
+
+def _waiting(product: Product) -> dict[str, Any]:
+    """The traits of a warpgroup that works on scaled operands between its multiplications."""
+    variant, tile, share = product.variant, product.tactic.tile, product.tactic.warp_tile
+    if _converting_cycles(product):
+        return {"waits": 1}
+    loses_bits = ELEMENTS[variant.element].is_float and variant.math != "fast_accum"
+    if not (scales_along_k(variant) or (is_scaled(variant) and loses_bits)):
+        return {}
+    runs, is_swapped = ceil_div(tile.k, _PROMOTED_RUN), product.tactic.operands == "swapped"
+    # Where a thread has many rows, each one's scale takes a load and a product besides.
+    each = 1.75 if is_swapped and scales_along_k(variant) else 1
+    return {
+        "waits": runs * (share.n if is_swapped else share.m) // 64,
+        "promoting_cycles": runs * each * tile.mn.product() / 128,
+    }
+
+
 def warpgroup_traits(product: Product) -> dict[str, Any]:
-    """Of a mainloop in which wgmma reads both operands from shared memory."""
+    """Of a mainloop in which wgmma reads its operands from shared memory, unless they are codes."""
     tile, share = product.tactic.tile, product.tactic.warp_tile
     multiply_adds, bits = _real_products(product)
     bits = 16 if product.variant.math == "split" else bits
     width = share.m if product.tactic.operands == "swapped" else share.n
+    a_bits = ELEMENTS[product.variant.element_b].bits if _converting_cycles(product) else bits
     return {
+        **_waiting(product),
+        "groups": (tile // share).product(),
         "most_resident": 1,
         "math_cycles": multiply_adds * bits / 32768,
-        "shared_bytes": multiply_adds * bits / 8 * (1 / 64 + 1 / width),
+        "shared_bytes": multiply_adds * (bits / 64 + a_bits / width) / 8,
         "overlaps_epilogue": tile == product.tactic.warp_tile,
     }
 

@@ -143,6 +143,10 @@ class CostModel:
         arithmetic *= 1 + costs.fragment_load_factor * traits.fragment_loads
         arithmetic *= 1 + costs.register_staging_share * traits.loads_through_registers
 
+        arithmetic += costs.converting_share * traits.converting_cycles
+        arithmetic += costs.promoting_share * traits.promoting_cycles * load.height / a.tile_lines
+        waiting = (traits.waits > 0) * arithmetic / traits.groups + costs.wait_cycles * traits.waits
+
         shared = traits.shared_bytes * (_BAND + load.height) / (_BAND + a.tile_lines) + loaded
         chain = costs.instruction_cycles * a.step_bytes / _INSTRUCTION_BYTES
         # Lower tiles make room for more stages.
@@ -151,7 +155,7 @@ class CostModel:
         return _norm(
             costs.step_overlap_power,
             arithmetic,
-            traits.converting_cycles,
+            waiting,
             chain * (traits.loading_warps == 0),
             loaded / costs.load_bytes_per_cycle,
             shared / costs.shared_bytes_per_cycle,
@@ -178,7 +182,8 @@ class CostModel:
         is_deferred = (cut > 1) * traits.reduces_later
         each = where(is_deferred, traits.sum_bytes / costs.partial_bytes_per_cycle, each)
         size = minimum(self._load.height, self._ways.m) * minimum(traits.tile_columns, self._ways.n)
-        return costs.tile_cycles + size * each
+        scaling = traits.outer_scales * (costs.scale_latency_cycles + size * costs.scaling_cycles)
+        return costs.tile_cycles + scaling + size * each
 
     def _reducing(self, costs: Costs) -> Array:
         """Bringing partial sums together: of equal slices, or of tiles that workers share."""
