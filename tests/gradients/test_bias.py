@@ -87,3 +87,10 @@ def test_any_shapes_have_gradients_of_gradients(a, b, bias, torch, device):
     operands = [torch.randn(shape).double().requires_grad_() for shape in (a, b, bias)]
     assert torch.autograd.gradcheck(forward, operands, fast_mode=True)
     assert torch.autograd.gradgradcheck(forward, operands, fast_mode=True)
+
+
+def test_a_bias_of_one_column_may_have_no_axes(torch, device):
+    entry = {"element": "f64", "epilogue": {"d": "acc + c"}}
+    operation = gemmary.load({"operations": {"op": entry}}, device=device)["op"]
+    operands = [torch.randn(shape).double().requires_grad_() for shape in ((5, 4), (4, 1), ())]
+    assert torch.autograd.gradcheck(lambda a, b, c: operation(a, b, c=c), operands, fast_mode=True)

@@ -104,8 +104,8 @@ class BackwardWriter:
         variant = self._variant
         if len(self._passes) != 1 or len(self._gradients) != 1 or len(of_sums) != 1:
             return ""
-        # Any other product holds its operands in another form.
-        if variant.math != "native" or ELEMENTS[variant.element].part:
+        # Any other product holds its operands in another form, and a scaled B has no gradient.
+        if variant.math != "native" or ELEMENTS[variant.element].part or variant.scale_b:
             return ""
         ((value, result),) = self._gradients.items()
         if result.output != Output(Name(of_sums[0]), "per_column", RULES["sum"]):

@@ -95,7 +95,7 @@ class BackwardPass:
             return None
         b, bias = specs["b"], specs[backward.bias]
         is_one_weight = len(b.shape) == 2 and 0 not in b.shape
-        if not (is_one_weight and bias.shape[-1] == math.prod(bias.shape) == b.shape[-1]):
+        if not (is_one_weight and bias.shape[-1:] == (math.prod(bias.shape),) == b.shape[1:]):
             return None
         name = backward.bias_products.get("col" if b.is_column_major else "row")
         return self._derived.dispatchers[name] if name else None
