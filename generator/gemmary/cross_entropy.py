@@ -166,9 +166,11 @@ def _sweep(
     """Each token's loss, and what `_finish` needs for the gradients of their sum by shares."""
     x, weight = x.detach(), weight.detach()
     settings = needs_x, needs_weight, dtype
-    losses, of_x, of_weight, buffer, unit = _results(x, weight, labels, shares, *settings)
-    if not (rows := len(buffer)):
-        return _losses(x, weight, labels, dtype, device), of_x, of_weight.zero_(), buffer, unit
+    losses, of_x, of_weight, kept, unit = _results(x, weight, labels, shares, *settings)
+    if not (needs_x or needs_weight) or not len(x):
+        return _losses(x, weight, labels, dtype, device), of_x, of_weight.zero_(), kept, unit
+    rows = _chunk_rows(len(x), len(weight) * dtype.itemsize)
+    buffer = kept if needs_weight else kept.new_empty(rows, len(weight))
     unit.copy_(shares.abs().max().clamp(min=1e-30) / _HEADROOM)
     shares, classes = shares / unit, weight.to(dtype)
     # The short chunk comes first, so that the last one fills the buffer.
@@ -184,7 +186,7 @@ def _sweep(
         if needs_weight and end < len(x):
             earlier = _adding(of_weight, 1) if chunk.start else {}
             matmul(logits.T, tokens, alpha=unit, out=of_weight, device=device, **earlier)
-    return losses, of_x, of_weight, buffer, unit
+    return losses, of_x, of_weight, kept, unit
 
 
 @_sweep.register_fake  # type: ignore[untyped-decorator]
@@ -193,8 +195,7 @@ def _results(
 ) -> tuple[Any, Any, Any, Any, Any]:
     """One that is not needed is empty."""
     (needs_x, needs_weight, dtype, *_), tokens, classes = rest, x.shape[0], weight.shape[0]
-    has_chunks = (needs_x or needs_weight) and tokens > 0
-    rows = _chunk_rows(tokens, classes * dtype.itemsize) if has_chunks else 0
+    rows = _chunk_rows(tokens, classes * dtype.itemsize) if needs_weight and tokens > 0 else 0
     return (
         torch.empty_like(shares),
         x.new_empty(x.shape if needs_x else 0),

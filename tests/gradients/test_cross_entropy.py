@@ -63,6 +63,13 @@ def test_it_takes_three_products_of_each_chunk_and_holds_one(ours, torch, launch
     assert sides[11:] == [(24, 128, 16), (300, 0, 16)]
 
 
+def test_a_frozen_weight_leaves_no_logits_for_the_backward_pass(ours, torch):
+    (x, weight, labels), kept = head(torch, 300), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+        ours(x, weight.detach(), labels)
+    assert [each.numel() for each in kept if each.shape[1:] == (24,)] == [0]
+
+
 @pytest.mark.parametrize(("dtype", "autocast"), [("bfloat16", False), ("float16", True)])
 def test_its_error_is_like_torchs(dtype, autocast, ours, torch):
     x, weight, labels = head(torch, 300, dtype="float32" if autocast else dtype, classes=200)
