@@ -15,6 +15,7 @@ import time
 from typing import Any
 
 import torch
+from token_counts import MAX_M, WEIGHTS, random_array
 
 import gemmary
 import gemmary.torch
@@ -23,14 +24,8 @@ from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.workload import Row
 
 FORMATS = ("u4", "s4", "e2m1", "nf4", "u8", "s8", "e4m3")
-WEIGHTS = ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336))
-"""Llama-3-8B's."""
 # One from each of the ranges that the quantised suites have.
 SAMPLE_COUNTS = (4, 16, 64, 512, 4096)
-
-
-def random_array(*shape: int) -> Any:
-    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
 
 
 def in_each_format(n: int, k: int) -> list[list[Any]]:
@@ -61,7 +56,7 @@ def prepare_layers() -> None:
     layers = (torch.nn.Linear(k, n, False, "cuda", torch.bfloat16) for n, k in WEIGHTS)
     model, start = torch.nn.Sequential(*layers), time.perf_counter()
     gemmary.torch.swap_linear_layers(model, quantize="u4")
-    gemmary.torch.prepare(model, max_m=8192)
+    gemmary.torch.prepare(model, max_m=MAX_M)
     print(f"Quantising and preparing, from an empty cache: {time.perf_counter() - start:.1f} s")
 
 

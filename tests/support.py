@@ -95,6 +95,10 @@ def kernel_error(source, kernel, device, row=None, arch="sm_90a", settings=(), *
     return verify(case, kernel, lambda: operation(**case.arguments(), kernel=kernel, **keywords))
 
 
+def operands_of(torch, *shapes, dtype="bfloat16"):
+    return [torch.randn(shape).to(getattr(torch, dtype)).requires_grad_() for shape in shapes]
+
+
 def whole_numbers(*shape, dtype=np.float16, seed=0):
     """Small enough that their products and sums are exact."""
     return np.random.default_rng([seed, *shape]).integers(-2, 3, shape).astype(dtype)

@@ -8,10 +8,7 @@ from gemmary.bundle.backward import K_SUMS
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.derived import k_reducing_dispatcher
 from gemmary.loading import default_target
-
-
-def whole_numbers(element, *shape):
-    return np.random.default_rng(shape).integers(-3, 4, shape).astype(ELEMENTS[element].dtype)
+from support import whole_numbers
 
 
 def outputs_of(launched):
@@ -20,12 +17,12 @@ def outputs_of(launched):
 
 def check_kernels(element, operand, device, stride):
     product = k_reducing_dispatcher(element, operand, device)
-    table = product.tables[0]
+    table, dtype = product.tables[0], ELEMENTS[element].dtype
     kernels = table.source.kernels(table.signature.name, [default_target(table.open_device)])
     for kernel in kernels[::stride]:
         tile = kernel.tile
         for m, n, k, slices in (tile.m + 24, 2 * tile.n + 8, 5 * tile.k + 3, 2), (9, 3, 7, 1):
-            a, b = whole_numbers(element, k, m).T, whole_numbers(element, k, n)
+            a, b = whole_numbers(k, m, dtype=dtype).T, whole_numbers(k, n, dtype=dtype)
             given = {"a": a, "b": b, "kernel": kernel.name, "split_k_slices": slices}
             d, outputs = product.call(given)
             wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)

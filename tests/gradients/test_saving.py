@@ -5,6 +5,7 @@ import pytest
 import gemmary
 from gemmary.building import open_catalog
 from gemmary.catalog.backward import differentiate, saved_values
+from support import operands_of
 
 
 @pytest.mark.parametrize(
@@ -30,10 +31,6 @@ def test_the_least_is_saved(element, d, wanted, saved):
     kernel, epilogue = catalog.kernels("op", ["sm_80"])[0], catalog.epilogues["op"]
     derivative = differentiate(kernel, epilogue, dict.fromkeys(wanted.split(), "matrix"))
     assert list(saved_values(kernel, epilogue, derivative).values()) == saved
-
-
-def operands_of(torch, *shapes, dtype="bfloat16"):
-    return [torch.randn(shape).to(getattr(torch, dtype)).requires_grad_() for shape in shapes]
 
 
 def outline(launched):

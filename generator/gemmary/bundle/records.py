@@ -83,6 +83,12 @@ def scales_along_k(variant: Variant) -> bool:
     return bool((a and a.block[1]) or (b and b.block[0]))
 
 
+def is_promoted(variant: Variant) -> bool:
+    """Whether its sums leave the tensor cores in runs of K, to be scaled or to keep their bits."""
+    is_fp8 = variant.element in ("e4m3", "e5m2")
+    return (is_fp8 and variant.math != "fast_accum") or scales_along_k(variant)
+
+
 def contract_of(kernel: Kernel) -> Contract:
     """A kernel's contract, which is no part of the record that users see."""
     return kernel._contract

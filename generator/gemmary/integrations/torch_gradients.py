@@ -110,16 +110,16 @@ class Product(torch.autograd.Function):  # type: ignore[misc]
         if torch.is_grad_enabled() and derived.backward.has_unit:
             derived = derived_for(dispatcher, call, wanted_shapes(call, wanted), is_wide=True)
         sources = [*incoming, *_unpack(ctx, derived)]
-        if not (may_write() and all(type(each) in _PLAIN for each in sources)):
-            return None, *_gradients(Torch(ctx.device), recorded, derived, sources)
-        key = key_of(sources), *recorded.flat.numbers
-        if replay := recorded.replays.get(key):
-            return None, *replay.run(sources)
-        if key in recorded.replays:
-            return None, *_gradients(Torch(ctx.device), recorded, derived, sources)
-        found = _gradients(recorder := Recorder(ctx.device, sources), recorded, derived, sources)
-        remember(recorded.replays, key, recorder.replay(found), _REMEMBERED_REPLAYS)
-        return None, *found
+        if may_write() and all(type(each) in _PLAIN for each in sources):
+            key = key_of(sources), *recorded.flat.numbers
+            if replay := recorded.replays.get(key):
+                return None, *replay.run(sources)
+            if key not in recorded.replays:
+                recorder = Recorder(ctx.device, sources)
+                found = _gradients(recorder, recorded, derived, sources)
+                remember(recorded.replays, key, recorder.replay(found), _REMEMBERED_REPLAYS)
+                return None, *found
+        return None, *_gradients(Torch(ctx.device), recorded, derived, sources)
 
 
 def _unpack(ctx: Any, derived: Derived) -> list[Any]:

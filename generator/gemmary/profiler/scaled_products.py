@@ -22,10 +22,8 @@ def scaled_products(variant: Variant) -> dict[str, Callable[[Any, Operands], Tim
     """Those that can compute the variant's plain product, by name. Each takes torch first."""
     of_a, of_b = (scale and scale.block for scale in (variant.scale_a, variant.scale_b))
     found: dict[str, Callable[[Any, Operands], Timed]] = {"cublas_dense": _dense}
-    if (variant.element, of_b) in [("bf16", each) for each in _INT4_BLOCKS]:
-        found |= (
-            {"torch_int4": int4_products.torch_int4} if variant.element_b in ("u4", "s4") else {}
-        )
+    if variant.element == "bf16" and variant.element_b in ("u4", "s4") and of_b in _INT4_BLOCKS:
+        found["torch_int4"] = int4_products.torch_int4
     if (variant.element, variant.element_b, variant.scale_b) == _SYMMETRIC_INT4:
         names = "marlin", "machete", "fbgemm", "humming"
         found |= {name: getattr(int4_products, name) for name in names}

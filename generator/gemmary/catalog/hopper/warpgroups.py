@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from gemmary.bundle.records import Variant, scales_along_k
+from gemmary.bundle.records import Variant, is_promoted
 from gemmary.catalog.design import Operand, converted_in_registers, operands_of
 from gemmary.catalog.encodings import DECOMPOSED
 from gemmary.catalog.rejection import Unsuited, require
@@ -93,7 +93,6 @@ def group_math(variant: Variant, may_convert: bool) -> GroupMath:
         a, b = replace(a, k_major=False), replace(b, k_major=False)
     elif a.element.bits != 16:
         a, b = replace(a, k_major=True), replace(b, k_major=True)
-    loses_bits = a.element.is_float and a.element.bits == 8 and variant.math != "fast_accum"
-    if loses_bits or scales_along_k(variant):
+    if is_promoted(variant):
         return GroupMath("warp/promoted_warpgroup", (a, b), formats, parts, term_sets=1)
     return GroupMath("warp/warpgroup", (a, b), formats, parts)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gemmary.bundle.contract import Contract, Remark, Traits
-from gemmary.bundle.records import Kernel, Variant, is_scaled, scales_along_k
+from gemmary.bundle.records import Kernel, Variant, is_promoted, is_scaled, scales_along_k
 from gemmary.catalog.launches.halves import ARE_APART
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.splits import SPLITS
@@ -92,8 +92,7 @@ def _waiting(product: Product) -> dict[str, Any]:
     variant, tile, share = product.variant, product.tactic.tile, product.tactic.warp_tile
     if _converting_cycles(product):
         return {"waits": 1}
-    loses_bits = ELEMENTS[variant.element].is_float and variant.math != "fast_accum"
-    if not (scales_along_k(variant) or (is_scaled(variant) and loses_bits)):
+    if not (is_scaled(variant) and is_promoted(variant)):
         return {}
     runs, is_swapped = ceil_div(tile.k, _PROMOTED_RUN), product.tactic.operands == "swapped"
     # Where a thread has many rows, each one's scale takes a load and a product besides.
