@@ -29,4 +29,11 @@ GEMMARY_DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
+// Arrives at an mbarrier once all of this thread's copies so far have landed, and returns at once.
+// A wgmma that follows the barrier's phase sees them.
+GEMMARY_DEVICE void arrive_after_copies(Shared barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address_of(barrier))
+               : "memory");
+}
+
 }  // namespace gemmary::arch

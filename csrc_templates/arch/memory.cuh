@@ -60,6 +60,10 @@ GEMMARY_DEVICE T load_global(const void* address) {
   return bit_cast<T>(bits);
 }
 
+// Says that an element of an operand should lie from `low` to `high`. Only the emulator can object.
+GEMMARY_DEVICE void expect_within(const char* /*name*/, int /*place*/, s64 /*value*/, s64 /*low*/,
+                                  s64 /*high*/) {}
+
 GEMMARY_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -32,12 +32,28 @@ GEMMARY_DEVICE void sync_cluster() {
           : "memory");
 }
 
+// The source counts from the first of the `width` neighbouring lanes that the thread is among.
 template <class T>
-GEMMARY_DEVICE T shuffle(T value, int source_lane) {
-  return __shfl_sync(~0u, value, source_lane);
+GEMMARY_DEVICE T shuffle(T value, int source_lane, int width = 32) {
+  return __shfl_sync(~0u, value, source_lane, width);
 }
 
 GEMMARY_DEVICE bool any_lane(bool condition) { return __any_sync(~0u, condition); }
+
+// A bit for each lane in which the condition holds.
+GEMMARY_DEVICE u32 lanes_where(bool condition) {
+  u32 lanes;
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %1, 0;\nvote.sync.ballot.b32 %0, p, 0xffffffff;\n}"
+               : "=r"(lanes)
+               : "r"(u32(condition)));
+  return lanes;
+}
+
+GEMMARY_DEVICE int count_bits(u32 bits) {
+  int count;
+  asm("popc.b32 %0, %1;" : "=r"(count) : "r"(bits));
+  return count;
+}
 
 // True in one lane of the warp, the same one each time. The whole warp must call it.
 GEMMARY_DEVICE bool elect_lane() {
@@ -78,5 +94,6 @@ GEMMARY_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)); }
 GEMMARY_DEVICE void pin(f64& value) { asm volatile("" : "+d"(value)); }
 GEMMARY_DEVICE void pin(s32& value) { asm volatile("" : "+r"(value)); }
 GEMMARY_DEVICE void pin(u32& value) { asm volatile("" : "+r"(value)); }
+GEMMARY_DEVICE void pin(const u8*& value) { asm volatile("" : "+l"(value)); }
 
 }  // namespace gemmary::arch

@@ -114,8 +114,9 @@ extern "C" __attribute__((visibility("default"))) const char* gemmary_launch(
     const Request* request) {
   static std::string message;
   try {
+    mistake.clear();
     launch(*request);
-    return nullptr;
+    return mistake.empty() ? nullptr : mistake.c_str();
   } catch (const Fault& caught) {
     message = caught.message;
   } catch (const std::bad_alloc&) {

@@ -28,6 +28,7 @@ const void* read_global(const void* address, int bytes);
 void* write_global(void* address, int bytes);
 
 void require_alignment(Offset offset, int alignment);
+void expect_within(const char* name, int place, long long value, long long low, long long high);
 
 int count_up(int* counter);
 int read_count(const int* counter);
@@ -36,6 +37,7 @@ void await_count(const int* counter, int count);
 void copy_async(Offset to, const void* from, int bytes, int valid_bytes);
 void commit_copies();
 void await_copies(int pending);
+void arrive_after_copies(Offset barrier);
 
 void load_matrices(unsigned* words, Offset row, bool transposed);
 void store_matrices(Offset row, const unsigned* words, bool transposed);

@@ -63,10 +63,14 @@ struct Probe {
 
   GEMMARY_DEVICE void shuffles() {
     report(arch::shuffle(input(thread), input(thread + 128) % 32));
+    report(arch::shuffle(input(thread), input(thread + 128) % 8, 8));
     int elected = arch::elect_lane(), total = 0;
     for (int lane = 0; lane < 32; ++lane) total += arch::shuffle(elected, lane);
     report(total);
     report(u32(arch::any_lane(input(thread) % 40 == 0)));
+    report(arch::lanes_where(input(thread) % 2));
+    report(arch::count_bits(input(thread)));
+    arch::expect_within("thread", 0, thread, 0, 127);
   }
 
   GEMMARY_DEVICE void thread_barriers() {
@@ -236,6 +240,15 @@ struct Probe {
     arch::await_copies<0>();
     arch::sync_block();
     report_tile(896);
+  }
+
+  GEMMARY_DEVICE void copies_that_arrive() {
+    if (thread == 0) arch::barrier_init(tile + 4096, 128);
+    arch::sync_block();
+    arch::copy_async<16>(tile + 16 * thread, input_at(4 * thread), 16);
+    arch::arrive_after_copies(tile + 4096);
+    arch::barrier_wait(tile + 4096, 0);
+    report(arch::load_shared<u32>(tile + 16 * (thread ^ 127)));
   }
 
   GEMMARY_DEVICE void remote_loads() {

@@ -55,6 +55,7 @@ def probes():
         "matrix_copies",
         "barrier_phases",
         "async_copies",
+        "copies_that_arrive",
         "thread_products",
         "remote_loads",
         "counters",

@@ -18,4 +18,6 @@ void await_copies() {
   machine::await_copies(Pending);
 }
 
+inline void arrive_after_copies(Shared barrier) { machine::arrive_after_copies(barrier.offset); }
+
 }  // namespace gemmary::arch

@@ -5,6 +5,8 @@
 
 namespace gemmary::arch {
 
+using machine::expect_within;
+
 template <class T>
 T copy_from(const void* bytes) {
   T value;

@@ -16,11 +16,11 @@ using machine::thread_index;
 inline void sync_warp() { machine::meet_warp("sync_warp"); }
 
 template <class T>
-T shuffle(T value, int source_lane) {
+T shuffle(T value, int source_lane, int width = 32) {
   struct Lane {
     T sent, received;
     int source;
-  } mine{value, value, source_lane & 31};
+  } mine{value, value, (thread_index() & (32 - width)) + (source_lane & (width - 1))};
   const auto exchange = [](void* const* lanes) {
     for (int i = 0; i < 32; ++i) {
       Lane& lane = *static_cast<Lane*>(lanes[i]);
@@ -31,15 +31,20 @@ T shuffle(T value, int source_lane) {
   return mine.received;
 }
 
-inline bool any_lane(bool condition) {
+inline u32 lanes_where(bool condition) {
   const auto vote = [](void* const* lanes) {
-    bool any = false;
-    for (int i = 0; i < 32; ++i) any |= *static_cast<bool*>(lanes[i]);
-    for (int i = 0; i < 32; ++i) *static_cast<bool*>(lanes[i]) = any;
+    u32 all = 0;
+    for (int i = 0; i < 32; ++i) all |= *static_cast<u32*>(lanes[i]) << i;
+    for (int i = 0; i < 32; ++i) *static_cast<u32*>(lanes[i]) = all;
   };
-  machine::meet_warp("any_lane", vote, &condition);
-  return condition;
+  u32 bits = condition;
+  machine::meet_warp("a vote", vote, &bits);
+  return bits;
 }
+
+inline bool any_lane(bool condition) { return lanes_where(condition); }
+
+inline int count_bits(u32 bits) { return __builtin_popcount(bits); }
 
 inline bool elect_lane() {
   machine::meet_warp("elect_lane");

@@ -1,7 +1,9 @@
 // cp.async. The old contents go at once, and the new ones come only when they are waited for.
 #pragma once
 
-#include "emulator/machine/memory.h"
+#include <algorithm>
+
+#include "emulator/machine/mbarrier.h"
 
 namespace gemmary::machine {
 
@@ -16,12 +18,22 @@ void copy_async(Offset to, const void* from, int bytes, int valid_bytes) {
 
 void commit_copies() { running->copies.commit(); }
 
-void await_copies(int pending) {
-  running->copies.finish_all_but(pending, [](const AsyncCopy& copy) {
-    unsigned char* to = write_shared_as(*running, copy.to, copy.bytes);
-    memset(to, 0, copy.bytes);
-    if (copy.valid_bytes) memcpy(to, copy.from, copy.valid_bytes);
+inline void land(const AsyncCopy& copy) {
+  unsigned char* to = write_shared_as(*running, copy.to, copy.bytes);
+  memset(to, 0, copy.bytes);
+  if (copy.valid_bytes) memcpy(to, copy.from, copy.valid_bytes);
+}
+
+void await_copies(int pending) { running->copies.finish_all_but(pending, land); }
+
+void arrive_after_copies(Offset barrier) {
+  maybe_yield();
+  running->copies.commit();
+  running->copies.finish_all_but(0, [](const AsyncCopy& copy) {
+    land(copy);
+    std::fill_n(&running->block->writers[copy.to / 4], copy.bytes / 4, Writer{});
   });
+  barrier_arrive(barrier, kOwnBlock, 0);
 }
 
 }  // namespace gemmary::machine

@@ -66,6 +66,15 @@ void* write_global(void* address, int bytes) {
   return global_bytes(reinterpret_cast<uint64_t>(address), bytes, bytes, true);
 }
 
+// The launch goes on, as it would on a GPU, and reports the first such mistake if all else is well.
+void expect_within(const char* name, int place, long long value, long long low, long long high) {
+  if ((low <= value && value <= high) || (!mistake.empty() && place >= mistakes_place)) return;
+  mistakes_place = place;
+  mistake = std::string("operand: ") + name + "[" + std::to_string(place) + "] is " +
+            std::to_string(value) + ", but must be from " + std::to_string(low) + " to " +
+            std::to_string(high);
+}
+
 void fence_async_proxy() { ++running->proxy_fences; }
 
 // A 16-byte chunk as TMA and wgmma read it. They see ordinary stores only after a proxy fence.

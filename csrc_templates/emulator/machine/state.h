@@ -159,6 +159,9 @@ struct Cluster {
 
 inline Cluster* cluster;
 inline Thread* running;
+// What the launch has found wrong with the values of its operands, and at which index.
+inline std::string mistake;
+inline int mistakes_place;
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) inline void fault(const char* format, ...) {
   char cause[400];

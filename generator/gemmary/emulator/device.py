@@ -10,7 +10,7 @@ from gemmary.bundle.contract import Program
 from gemmary.emulator.machine import EntryPoint, entry_point_of, run_request
 from gemmary.emulator.settings import Settings
 from gemmary.emulator.tensor_maps import encode_tensor_map, replace_address
-from gemmary.errors import DeviceError, OperandError, Status
+from gemmary.errors import DeviceError, OperandError, Status, invalid
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
 from gemmary.hardware.coords import GemmCoord
 from gemmary.runtime.devices.device import (
@@ -25,6 +25,8 @@ from gemmary.runtime.devices.device import (
 from gemmary.toolchain.host import compile_for_host
 
 _POISON = 0xFF
+# How csrc_templates/emulator/machine/memory.h marks a mistake that a GPU would have passed over.
+_OF_AN_OPERAND = "operand: "
 
 
 class _Function(NamedTuple):
@@ -90,7 +92,7 @@ class Emulator:
     def run(
         self, launches: Sequence[Launch], stream: int, memory: Memory, values: list[Any]
     ) -> None:
-        settings = self._settings
+        settings, mistakes = self._settings, []
         regions = _words(*(number for region in memory.regions(values) for number in region))
         for function, size, cluster_blocks, word in launches:
             address = ctypes.c_uint64.from_address(word).value
@@ -106,8 +108,13 @@ class Emulator:
                 *(size, cluster_blocks, program.threads, program.shared_bytes),
                 *(settings.seed, min(settings.timeout, 2**31), settings.check_banks),
             )
-            if (fault := run_request(entry_point, request)) is not None:
-                raise DeviceError(f"{program.name}, {fault.decode()}.")
+            fault = (run_request(entry_point, request) or b"").decode()
+            if fault.startswith(_OF_AN_OPERAND):
+                mistakes.append(fault.removeprefix(_OF_AN_OPERAND))
+            elif fault:
+                raise DeviceError(f"{program.name}, {fault}.")
+        if mistakes:
+            raise invalid(f"{mistakes[0]}.")
 
     def encode_map(self, layout: TensorLayout) -> bytes:
         return encode_tensor_map(layout)

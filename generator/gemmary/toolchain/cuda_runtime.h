@@ -74,7 +74,7 @@ __device__ GEMMARY_BUILT_IN void __syncthreads();
 __device__ GEMMARY_BUILT_IN void __nvvm_bar_warp_sync(unsigned lanes);
 __device__ GEMMARY_BUILT_IN int __nvvm_vote_any_sync(unsigned lanes, int condition);
 __device__ GEMMARY_BUILT_IN unsigned __nvvm_shfl_idx_sync(unsigned lanes, unsigned value,
-                                                          unsigned source_lane, unsigned last_lane);
+                                                          unsigned source_lane, unsigned segment);
 __device__ unsigned __nv_isGlobal_impl(const void*);
 __device__ __SIZE_TYPE__ __nv_cvta_generic_to_shared_impl(const void*);
 
@@ -99,18 +99,18 @@ static __device__ inline void __nanosleep(unsigned nanoseconds) {
 }
 
 template <class T>
-static __device__ inline T __shfl_sync(unsigned lanes, T value, int source_lane) {
+static __device__ inline T __shfl_sync(unsigned lanes, T value, int source_lane, int width) {
   if constexpr (sizeof(T) == 8) {
     unsigned long long bits;
     memcpy(&bits, &value, 8);
-    const unsigned long long high = __shfl_sync(lanes, unsigned(bits >> 32), source_lane);
-    bits = high << 32 | __shfl_sync(lanes, unsigned(bits), source_lane);
+    const unsigned long long high = __shfl_sync(lanes, unsigned(bits >> 32), source_lane, width);
+    bits = high << 32 | __shfl_sync(lanes, unsigned(bits), source_lane, width);
     memcpy(&value, &bits, 8);
   } else {
     static_assert(sizeof(T) == 4);
     unsigned bits;
     memcpy(&bits, &value, 4);
-    bits = __nvvm_shfl_idx_sync(lanes, bits, source_lane, 31);
+    bits = __nvvm_shfl_idx_sync(lanes, bits, source_lane, (32 - width) << 8 | 31);
     memcpy(&value, &bits, 4);
   }
   return value;
