@@ -12,6 +12,7 @@ template <class Config, class Piece>
 class BoxStore {
   using Params = typename Config::Params;
   using Output = typename Config::Output;
+  using Grouping = typename Config::Grouping;
   static constexpr int kBufferBytes = Staging<Output, Piece>::kPieceBytes;
   static constexpr int kBuffers = Config::kStagingBuffers, kCrewWarps = Piece::kCrewWarps;
   static constexpr int kBoxRows = Piece::kRowUnit, kBoxColumns = kCrewWarps * Piece::kWidth;
@@ -41,6 +42,7 @@ class BoxStore {
         is_partial(params.row_cuts.slack, work.origin.row, work.end.row, params.problem.m) ||
         is_partial(params.column_cuts.slack, work.origin.column, work.end.column, params.problem.n);
     const bool may_overrun = Config::Split::kCutsTilesAlike && !is_in_place;
+    if (is_scattered(Grouping::destination(params))) return false;
     return suits_boxes(params, params.d) && (may_overrun || !overruns);
   }
 
@@ -53,14 +55,15 @@ class BoxStore {
   template <bool InWholeBoxes = false, class Value>
   GEMMARY_DEVICE void write(const Params& params, const Piece& piece,
                             const Value (&values)[Piece::kRows][Piece::kColumns]) {
-    write<InWholeBoxes>(params, params.d, params.d_map, piece, values);
+    write<InWholeBoxes>(params, Grouping::destination(params), params.d_map, piece, values);
   }
 
   // To D, or to another output whose elements are no larger.
-  template <bool InWholeBoxes, class T, class Value>
-  GEMMARY_DEVICE void write(const Params& params, const Matrix<T>& matrix, const TensorMap& map,
+  template <bool InWholeBoxes, class Destination, class Value>
+  GEMMARY_DEVICE void write(const Params& params, const Destination& matrix, const TensorMap& map,
                             const Piece& piece,
                             const Value (&values)[Piece::kRows][Piece::kColumns]) {
+    using T = typename Destination::Element;
     static_assert(kBytes<T> <= kBytes<Output>);
     const Staging<T, Piece> buffer{buffers_ + next_ * kBufferBytes, piece.column_in_crew};
     next_ = next_ + 1 == kBuffers ? 0 : next_ + 1;
@@ -73,7 +76,7 @@ class BoxStore {
     if constexpr (kFreesAhead) arch::await_box_stores<kBuffers - 2>();
     meet();
 
-    if (InWholeBoxes || fits_boxes(params, matrix, piece)) {
+    if (InWholeBoxes || (!is_scattered(matrix) && fits_boxes(params, matrix, piece))) {
       store_boxes(map, piece, buffer);
     } else if (matrix.row_alignment == 16 && piece.room.column % kChunk<T> == 0) {
       buffer.template copy_out<min(kChunk<T>, +Piece::kWidth)>(matrix, piece);
@@ -87,14 +90,20 @@ class BoxStore {
   GEMMARY_DEVICE void drain() { arch::await_box_stores<0>(); }
 
  private:
-  // Whether TMA can store the crew's pieces. It stops only at D's own edges, and would overrun a
-  // row that ends inside a 16-byte chunk.
+  template <class Destination>
+  static GEMMARY_DEVICE bool is_scattered(const Destination& matrix) {
+    if constexpr (Destination::kMayScatter) return matrix.scatter.data;
+    return false;
+  }
+
+  // Whether TMA can store the crew's pieces. It stops only at a map's own edges, and would overrun
+  // a row that ends inside a 16-byte chunk.
   template <class T>
   static GEMMARY_DEVICE bool fits_boxes(const Params& params, const Matrix<T>& matrix,
                                         const Piece& piece) {
     const MatrixCoord end = piece.corner + piece.room;
-    const bool rows_fit = piece.room.row >= Piece::kHeight || piece.room.row % kBoxRows == 0 ||
-                          end.row == params.problem.m;
+    const bool rows_fit = Grouping::kCutsRows || piece.room.row >= Piece::kHeight ||
+                          piece.room.row % kBoxRows == 0 || end.row == params.problem.m;
     const bool columns_fit = piece.room.column + piece.column_in_crew >= kBoxColumns ||
                              (end.column == params.problem.n && end.column % kChunk<T> == 0);
     return matrix.row_alignment == 16 && rows_fit && columns_fit;
@@ -117,7 +126,8 @@ class BoxStore {
     for (int first = 0; first < Piece::kHeight; first += kCrewWarps * kBoxRows) {
       const MatrixCoord at{first + member * kBoxRows, -member * Piece::kWidth};
       if (at.row >= min(+Piece::kHeight, piece.room.row)) break;
-      arch::store_box({map, piece.batch, piece.corner + at},
+      arch::store_box(Grouping::template box_to_store<kBoxRows>(map, piece.batch, piece.corner + at,
+                                                                piece.room.row - at.row),
                       buffer.start + at.row * Buffer::kRowBytes);
     }
   }

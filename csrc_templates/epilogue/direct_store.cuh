@@ -15,12 +15,17 @@ GEMMARY_DEVICE void write_piece(const Destination& matrix, const Piece& piece,
 #pragma unroll
   for (int row = 0; row < Piece::kRows; ++row) {
     if (piece.place(row, 0).row >= piece.room.row) continue;
+    MatrixCoord corner = piece.corner;
+    if constexpr (Destination::kMayScatter) {
+      const int stored = matrix.stored_row(piece.in_d(row, 0).row);
+      if (stored < 0) continue;
+      corner.row = stored - piece.place(row, 0).row;
+    }
     if (in_vectors) {
 #pragma unroll
       for (int column = 0; column < Piece::kColumns; column += kVector) {
-        arch::store_global(
-            matrix.address_in_row(piece.batch, piece.corner, piece.place(row, column)),
-            pack<T, kVector>(&values[row][column]));
+        arch::store_global(matrix.address_in_row(piece.batch, corner, piece.place(row, column)),
+                           pack<T, kVector>(&values[row][column]));
       }
     } else {
 #pragma unroll
@@ -28,7 +33,7 @@ GEMMARY_DEVICE void write_piece(const Destination& matrix, const Piece& piece,
         const MatrixCoord at = piece.place(row, column);
         if (at.column >= piece.room.column) continue;
         arch::store_global(
-            matrix.address(piece.batch, piece.corner + piece.lane_origin, piece.step(row, column)),
+            matrix.address(piece.batch, corner + piece.lane_origin, piece.step(row, column)),
             convert<T>(values[row][column]));
       }
     }
@@ -44,7 +49,7 @@ struct DirectStore {
   template <class Value>
   GEMMARY_DEVICE void write(const typename Config::Params& params, const Piece& piece,
                             const Value (&values)[Piece::kRows][Piece::kColumns]) const {
-    write_piece(params.d, piece, values);
+    write_piece(Config::Grouping::destination(params), piece, values);
   }
 
   GEMMARY_DEVICE void drain() const {}

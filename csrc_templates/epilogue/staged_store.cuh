@@ -23,9 +23,9 @@ class StagedStore {
     buffer_.put(piece, values);
     arch::sync_warp();
     if (piece.has_all_columns() && params.d.row_alignment >= kVector * kBytes<Output>) {
-      buffer_.template copy_out<kVector>(params.d, piece);
+      buffer_.template copy_out<kVector>(Config::Grouping::destination(params), piece);
     } else {
-      buffer_.template copy_out<1>(params.d, piece);
+      buffer_.template copy_out<1>(Config::Grouping::destination(params), piece);
     }
     arch::sync_warp();
   }

@@ -50,6 +50,11 @@ struct Staging {
       for (; at.row < rows; at.row += kRowStep, to += kRowStep * d.row_stride) {
         if constexpr (Destination::kRowInterleave > 1)
           to = d.address(piece.batch, piece.corner + at);
+        if constexpr (Destination::kMayScatter) {
+          const int row = d.stored_row(piece.corner.row + at.row);
+          if (row < 0) continue;
+          to = d.address(piece.batch, {row, piece.corner.column + column});
+        }
         arch::store_global(to, arch::load_shared<Vector<Output, Count>>(place(at)));
       }
     }

@@ -1,6 +1,7 @@
 // A persistent product whose warps have roles: consumer warpgroups first, then the producer.
 #pragma once
 
+#include "arch/async_copy.cuh"
 #include "arch/mbarrier.cuh"
 #include "arch/tma.cuh"
 #include "encoding/outer_scales.cuh"
@@ -41,6 +42,10 @@ class SpecializedProduct {
     if (warp >= kConsumerWarps) {
       if constexpr (kMovesRegisters) arch::release_registers<Config::kProducerRegisters>();
       if (warp == kConsumerWarps && arch::elect_lane()) produce(params, scheduler);
+      if constexpr (Config::Sources::kMayGather) {
+        if (warp > kConsumerWarps && Config::Sources::gathering_threads(params))
+          gather(params, scheduler, warp - kConsumerWarps - 1);
+      }
       arch::sync_warp();
       Split::stand_by(params);
     } else {
@@ -58,7 +63,7 @@ class SpecializedProduct {
     arch::prefetch_map(params.a_map);
     for (int range = 0; range < Pairing::kRanges; ++range)
       arch::prefetch_map(Pairing::map_of(params, range));
-    Mainloop::initialize_barriers();
+    Mainloop::initialize_barriers(params);
     if constexpr (kPingPong) {
       arch::barrier_init(turn_of(0), 128);
       arch::barrier_init(turn_of(1), 128);
@@ -72,6 +77,13 @@ class SpecializedProduct {
     for (Work work; scheduler.next(work); is_first = false)
       mainloop.produce(params, work, is_first);
     mainloop.drain();
+  }
+
+  static GEMMARY_DEVICE void gather(const Params& params, Scheduler scheduler, int warp) {
+    Mainloop mainloop(params);
+    for (Work work; scheduler.next(work);) mainloop.gather(params, work, warp);
+    arch::commit_copies();
+    arch::await_copies<0>();
   }
 
   static GEMMARY_DEVICE void consume(const Params& params, Scheduler scheduler, int warp) {

@@ -30,6 +30,13 @@ struct MatrixCoord {
   }
 };
 
+// The positions along one axis from `start` on, up to but not including `end`.
+struct Span {
+  s32 start, end;
+
+  GEMMARY_DEVICE constexpr s32 length() const { return end - start; }
+};
+
 struct GemmCoord {
   s32 m, n, k;
 

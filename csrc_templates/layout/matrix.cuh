@@ -16,6 +16,7 @@ template <class T, int Interleave = 1, int RowInterleave = 1>
 struct Matrix {
   using Element = T;
   static constexpr int kInterleave = Interleave, kRowInterleave = RowInterleave;
+  static constexpr bool kMayScatter = false;
 
   T* data;
   s64 row_stride, column_stride, outer_stride, inner_stride;

@@ -33,6 +33,7 @@ struct BoxOperand {
     int turn;
     u16 sharers;  // their ranks, as bits
     bool read_once;
+    int k_shift = 0;  // where the first step starts
   };
 
   // In each box. A tile that is fitted to the problem has fewer.
@@ -93,7 +94,7 @@ struct BoxOperand {
   }
 
   static GEMMARY_DEVICE Box box_at(const Source& source, int k_tile, int copy) {
-    const int k = k_tile * Depth;
+    const int k = k_tile * Depth + source.k_shift;
     const int which = copy * Pairing::kRanges / kCopies;
     const Range& range = source.ranges[which];
     const int origin = range.origin - which * (Extent / Pairing::kRanges);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/async_copy.cuh"
-#include "mainloop/tile_iterator.cuh"
+#include "mainloop/tile_iterators.cuh"
 
 namespace gemmary {
 
@@ -14,7 +14,7 @@ class Multistage {
  public:
   static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work,
                                  Warp& warp, typename Config::KReduction& k_reduction) {
-    TileIterators<Config> tiles(params, work);
+    typename Config::Sources tiles(params, work);
     Stage<Config> reading{0}, writing{0};
     // A tile's copies are spread over the steps, so that they queue behind no one burst.
     const auto copy_share = [&](int share) {

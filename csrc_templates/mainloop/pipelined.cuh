@@ -3,7 +3,7 @@
 
 #include "arch/memory.cuh"
 #include "layout/convert.cuh"
-#include "mainloop/tile_iterator.cuh"
+#include "mainloop/tile_iterators.cuh"
 
 namespace gemmary {
 
@@ -63,7 +63,7 @@ class HeldVectors {
 template <class Config>
 struct Pipelined {
   using Warp = typename Config::Warp;
-  using Iterators = TileIterators<Config>;
+  using Iterators = typename Config::Sources;
   static_assert(Config::kStages == 2);
 
   static GEMMARY_DEVICE void run(const typename Config::Params& params, const Work& work,

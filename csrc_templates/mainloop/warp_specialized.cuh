@@ -1,13 +1,14 @@
 // Hopper's mainloop: one thread fills a ring of stages by TMA, and warpgroups empty it by wgmma.
 #pragma once
 
+#include "arch/async_copy.cuh"
 #include "arch/mbarrier.cuh"
 #include "layout/conjugation.cuh"
 #include "mainloop/box_stage.cuh"
 
 namespace gemmary {
 
-// Each stage has a full barrier, which TMA's bytes complete, and an empty barrier, at which its
+// Each stage has a full barrier, which its copies complete, and an empty barrier, at which its
 // consumers arrive when they have read it.
 template <class Config>
 class WarpSpecialized {
@@ -15,7 +16,7 @@ class WarpSpecialized {
   using Place = ClusterPlace<Config>;
   using Group = typename Config::Warp;
   using Stage = BoxStage<Config>;
-  using Sources = typename Stage::Sources;
+  using Sources = typename Config::Sources;
   static constexpr int kMostStages = Config::kMostStages;
 
  public:
@@ -27,9 +28,9 @@ class WarpSpecialized {
       : stage_bytes_(Stage::bytes(params)),
         stages_(min(+kMostStages, Config::kStages * Config::kStageBytes / stage_bytes_)) {}
 
-  static GEMMARY_DEVICE void initialize_barriers() {
+  static GEMMARY_DEVICE void initialize_barriers(const Params& params) {
     for (int stage = 0; stage < kMostStages; ++stage) {
-      arch::barrier_init(full_barrier(stage), 1);
+      arch::barrier_init(full_barrier(stage), 1 + Sources::gathering_threads(params));
       arch::barrier_init(empty_barrier(stage), Config::kWarpsPerTile * Place::kSize);
     }
   }
@@ -43,8 +44,19 @@ class WarpSpecialized {
 #pragma unroll 1
     for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
       arch::barrier_wait(empty_barrier(stage_), parity_ ^ 1);
-      arch::barrier_arrive_expecting(full_barrier(stage_), sources.bytes());
+      arch::barrier_arrive_expecting(full_barrier(stage_), sources.bytes(k_tile));
       sources.load(current(), k_tile, full_barrier(stage_));
+    }
+  }
+
+  // The same for the rows that are read by index, of which each of some warps copies a share.
+  GEMMARY_DEVICE void gather(const Params& params, const Work& work, int warp) {
+    typename Sources::Gatherer gatherer(params, work, warp);
+#pragma unroll 1
+    for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
+      arch::barrier_wait(empty_barrier(stage_), parity_ ^ 1);
+      gatherer.copy(current(), k_tile);
+      arch::arrive_after_copies(full_barrier(stage_));
     }
   }
 
@@ -65,7 +77,7 @@ class WarpSpecialized {
     Group group(params, work, place);
     place.with_width(work, [&](auto width) {
       int held_stage = -1;
-#pragma unroll 1
+#pragma unroll Group::kUnrolledStages
       for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, advance()) {
         arch::barrier_wait(full_barrier(stage_), parity_);
         group.multiply(current(), k_tile, width);

@@ -55,6 +55,7 @@ struct Work {
   int tile, slice;
   // The row and column of its reductions' slots, and how many tiles along each had them before.
   MatrixCoord slot, laps;
+  Span k_span;  // its group's, if groups cut K
 };
 
 // A block's place in the cluster that shares its loads. Ranks run down the rows first.

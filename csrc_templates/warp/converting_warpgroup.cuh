@@ -33,6 +33,7 @@ class ConvertingWarpgroup {
   // ptxas would keep fragments that outlast a stage in separate registers for each width. So the
   // tensor cores work for another warpgroup while this one converts its first chunk.
   static constexpr bool kRunsAhead = false;
+  static constexpr int kUnrolledStages = Config::Tile::kM <= 128 ? 2 : 1;
 
   static GEMMARY_DEVICE void begin(Place) {}
 

@@ -28,6 +28,7 @@ class PromotedWarpgroup {
 
  public:
   static constexpr bool kRunsAhead = false;
+  static constexpr int kUnrolledStages = 2;
 
   static GEMMARY_DEVICE void begin(Place) {}
 

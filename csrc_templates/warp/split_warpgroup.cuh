@@ -23,6 +23,7 @@ class SplitWarpgroup {
 
  public:
   static constexpr bool kRunsAhead = false;
+  static constexpr int kUnrolledStages = 1;
 
   // Sets up the turns. It is called once, before the first tile.
   static GEMMARY_DEVICE void begin(Place place) {

@@ -18,6 +18,8 @@ class Warpgroup {
  public:
   // `multiply` returns with its own stage still in use, and the one before it free.
   static constexpr bool kRunsAhead = true;
+  // Unrolling lets a stage's barrier overlap with the arithmetic that follows the last wgmma.
+  static constexpr int kUnrolledStages = 1;
 
   static GEMMARY_DEVICE void begin(Place) {}
 

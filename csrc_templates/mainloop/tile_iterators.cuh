@@ -17,6 +17,7 @@ class TileIterator {
   using Element = typename Operand::Element;
   using SharedElement = typename Tile::Element;
   using Source = Matrix<Element, Operand::kInterleave>;
+  static constexpr bool kKMajor = Tile::kKMajor;
   static constexpr int kVector = Operand::kVector;
   static constexpr int kPerRow = Tile::kColumns / kVector, kVectors = Tile::kRows * kPerRow;
   static constexpr int kAccesses = max(1, kVectors / Threads);
@@ -48,8 +49,9 @@ class TileIterator {
     return kVectors >= Threads || arch::thread_index() < kVectors;
   }
 
-  GEMMARY_DEVICE const Element* address(int access) const {
-    const MatrixCoord step = unpaired(vector_at(access * Threads));
+  // With a `shift`, it is that many rows further on.
+  GEMMARY_DEVICE const Element* address(int access, int shift = 0) const {
+    const MatrixCoord step = unpaired(vector_at(access * Threads)) + MatrixCoord{shift, 0};
     const int range = range_at(vector_at(access * Threads));
     const Source& source = sources_[range];
     return source.data +
@@ -60,10 +62,18 @@ class TileIterator {
     return tile + Tile::moved(shared_offset_, Tile::oriented(vector_at(access * Threads)));
   }
 
+  // The row of the stored matrix that the vector is in, and whether the job reads that.
+  GEMMARY_DEVICE int row(int access) const {
+    return firsts_[0].row + unpaired(vector_at(access * Threads)).row;
+  }
+  GEMMARY_DEVICE bool has_row(int access) const {
+    return unpaired(vector_at(access * Threads)).row < room_.row;
+  }
+
   // How many of the vector's elements lie inside the operand.
   GEMMARY_DEVICE int valid(int access) const {
     const MatrixCoord at = unpaired(vector_at(access * Threads));
-    return at.row < room_.row ? max(0, min(room_.column - at.column, +kVector)) : 0;
+    return has_row(access) ? max(0, min(room_.column - at.column, +kVector)) : 0;
   }
 
   // Whether the operand's edge cuts through one of this tile's vectors.
@@ -125,9 +135,9 @@ struct TileIterators {
 
   GEMMARY_DEVICE TileIterators(const typename Config::Params& params, const Work& work)
       : a([&](int) { return typename A::Range{params.a, 0}; }, work.batch,
-          {work.origin.row, work.k_begin * kDepth}, end(params, work).mk()),
+          {work.origin.row, first_k(params, work)}, end(params, work).mk()),
         b([&](int range) { return range_of_b(params, range); }, work.batch,
-          {work.origin.column * kStride, work.k_begin * kDepth / kPacking},
+          {work.origin.column * kStride, first_k(params, work) / kPacking},
           end_of_b(params, work)) {}
 
   A a;
@@ -139,11 +149,15 @@ struct TileIterators {
     return {Pairing::matrix_of(params, range), Pairing::start_of(params.tiling, range)};
   }
 
+  static GEMMARY_DEVICE int first_k(const typename Config::Params& params, const Work& work) {
+    return Config::Grouping::k_span(params, work).start + work.k_begin * kDepth;
+  }
+
   // Where the operands end for this job. Past the end of its slice, a mainloop's prefetches read
   // nothing.
   static GEMMARY_DEVICE GemmCoord end(const typename Config::Params& params, const Work& work) {
-    return {params.problem.m, params.problem.n * kStride,
-            min(params.problem.k, work.k_end * kDepth)};
+    const Span k = Config::Grouping::k_span(params, work);
+    return {work.end.row, params.problem.n * kStride, min(k.end, k.start + work.k_end * kDepth)};
   }
 
   // Packed codes are shuffled within runs of 32, so the last run is read whole.
