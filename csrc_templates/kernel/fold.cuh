@@ -24,14 +24,14 @@ class Fold {
     const Batch batch = params.tiling.batch_of(arch::block_index());
     const int column =
         params.tiling.position_of(arch::block_index()).column * width + thread % width;
-    const int rows = column < params.problem.n ? params.problem.m : 0;
     // A fold is too short to hide the start of a product behind it.
     arch::admit_next_kernel();
     arch::await_previous_kernel();
 
+    const Span rows = column < params.problem.n ? rows_of(params, batch) : Span{};
     Partial joined = Rule::of_nothing();
 #pragma unroll 16
-    for (int row = member; row < rows; row += team) {
+    for (int row = rows.start + member; row < rows.end; row += team) {
       const Partial* partial = params.partials.address(batch, {row, column});
       joined = Rule::join(joined, arch::load_global<Partial>(partial));
     }
@@ -49,6 +49,18 @@ class Fold {
   }
 
  private:
+  // Groups of rows share one matrix of partials, in which each has those of its own tiles.
+  static GEMMARY_DEVICE Span rows_of(const typename Config::Params& params, Batch batch) {
+    if constexpr (Config::kIsByGroup) {
+      const auto start_of = [&](int group) {
+        return arch::load_global<s32>(params.tile_starts + group) * params.slots_per_tile;
+      };
+      return {start_of(batch.inner), start_of(batch.inner + 1)};
+    } else {
+      return {0, params.problem.m};
+    }
+  }
+
   static GEMMARY_DEVICE Shared slot(int thread) { return {u32(thread * sizeof(Partial))}; }
 };
 

@@ -29,8 +29,16 @@ class Pointwise {
     piece.slot = params.tiling.position_of(strip);
     piece.lane_origin = {0, kRun * (arch::thread_index() % 32)};
     piece.starts_band = piece.ends_band = true;
-    const MatrixCoord origin = piece.slot * MatrixCoord{params.tiling.strip_rows, kWidth};
-    const int rows = min(params.tiling.strip_rows, params.problem.m - origin.row);
+    MatrixCoord origin = piece.slot * MatrixCoord{params.tiling.strip_rows, kWidth};
+    int rows = min(params.tiling.strip_rows, params.problem.m - origin.row);
+    if constexpr (Config::Grouping::kCutsRows) {
+      // Each stretch is one strip tall.
+      const auto stretch = Config::Grouping::stretch_at(params, piece.slot.row);
+      if (stretch.group < 0) return;
+      piece.batch = {0, stretch.group};
+      origin.row = stretch.rows.start;
+      rows = stretch.rows.length();
+    }
 
     Epilogue epilogue(params);
     typename Epilogue::Outputs outputs{};
