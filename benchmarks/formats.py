@@ -19,11 +19,14 @@ from token_counts import MAX_M, WEIGHTS, random_array
 
 import gemmary
 import gemmary.torch
+from gemmary.cli.problems import stock_rows
 from gemmary.profiler.serving import redrawn
 from gemmary.profiler.timing import sets_to_outgrow_cache, time_contenders
 from gemmary.profiler.workload import Row
 
 FORMATS = ("u4", "s4", "e2m1", "nf4", "u8", "s8", "e4m3")
+# Those of the `int4` suite, as N by K.
+LAYERS = [*dict.fromkeys((row.n, row.k) for row in stock_rows("int4"))]
 # One from each of the ranges that the quantised suites have.
 SAMPLE_COUNTS = (4, 16, 64, 512, 4096)
 
@@ -38,13 +41,13 @@ def ratios(m: int, weights: list[list[Any]]) -> list[float]:
     """Each format's speed, as a multiple of bf16's."""
     x = random_array(m, weights[0][0].shape[0])
     contenders = [lambda i, each=each: gemmary.matmul(x, each[i]) for each in weights]
-    of_dense, *others = time_contenders(contenders, range(len(weights[0])))
+    of_dense, *others = time_contenders(contenders, range(len(weights[0])), most_calls=32)
     return [of_dense / each for each in others]
 
 
 def report_speed(seed: int) -> None:
     drawn = redrawn([Row(m, 1, 1, suite="int4") for m in SAMPLE_COUNTS], seed)
-    layers = [in_each_format(n, k) for n, k in WEIGHTS]
+    layers = [in_each_format(n, k) for n, k in LAYERS]
     print("The geometric mean over the weights, and the worst")
     print("Tokens", *(f"{element:>11}" for element in FORMATS))
     for m in sorted({1, 128, 256, *(row.m for row in drawn)}):

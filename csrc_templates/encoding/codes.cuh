@@ -64,14 +64,14 @@ struct NibbleCodes : BareCodes {
 };
 
 // s8 and u8.
-template <class Half, bool IsSigned, bool HasZeroPoints>
+template <class Half, bool IsSigned>
 struct ByteCodes : BareCodes {
   static constexpr int kBinades = 7;
 
   static GEMMARY_DEVICE u32 bias(int zero_point) {
     if constexpr (kSame<Half, f16>)
       return kMagic<f16> + (zero_point + 128 * IsSigned) * kBothHalves;
-    return pair_of<bf16>(f32(zero_point - 128 * !IsSigned));
+    return pair_of<bf16>(f32(-zero_point - 128 * IsSigned));
   }
 
   GEMMARY_DEVICE u32 pair(u32 bytes, int, u32 bias) const {
@@ -79,12 +79,10 @@ struct ByteCodes : BareCodes {
       const u32 spread = arch::select_bytes(bytes, kMagic<f16>, 0x5150);
       return subtract_pairs<f16>(spread ^ 0x80 * IsSigned * kBothHalves, bias);
     } else {
-      // bf16 has room for seven bits. The eighth doubles what is taken away, as a sign should.
-      const u32 spread = arch::select_bytes(bytes ^ 0x8080 * !IsSigned, 0, 0x4140);
-      const u32 value =
-          subtract_pairs<bf16>(arch::mask_or(spread, 0x7f * kBothHalves, kMagic<bf16>),
-                               arch::mask_or(spread, 0x80 * kBothHalves, kMagic<bf16>));
-      return IsSigned && !HasZeroPoints ? value : subtract_pairs<bf16>(value, bias);
+      // bf16's fraction has only seven bits, but its least 256 values are evenly spaced, at 2^-133.
+      const u32 tiny = arch::select_bytes(bytes ^ 0x8080 * IsSigned, 0, 0x4140);
+      return arch::multiply_add_pairs<bf16>(multiply_pairs<bf16>(tiny, pair_of_power<bf16>(127)),
+                                            pair_of_power<bf16>(6), bias);
     }
   }
 };

@@ -3,6 +3,7 @@
 //
 //   kOffset                where its boxes start in a stage
 //   kBoxRows, kBoxColumns  no row of which is of a length that TMA would swizzle
+//   kBoxes                 how many of those lie end to end, if they have one row
 //   kIsAligned             whether a tile's first line always starts a 16-byte chunk of the array
 //   kRun                   how many neighbouring lines of a thread's share always have one element
 //   map(params, range)
@@ -18,7 +19,8 @@ namespace gemmary {
 template <class Array, int Depth, int Ranges, bool = Array::kIsStaged>
 class StagedBlocks {
   using T = typename Array::Element;
-  static constexpr int kPitch = Array::kBoxColumns * kBytes<T>, kChunk = 16 / kBytes<T>;
+  static constexpr int kBoxes = Array::kBoxes, kChunk = 16 / kBytes<T>;
+  static constexpr int kPitch = kBoxes * Array::kBoxColumns * kBytes<T>;
   static constexpr int kRoom = (Array::kBoxRows * kPitch + 127) & -128;
 
  public:
@@ -29,17 +31,18 @@ class StagedBlocks {
   static GEMMARY_DEVICE void load(const Params& params, Batch batch, int origin, int k_tile,
                                   Shared stage, Shared barrier) {
 #pragma unroll
-    for (int range = 0; range < Ranges; ++range) {
-      const Shared to = stage + Array::kOffset + range * kRoom;
-      arch::load_box(to, box_at(params, batch, origin, k_tile, range), barrier);
+    for (int i = 0; i < Ranges * kBoxes; ++i) {
+      const Shared to =
+          stage + Array::kOffset + i / kBoxes * kRoom + i % kBoxes * (kPitch / kBoxes);
+      arch::load_box(to, box_at(params, batch, origin, k_tile, i), barrier);
     }
   }
 
   template <class Params>
   static GEMMARY_DEVICE void prefetch(const Params& params, Batch batch, int origin, int k_tile) {
 #pragma unroll
-    for (int range = 0; range < Ranges; ++range)
-      arch::prefetch_box(box_at(params, batch, origin, k_tile, range));
+    for (int i = 0; i < Ranges * kBoxes; ++i)
+      arch::prefetch_box(box_at(params, batch, origin, k_tile, i));
   }
 
   // For a thread whose first line is that `distance` into the tile's share of each range.
@@ -76,9 +79,10 @@ class StagedBlocks {
 
   template <class Params>
   static GEMMARY_DEVICE Box box_at(const Params& params, Batch batch, int origin, int k_tile,
-                                   int range) {
-    const int line = Array::start(params, range) + origin;
-    const MatrixCoord corner{Array::block_of(0, k_tile * Depth).row, first_column(line)};
+                                   int number) {
+    const int range = number / kBoxes, line = Array::start(params, range) + origin;
+    const MatrixCoord corner{Array::block_of(0, k_tile * Depth).row,
+                             first_column(line) + number % kBoxes * Array::kBoxColumns};
     return {Array::map(params, range), Array::matrix(params, range).stored(batch), corner};
   }
 

@@ -35,8 +35,10 @@ presets:
     kernels:
       - {operands: swapped, tile: 64x64x256, split_k: cluster}
       - {operands: swapped, tile: [64x128x256, 128x128x128]}
-      - {tile: [256x128x128, 128x192x128], cluster: 1x2}
-      - {tile: [128x128x128, 128x64x128, 64x64x256, 64x48x256]}
+      # A stage fewer leaves room to stage all of the tile's D at once.
+      - {tile: 256x128x128, cluster: 1x2, stages: 3}
+      - {tile: 128x192x128, cluster: 1x2}
+      - {tile: [192x128x128, 128x128x128, 128x64x128, 64x64x256, 64x48x256]}
 
   - targets: &portable [sm_80, sm_86, sm_87, sm_89, sm_90a, sm_100, sm_110, sm_120]
     when: {element: [f16, bf16], scales: [along_k, outer]}

@@ -47,6 +47,8 @@ class BlockBox(NamedTuple):
     """How many neighbouring lines of a thread's share always have one element."""
     granule: int
     """For those two to hold, a tile starts on a multiple of this many lines."""
+    boxes: int = 1
+    """How many lie end to end, where one row is too long for a box."""
 
 
 @cache

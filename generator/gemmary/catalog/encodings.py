@@ -43,12 +43,11 @@ PLAIN, DECOMPOSED = Encoding(), Decomposed()
 def codes_class(variant: Variant) -> str:
     """The class in encoding/codes.cuh that converts B's elements to A's."""
     half, code = variant.element, variant.element_b
-    has_zero_points = str(bool(variant.scale_b and variant.scale_b.zero_point)).lower()
     return {
         "u4": f"NibbleCodes<{half}, 0>",
         "s4": f"NibbleCodes<{half}, 8>",
-        "u8": f"ByteCodes<{half}, false, {has_zero_points}>",
-        "s8": f"ByteCodes<{half}, true, {has_zero_points}>",
+        "u8": f"ByteCodes<{half}, false>",
+        "s8": f"ByteCodes<{half}, true>",
         "e2m1": f"E2m1Codes<{half}>",
         "nf4": f"LevelCodes<{half}, Levels>",
     }.get(code, f"FloatCodes<{half}, {code}>")

@@ -15,7 +15,7 @@ from gemmary.hardware.coords import ceil_div, round_up
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.scales import WHOLE
 
-_LONGEST_BOX = 256
+_LONGEST_BOX, _BOX_ALIGNMENT = 256, 128
 
 
 class Side(NamedTuple):
@@ -40,7 +40,8 @@ def plan_block_boxes(
     for side in sides:
         for array in (each for each in side.arrays if each.is_read_by_steps):
             boxes[f"{side.name}_{array.name}"] = box = _box(array, side, depth, offset)
-            offset += side.ranges * round_up(box.rows * box.columns * _size(array), 128)
+            size = box.boxes * box.rows * box.columns * _size(array)
+            offset += side.ranges * round_up(size, _BOX_ALIGNMENT)
     return boxes, round_up(offset - start, 1024)
 
 
@@ -59,8 +60,11 @@ def _box(array: BlockArray, side: Side, depth: int, offset: int) -> BlockBox:
         run = run if run >= min(16, max(8, side.run)) else 1
         granule = chunk if is_aligned else run
     columns += chunk if columns * _size(array) in SWIZZLE_SPANS else 0
-    require(columns <= _LONGEST_BOX, "tile", f"its {array.name} would not fit in one box")
-    return BlockBox(offset, rows, columns, is_aligned, run, granule)
+    count = ceil_div(columns, _LONGEST_BOX)
+    require(count == 1 or rows == 1, "tile", f"its {array.name} would not fit in one box")
+    if count > 1:
+        columns = round_up(ceil_div(columns, count), _BOX_ALIGNMENT // _size(array))
+    return BlockBox(offset, rows, columns, is_aligned, run, granule, count)
 
 
 def _size(array: BlockArray) -> int:
