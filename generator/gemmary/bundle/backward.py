@@ -46,20 +46,27 @@ class Backward(NamedTuple):
     """An input whose gradient only sums the columns of `of_sums`, if the passes do nothing else."""
     bias_products: Mapping[str, str] = {}
     """By B's layout, the operation that gives B's gradient and that one too, with no pass."""
+    routing: tuple[str, ...] = ()
+    """For a grouped product: what sorts indices, and what sums rows of A's element and of D's."""
 
     @property
     def operations(self) -> list[str]:
         """All that it calls."""
-        names = self.saving, *self.passes, *self.products, *self.bias_products.values()
+        names = (
+            self.saving,
+            *self.passes,
+            *self.products,
+            *self.bias_products.values(),
+            *self.routing,
+        )
         return [name for name in names if name]
 
 
 def types_of(variant: Variant) -> str:
     """All of a variant that its backward pass depends on."""
     elements = variant.element, variant.element_b, variant.accumulator, variant.output
-    return " ".join(
-        (*elements, variant.math, *([variant.scale_b.element] if variant.scale_b else []))
-    )
+    optional = variant.scale_b and variant.scale_b.element, variant.cuts
+    return " ".join((*elements, variant.math, *filter(None, optional)))
 
 
 def element_without_gradient(elements: Mapping[str, str]) -> str:

@@ -89,6 +89,8 @@ class Traits(NamedTuple):
     """How many of A and B have scales that multiply a tile's sums at its end."""
     b_packing: int = 1
     """How many of B's elements share the unit that stores them, for each of A's that do."""
+    fits_ahead: bool = True
+    """Whether the host fits its tiles to m, and so can choose their number and deepen the ring."""
 
 
 class Contract(NamedTuple):

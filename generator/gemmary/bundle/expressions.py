@@ -64,7 +64,14 @@ FACTS = {
     "flipped": "Whether its conjugate is meant; or, if it is real, its negative",
 }
 
-_FACT = re.compile(rf"\b(_?[A-Za-z]\w*)\.({'|'.join(FACTS)})\b", re.ASCII)
+OWN_FACTS = {
+    "element_size": "In bytes, which matters only for indices",
+    "height": "The rows of an operand that is read or written by index, whatever the problem's are",
+    "width": "Its columns",
+}
+"""Those that the catalog usually knows without asking."""
+
+_FACT = re.compile(rf"\b(_?[A-Za-z]\w*)\.({'|'.join(FACTS | OWN_FACTS)})\b", re.ASCII)
 _ARITHMETIC = re.compile(r"[\w+\-*/%<>=!(), ]+", re.ASCII)
 
 

@@ -24,6 +24,7 @@ class Variant:
     scale_a: Scale | None = field(default=None, kw_only=True)
     scale_b: Scale | None = field(default=None, kw_only=True)
     scale_d: Scale | None = field(default=None, kw_only=True)
+    cuts: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,15 @@ class Tactic:
 
 
 SCALE_FIELDS = ("scale_a", "scale_b", "scale_d")
-VARIANT_FIELDS = tuple(each.name for each in fields(Variant) if each.name not in SCALE_FIELDS)
+OPTIONAL_FIELDS = (*SCALE_FIELDS, "cuts")
+"""Those that most variants lack, and that a call's own arrays decide."""
+VARIANT_FIELDS = tuple(each.name for each in fields(Variant) if each.name not in OPTIONAL_FIELDS)
 """Those that a call can choose by keyword."""
 TACTIC_FIELDS = tuple(each.name for each in fields(Tactic))
+
+GROUPED = "gemm_grouped"
+INDICES = ("offsets", "gather", "scatter")
+"""The keywords that an operation of that kind also takes."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class Kernel(Tactic, Variant):
 
     def to_dict(self) -> dict[str, Any]:
         """Its name and fields, spelt as in a manifest."""
-        names = ("name", "operation", *VARIANT_FIELDS, *SCALE_FIELDS, *TACTIC_FIELDS)
+        names = ("name", "operation", *VARIANT_FIELDS, *OPTIONAL_FIELDS, *TACTIC_FIELDS)
         values = {name: v for name in names if (v := getattr(self, name)) is not None}
         return {name: v if isinstance(v, int) else str(v) for name, v in values.items()}
 
@@ -107,7 +114,7 @@ class Signature:
     columns_per_output: int
     """How many of B's columns go into each of D's."""
     inputs: Mapping[str, str]
-    """The shape of each epilogue input, by name."""
+    """The shape of each epilogue input, by name. A `table` is any matrix, and is read by index."""
     outputs: Mapping[str, str]
     """The shape of each output besides D."""
     symmetric: bool
@@ -121,6 +128,12 @@ class Signature:
     """Whether a real B may be two arrays, its left and its right half."""
     blocks: Mapping[str, tuple[Block, bool]] = field(default_factory=dict)
     """For each of `a`, `b` and `out` that is quantised: its block, and if it has zero points."""
+    indices: Sequence[str] = ()
+    """The vectors of s32 or s64 that it takes. A call must give the first."""
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.kind == GROUPED
 
     @property
     def results(self) -> Mapping[str, str]:

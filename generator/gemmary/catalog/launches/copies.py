@@ -144,13 +144,13 @@ class Permute(Repack):
         original, order = factor.tensor, operand(companion("b", "permutation"), 4, "1", "k")
         wanted = writer.let("permutes_a", f"m and n and {order.buffer} and 1")
         batch, size = stored_batch(original), original.element_size
-        copy = writer.scratch("permuted_a", wanted, size, ("m", "k"), batch)
+        copy = writer.scratch("permuted_a", wanted, size, (original.rows, "k"), batch)
         writer.launch(
             wanted,
             self._gather,
             {"original": original, "order": order, "copy": copy},
-            ("m", "k", "0"),
-            Tiling("m", f"ceil_div(k, {WIDEST_ACCESS // size})", *batch),
+            (original.rows, "k", "0"),
+            Tiling(original.rows, f"ceil_div(k, {WIDEST_ACCESS // size})", *batch),
             blocks=f"ceil_div(tile_count, {self._gather.program.threads})",
         )
         writer.note(wanted, "$a's columns are gathered on the device, in the order of $b's blocks.")

@@ -18,6 +18,7 @@ _FIELD_KINDS = {
     "wrap": (16, 4),
     "count": (4, 4),
     "address": (8, 8),
+    "indices": (24, 8),
 }
 
 

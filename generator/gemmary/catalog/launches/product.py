@@ -7,6 +7,7 @@ from gemmary.bundle.expressions import Expression
 from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.launches.copies import Factor, InPlace
 from gemmary.catalog.launches.grids import Fit
+from gemmary.catalog.launches.groups import Ungrouped
 from gemmary.catalog.launches.halves import RIGHT_FIELD, halves_of
 from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.reductions import Reduction
@@ -51,6 +52,7 @@ class Product:
     """Where B's halves are in one array, each one's columns must be a multiple of this."""
     rounding: Rounding | None = None
     """What turns D into codes."""
+    groups: Ungrouped = field(default_factory=Ungrouped)
 
     @property
     def row_unit(self) -> int:
@@ -80,6 +82,7 @@ class Product:
         """The call's array behind a field, before the kernel turns it."""
         columns = "n" if self.sums == 1 else f"({self.sums} * n)"
         sides = {"a": ("m", "k"), "b": (self._depth_of_b, columns)}.get(field.operand, ("m", "n"))
+        sides = self.groups.sides(field.operand, sides)
         return operand(field.operand, ELEMENTS[field.element].size, *sides)
 
     def factors(self) -> list[tuple[Factor, InPlace]]:
@@ -90,8 +93,7 @@ class Product:
             field = self.prototype.field(name)
             factor = Factor(field, self.tensor(field).seen_by(field), name in by_tma)
             if name == "b" and self.ranges > 1:
-                factor = halves_of(
-                    factor._replace(depth=self._depth_of_b), self.prototype.has(RIGHT_FIELD)
-                )
+                depth = self.tensor(field).rows
+                factor = halves_of(factor._replace(depth=depth), self.prototype.has(RIGHT_FIELD))
             factors.append((factor, preparation))
         return factors

@@ -23,7 +23,9 @@ class Rounding(NamedTuple):
     def value_size(self) -> int:
         return ELEMENTS[self.prototype.field("values").element].size
 
-    def write(self, writer: Writer, values: Tensor) -> None:
+    def write(
+        self, writer: Writer, values: Tensor, batch: tuple[str, str] = ("outer", "inner")
+    ) -> None:
         down, across = count_of("m", self.block[0]), count_of("n", self.block[1])
         tensors = {"values": values, "codes": operand("d", 1, "m", "n")}
         for field in self.prototype.arrays():
@@ -32,5 +34,10 @@ class Rounding(NamedTuple):
                 tensors[field.name] = operand(name, size, down, across).transposed()
         blocks = f"ceil_div(tile_count, {self.prototype.program.threads // self.team})"
         writer.launch(
-            "m and n", self.prototype, tensors, ("m", "n", "0"), Tiling(down, across), blocks
+            "m and n",
+            self.prototype,
+            tensors,
+            ("m", "n", "0"),
+            Tiling(down, across, *batch),
+            blocks,
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gemmary.bundle.expressions import RIGHT_HALF, Expression, companion
 from gemmary.bundle.records import Variant
 from gemmary.catalog.launches.copies import Factor, InPlace
+from gemmary.catalog.launches.groups import Ungrouped
 from gemmary.catalog.launches.halves import ARE_APART, RIGHT_FIELD
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.tensors import Tensor, choice, either, operand
@@ -60,6 +61,7 @@ def write_block_arrays(
     prototype: Prototype,
     sums: int,
     copies: Mapping[str, InPlace],
+    groups: Ungrouped,
 ) -> dict[str, Tensor]:
     """The tensor of each field, after any copy that TMA needs of it."""
     has_halves, tensors = prototype.has(RIGHT_START), {}
@@ -71,6 +73,7 @@ def write_block_arrays(
         tensor = operand(name, size, *sides)
         if source == "a":
             tensor = operand(name, size, sides[1], sides[0]).transposed()
+            tensor = groups.scales_of_a(writer, array.name, tensor) if array.lines == 1 else tensor
         if array.name == "levels":
             return tensor._replace(columns="16")
         if field not in copies:
@@ -82,7 +85,7 @@ def write_block_arrays(
             factor = factor._replace(is_there=ARE_APART)
         return copies[field].write(writer, factor).tensor
 
-    for name, lines in (("a", "m"), ("b", columns)):
+    for name, lines in (("a", groups.sides("a", ("m", "k"))[0]), ("b", columns)):
         for array in block_arrays(variant, name):
             field, right = f"{name}_{array.name}", f"{RIGHT_FIELD}_{array.name}"
             tensors[f"@{field}"] = left = prepared(field, name, array, lines)

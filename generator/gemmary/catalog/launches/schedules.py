@@ -6,6 +6,7 @@ from gemmary.bundle.expressions import Expression
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.launches.copies import plane_copy
 from gemmary.catalog.launches.grids import CUTS, cut_side
+from gemmary.catalog.launches.groups import TileRows, Ungrouped
 from gemmary.catalog.launches.halves import RIGHT_TENSOR, right_half
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.product import Product
@@ -21,11 +22,13 @@ from gemmary.hardware.elements import ELEMENTS
 _STRIPS_PER_MULTIPROCESSOR = 32
 # A piece's, in kernel/pointwise.cuh.
 _POINTWISE_ROWS = 4
+# In tiles. It keeps scheduler/grouped_rows.cuh's arithmetic within 32 bits.
+_TALLEST_STRETCH = 1024
 
 
 def write_schedule(product: Product) -> Schedule:
     """Everything that the kernel may launch, and when."""
-    writer, split = Writer(), SPLITS[product.tactic.split_k]
+    writer, split, groups = Writer(), SPLITS[product.tactic.split_k], product.groups
     tensors = {field.operand: product.tensor(field) for field in product.prototype.arrays()}
     spacing = "0"
     for factor, preparation in product.factors():
@@ -36,26 +39,30 @@ def write_schedule(product: Product) -> Schedule:
         if factor.ranges:
             tensors[RIGHT_TENSOR], spacing = right_half(factor, prepared, tensors[name])
     arrays = product.variant, product.prototype, product.sums, product.block_copies
-    tensors |= write_block_arrays(writer, *arrays)
+    tensors |= write_block_arrays(writer, *arrays, groups)
     if product.rounding:
-        tensors["d"] = writer.scratch("values", "m and n", product.rounding.value_size, ("m", "n"))
+        size = product.rounding.value_size
+        tensors["d"] = writer.scratch("values", "m and n", size, ("m", "n"), groups.batch)
 
     height = _lay_tiles(writer, product)
     if product.row_unit < product.tactic.tile.m:
         tensors["a"] = tensors["a"]._replace(box_rows=height)
-    writer.let("tiles", "period_down * period_across * outer * inner")
+    writer.let("tiles", " * ".join(("period_down", "period_across", *groups.batch)))
     writer.let("steps", f"ceil_div(k, {product.depth})")
     cut = split.cut(writer, product)
     tensors |= cut.tensors
     for number, reduction in enumerate(product.reductions):
-        tensors[reduction.partials] = reduction.reserve(writer, number, cut.slots)
+        tensors[reduction.partials] = reduction.reserve(writer, number, cut.slots, groups.batch)
 
+    cluster, together = product.tactic.cluster, _stretch_tiles(product)
+    groups.begin(
+        writer, tensors, TileRows("tiles_down", str(cluster.row * product.tactic.tile.m), together)
+    )
     _multiply(writer, product, tensors, cut, spacing, height)
     split.finish(writer, product, tensors)
     if product.rounding:
-        product.rounding.write(writer, tensors["d"])
-    for number, reduction in enumerate(product.reductions):
-        reduction.fold(writer, number, tensors[reduction.partials])
+        product.rounding.write(writer, tensors["d"], groups.batch)
+    groups.end(writer, tensors, product.reductions, f"{product.slots[0]} // max(1, tiles_down)")
     return writer.schedule(_staging(product.elements, product.plane_copies))
 
 
@@ -65,6 +72,7 @@ def write_pointwise_schedule(
     reductions: Sequence[Reduction],
     elements: Mapping[str, str],
     plane_copies: Mapping[int, Prototype],
+    groups: Ungrouped,
 ) -> Schedule:
     """The same for an epilogue with no product."""
     writer = Writer()
@@ -74,15 +82,17 @@ def write_pointwise_schedule(
     }
     # Strips are as tall as still fills the card, since each leaves partials for a fold to read.
     across = writer.let("strips_across", f"ceil_div(n, {strip_width})")
-    room = f"{_STRIPS_PER_MULTIPROCESSOR} * multiprocessors // max(1, {across} * outer * inner)"
+    each_row = " * ".join((across, *groups.batch))
+    room = f"{_STRIPS_PER_MULTIPROCESSOR} * multiprocessors // max(1, {each_row})"
     rows = f"round_up(ceil_div(max(1, m), max(1, {room})), {_POINTWISE_ROWS})"
-    slots = f"ceil_div(m, {writer.let('strip_rows', rows)})", across
+    rows = writer.let("strip_rows", rows)
+    slots = writer.let("strips_down", groups.most_tile_rows(rows) or f"ceil_div(m, {rows})"), across
     for number, reduction in enumerate(reductions):
-        tensors[reduction.partials] = reduction.reserve(writer, number, slots)
-    tiling, blocks = Tiling(*slots, strip_height="strip_rows"), blocks_for_warps(prototype)
+        tensors[reduction.partials] = reduction.reserve(writer, number, slots, groups.batch)
+    groups.begin(writer, tensors, TileRows(slots[0], rows))
+    tiling, blocks = Tiling(*slots, *groups.batch, strip_height=rows), blocks_for_warps(prototype)
     writer.launch("m and n", prototype, tensors, ("m", "n", "k"), tiling, blocks)
-    for number, reduction in enumerate(reductions):
-        reduction.fold(writer, number, tensors[reduction.partials])
+    groups.end(writer, tensors, reductions, "1")
     return writer.schedule(_staging(elements, plane_copies))
 
 
@@ -93,13 +103,19 @@ def _lay_tiles(writer: Writer, product: Product) -> Expression:
     """
     tile, cluster, fit = product.tactic.tile, product.tactic.cluster, product.fit
     fewest, varies = f"ceil_div(m, {tile.m * cluster.row})", product.row_unit < tile.m
-    writer.let("tiles_down", f"max({fewest}, row_tiles // {cluster.row})" if varies else fewest)
+    most = product.groups.most_tile_rows(str(tile.m * cluster.row))
+    varies = varies and not most
+    writer.let(
+        "tiles_down", f"max({fewest}, row_tiles // {cluster.row})" if varies else most or fewest
+    )
     writer.let("tiles_across", f"ceil_div({product.sums} * n, {tile.n * cluster.column})")
     shapes = {reduction.shape for reduction in product.reductions}
     variables = wrapped(shapes, cluster) if product.prototype.has(WRAP.name) else unwrapped(cluster)
     if fit:
         down, across = f"{cluster.row} * tiles_down", f"{cluster.column} * tiles_across"
-        variables |= cut_side(CUTS[0], "m", down, fit.row_unit, fit.row_granule)
+        # Tiles that the device lays over groups each have room for all the rows that they can take.
+        rows = f"({down} * {tile.m})" if most else "m"
+        variables |= cut_side(CUTS[0], rows, down, fit.row_unit, fit.row_granule)
         variables |= cut_side(CUTS[1], "n", across, tile.n // product.sums, fit.column_granule)
     for name, value in variables.items():
         writer.let(name, value)
@@ -120,17 +136,23 @@ def _multiply(
         own = f"(outer == 1 or {tensor.outer_stride}) and (inner == 1 or {tensor.inner_stride})"
         return f"1 if tiles * {cut.slices} <= resident_clusters or {readers} == 1 and {own} else 0"
 
-    blocks = str(product.tactic.cluster.product())
+    blocks, is_ragged = str(product.tactic.cluster.product()), product.variant.cuts == "rows"
+    of_b = (
+        f"ceil_div(m, inner * {height} * {product.tactic.cluster.row})"
+        if is_ragged
+        else "tiles_down"
+    )
     tiling = Tiling(
         "period_down",
         "period_across",
-        group_rows=_group_rows(product, height),
+        *product.groups.batch,
+        group_rows="1" if is_ragged else _group_rows(product, height),
         step_count="steps",
         slice_count=cut.slices,
         streamed_count=cut.streamed_tiles,
         range_spacing=spacing,
         reads_a_once=reads_once(tensors["a"], "tiles_across"),
-        reads_b_once=reads_once(tensors["b"], "tiles_down"),
+        reads_b_once=reads_once(tensors["b"], of_b),
         blocks_per_job=blocks,
     )
     writer.launch(
@@ -156,6 +178,15 @@ def _group_rows(product: Product, height: Expression) -> Expression:
         f"{4 * cluster.row} * tile_rows * tile_rows * {height} // (resident_clusters * {width})"
     )
     return f"ceil_div(tile_rows, max(1, (isqrt({squared}) + 1) // 2))"
+
+
+def _stretch_tiles(product: Product) -> Expression:
+    """The same, at most, within a group of rows. The stretches of a taller one come out even."""
+    (tile, cluster), swizzle = (product.tactic.tile, product.tactic.cluster), product.tactic.swizzle
+    if swizzle != "grouped":
+        return str(_TALLEST_STRETCH) if swizzle == "identity" else "1"
+    squared = f"2 * resident_clusters * {tile.n * cluster.column} // {tile.m * cluster.row}"
+    return f"max(1, min(isqrt({squared}), {_TALLEST_STRETCH}))"
 
 
 def _staging(

@@ -1,6 +1,6 @@
 """Tensors whose extents, strides and places are expressions, and the words that describe them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmary.bundle.expressions import FACTS, Expression
 from gemmary.bundle.schedule import TensorMap, Word
@@ -28,6 +28,8 @@ class Tensor(NamedTuple):
     flipped: Expression = "0"
     box_rows: Expression = ""
     """If a tile has fewer rows than its field's box."""
+    is_window: bool = False
+    """Whether its map is one, as csrc_templates/layout/tensor_map.cuh describes."""
 
     def transposed(self) -> "Tensor":
         return self._replace(
@@ -74,7 +76,7 @@ class Tensor(NamedTuple):
         clipped = (
             f"min({self.box_rows or box_rows}, {self.rows})" if field.clips_box else str(box_rows)
         )
-        return TensorMap(
+        whole = TensorMap(
             field.offset,
             " and ".join(needs),
             self.buffer,
@@ -85,11 +87,37 @@ class Tensor(NamedTuple):
             (str(box_columns), clipped, "1", "1"),
             field.rounds_to_tf32,
         )
+        if not self.is_window:
+            return whole
+        pitch = whole.byte_strides[0]
+        return whole._replace(
+            offset=f"{self.offset} - {box_rows} * {pitch}",
+            extents=(self.columns, str(box_rows), f"{self.rows} + 1", "1"),
+            byte_strides=(pitch, pitch, "16"),
+        )
+
+    def index_words(self, field: Field) -> list[Word]:
+        """The members of an `Indices` that follow its address."""
+        size = f"{field.operand}.element_size"
+        return [
+            Word(field.offset + 8, "s64", f"{self.column_stride} * {size}"),
+            Word(field.offset + 16, "s32", size),
+            Word(field.offset + 20, "s32", self.rows),
+        ]
+
+
+ABSENT = Tensor(1, "0", "0", "0", "0", "0", "0", "0", "0")
 
 
 def operand(name: str, element_size: int, rows: Expression, columns: Expression) -> Tensor:
     """One of a call's arrays."""
-    return Tensor(element_size, rows, columns, **{fact: f"{name}.{fact}" for fact in FACTS})
+    facts: dict[str, Any] = {fact: f"{name}.{fact}" for fact in FACTS}
+    return Tensor(element_size, rows, columns, **facts)
+
+
+def indices(name: str, bound: Expression) -> Tensor:
+    """One of a call's vectors of indices, which choose among that many rows."""
+    return operand(name, 0, bound, f"{name}.width")
 
 
 def stored_batch(*tensors: Tensor) -> tuple[Expression, Expression]:
@@ -112,5 +140,7 @@ def choice(condition: Expression, chosen: Expression, otherwise: Expression) -> 
 def either(condition: Expression, chosen: Tensor, otherwise: Tensor) -> Tensor:
     """One of two tensors of the same element."""
     names = ("rows", "columns", *FACTS)
-    facts = {n: choice(condition, getattr(chosen, n), getattr(otherwise, n)) for n in names}
+    facts: dict[str, Any] = {
+        n: choice(condition, getattr(chosen, n), getattr(otherwise, n)) for n in names
+    }
     return Tensor(chosen.element_size, **facts)

@@ -109,6 +109,10 @@ class Writer:
                 name = field.operand
                 pointers.append(Pointer(field.offset, f"{name}.buffer", f"{name}.offset"))
                 scalars.append(Scalar(field.offset + 8, name))
+            elif field.kind == "indices":
+                if array := tensors.get(field.operand):
+                    pointers.append(Pointer(field.offset, array.buffer, array.offset))
+                    words += array.index_words(field)
             elif field.kind == "tensor_map":
                 maps.append(tensors[field.operand].seen_by(field).tensor_map(field))
             else:
