@@ -78,12 +78,13 @@ def test_names_are_stable():
 
 def test_the_stock_manifests_stay_small():
     catalog = open_catalog([], ["sm_90a"])
-    counts = {True: 0, False: 0}
+    counts = {"dense": 0, "quantised": 0, "grouped": 0}
     for name, signature in catalog.signatures.items():
-        counts[bool(signature.blocks)] += len(catalog.kernels(name, ["sm_90a"]))
-    dense, quantised = counts[False], counts[True]
-    assert 0 < dense < 700
-    assert 0 < quantised < 100
+        family = "grouped" if signature.is_grouped else "quantised" if signature.blocks else "dense"
+        counts[family] += len(catalog.kernels(name, ["sm_90a"]))
+    assert 0 < counts["dense"] < 700
+    assert 0 < counts["quantised"] < 100
+    assert 0 < counts["grouped"] < 30
 
 
 def test_manifests_offer_exactly_the_mainloops_in_the_table():

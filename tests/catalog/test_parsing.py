@@ -23,7 +23,7 @@ def test_every_stock_kernel(target):
     for operation, signature in catalog.signatures.items():
         expansion = catalog.expansion(operation, target)
         needs = Feature.MMA_FP8 if "e4m3" in signature.elements else Feature.MMA_AMPERE
-        if signature.blocks and not ARCHITECTURES[target].has(needs):
+        if (signature.blocks or signature.is_grouped) and not ARCHITECTURES[target].has(needs):
             assert not expansion.designs
         else:
             assert_round_trips(expansion)

@@ -105,7 +105,8 @@ class BackwardWriter:
         if len(self._passes) != 1 or len(self._gradients) != 1 or len(of_sums) != 1:
             return ""
         # Any other product holds its operands in another form, and a scaled B has no gradient.
-        if variant.math != "native" or ELEMENTS[variant.element].part or variant.scale_b:
+        is_plain = variant.math == "native" and not (variant.scale_b or variant.cuts)
+        if not is_plain or ELEMENTS[variant.element].part:
             return ""
         ((value, result),) = self._gradients.items()
         if result.output != Output(Name(of_sums[0]), "per_column", RULES["sum"]):
@@ -133,7 +134,8 @@ class BackwardWriter:
 
     def _of_input(self, name: str, gradient: Expression) -> str:
         if (shape := self._wanted[name]) == "matrix":
-            is_given = self._is_incoming_matrix(gradient)
+            # A pass also zeroes the rows that are in no group.
+            is_given = "" if self._variant.cuts == "rows" else self._is_incoming_matrix(gradient)
             return is_given or self._output(name, Output(gradient), self._elements[name])
         element = self._tape.typing.element_of(Name(name))
         return self._output(name, Output(gradient, shape, RULES["sum"]), element)

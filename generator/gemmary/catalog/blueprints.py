@@ -2,14 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from gemmary.bundle.backward import K_SUMS
 from gemmary.bundle.records import Variant, is_scaled
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.encodings import DECOMPOSED, PLAIN
 from gemmary.catalog.launches.copies import Copy, Decompose, InPlace, Permute, Repack
-from gemmary.catalog.launches.parameters import Prototype
+from gemmary.catalog.launches.groups import (
+    SLOTS_PER_TILE,
+    STRETCHES,
+    TILE_STARTS,
+    Cleared,
+    CutAlongK,
+    CutByRows,
+    Ungrouped,
+)
+from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import AlongK, Reduction
 from gemmary.catalog.names import reduce_name
@@ -36,6 +45,8 @@ class CopyBlueprint:
 
     prototype: Prototype
     role: str
+    flags: tuple[tuple[str, bool], ...] = ()
+    """Its Config's constants."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +137,7 @@ def draw(
         _draw_block_copies(prototype, blueprints) if is_scaled(variant) else {},
         design.half_multiple,
         rounding,
+        draw_groups(variant, epilogue, blueprints),
     )
     return product, blueprints
 
@@ -161,7 +173,10 @@ def draw_folds(
         if each.rule:
             term = typing_of(variant, epilogue).term_element(output, each)
             results = [term, outputs[output]] if each.shape == "scalar" else [outputs[output]]
-            folds = tuple(_added(_fold(each.rule, term, result), blueprints) for result in results)
+            # Only the first fold meets the partials of several groups of rows.
+            by_group = [variant.cuts == "rows" and each.shape != "per_row", False]
+            drawn = map(partial(_fold, each.rule, term), results, by_group)
+            folds = tuple(_added(fold, blueprints) for fold in drawn)
             shape, size = shape_in_kernel(each.shape, computed), _partial_bytes(each.rule, term)
             reductions.append(Reduction(output, shape, size, folds, each.rule.effort))
     if along_k := epilogue.k_reduction:
@@ -169,6 +184,24 @@ def draw_folds(
         fold = _added(_fold(RULES["sum"], term, along_k.element), blueprints)
         reductions.append(AlongK(K_SUMS, along_k.shape, ELEMENTS[term].size, (fold,), effort=0))
     return tuple(reductions)
+
+
+def draw_groups(variant: Variant, epilogue: Epilogue, blueprints: list[Blueprint]) -> Ungrouped:
+    """Adds the programs that a variant's groups need, and returns what launches them."""
+    if variant.cuts != "rows":
+        return CutAlongK() if variant.cuts else Ungrouped()
+    elements = {"out": variant.output, **output_elements(variant, epilogue)}
+    results = [
+        Cleared("d" if name == "out" else name, not each.rule, ELEMENTS[elements[name]].size)
+        for name, each in epilogue.results.items()
+        if each.shape in ("matrix", "per_row")
+    ]
+    sizes = {each.element_size for each in results} or {4}
+    layers = {size: _added(_lay_groups(8 * size), blueprints) for size in sorted(sizes)}
+    has_row_scales = variant.scale_a and variant.scale_a.block[0] == 1
+    return CutByRows(
+        results, layers, _added(_gather_scales(), blueprints) if has_row_scales else None
+    )
 
 
 def _added(blueprint: Blueprint, blueprints: list[Blueprint]) -> Prototype:
@@ -187,6 +220,21 @@ def _repack(element: Element) -> CopyBlueprint:
 def _permute() -> CopyBlueprint:
     elements = {"original": "u16", "order": "s32", "copy": "u16"}
     return CopyBlueprint(helper_prototype("permute_16", elements, 256), "permute")
+
+
+@cache
+def _lay_groups(bits: int) -> CopyBlueprint:
+    cleared = {"cleared": "c128" if bits == 128 else f"u{bits}"}
+    others = STRETCHES, TILE_STARTS, *(Field(n, "indices", n) for n in ("offsets", "scatter"))
+    prototype = helper_prototype(f"lay_groups_{bits}", cleared, 256, 64, others=others)
+    return CopyBlueprint(prototype, "lay_groups")
+
+
+@cache
+def _gather_scales() -> CopyBlueprint:
+    elements, gather = {"original": "f32", "copy": "f32"}, Field("gather", "indices", "gather")
+    prototype = helper_prototype("gather_scales", elements, 256, others=[gather])
+    return CopyBlueprint(prototype, "gather_scales")
 
 
 @cache
@@ -213,8 +261,11 @@ def _partial_bytes(rule: Rule, term: str) -> int:
 
 
 @cache
-def _fold(rule: Rule, term: str, output: str) -> FoldBlueprint:
-    name, fold = f"fold_{rule.name}_{term}_{output}", fold_class(rule, term)
+def _fold(rule: Rule, term: str, output: str, by_group: bool = False) -> FoldBlueprint:
+    name = f"fold_{rule.name}_{term}_{output}{'_by_group' if by_group else ''}"
+    fold, others = fold_class(rule, term), (TILE_STARTS, SLOTS_PER_TILE) if by_group else ()
     elements = {"partials": f"{fold}::Partial", "joined": output}
-    prototype = helper_prototype(name, elements, 512, 512 * _partial_bytes(rule, term))
+    prototype = helper_prototype(
+        name, elements, 512, 512 * _partial_bytes(rule, term), others=others
+    )
     return FoldBlueprint(prototype, fold)

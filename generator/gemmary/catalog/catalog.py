@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gemmary.bundle.records import Kernel, Signature, Variant
+from gemmary.bundle.records import GROUPED, INDICES, Kernel, Signature, Variant
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.blueprints import Blueprint, draw
 from gemmary.catalog.design import Design
@@ -127,6 +127,7 @@ class Catalog:
         entry = document.operations[name]
         epilogue = self.epilogues[name] = read_epilogue(document, name)
         is_complex = all(ELEMENTS[element].part for element in entry.element)
+        is_grouped = entry.kind == GROUPED
         scales = {"a": entry.scale_a, "b": entry.scale_b, "out": entry.scale_d}
         blocks = {
             operand: (each.block, each.zero_point) for operand, each in scales.items() if each
@@ -140,10 +141,11 @@ class Catalog:
             epilogue.columns_per_output,
             epilogue.inputs,
             {name: output.shape for name, output in epilogue.outputs.items()},
-            epilogue.is_symmetric and not blocks,
-            epilogue.stacks_rows,
+            epilogue.is_symmetric and not (blocks or is_grouped),
+            epilogue.stacks_rows and not is_grouped,
             epilogue.conjugates,
             stores_d=epilogue.d is not None,
             takes_halves=epilogue.sum_names == HALVES,
             blocks=blocks,
+            indices=INDICES if is_grouped else (),
         )

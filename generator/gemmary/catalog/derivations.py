@@ -9,6 +9,7 @@ from functools import partial
 
 from gemmary.bundle.backward import K_SUMS, PRODUCT, Backward, types_of
 from gemmary.bundle.records import (
+    GROUPED,
     TACTIC_FIELDS,
     Kernel,
     Signature,
@@ -24,6 +25,7 @@ from gemmary.catalog.names import kernel_name
 from gemmary.catalog.pointwise import draw_pointwise
 from gemmary.catalog.rejection import Rejection
 from gemmary.catalog.resolver import resolve
+from gemmary.catalog.routing import Lone, draw_sort, draw_sum
 from gemmary.catalog.types import input_elements
 from gemmary.catalog.variants import as_computed, variants_of
 from gemmary.epilogue.tree import Epilogue, KReduction
@@ -59,6 +61,8 @@ class Derivations(Catalog):
         made = Operations(partial(self._add_saving, forward), partial(self._add_pointwise, forward))
         writer = BackwardWriter(forward.variant, forward.epilogue, wanted, made)
         backward = writer.write(forward.signature.name, is_wide)
+        if forward.variant.cuts:
+            return self._with_groups(backward, forward.variant, is_wide)
         if not backward.bias:
             return backward
         of_bias = input_elements(forward.variant, forward.epilogue)[backward.bias]
@@ -68,9 +72,16 @@ class Derivations(Catalog):
         }
         return backward._replace(bias_products=products)
 
+    def add_lone(self, lone: Lone) -> str:
+        name = lone.signature.name
+        self.signatures[name], self._pointwise[name] = lone.signature, (lone.kernel, lone.schedule)
+        self._keep(lone.kernel.name, name, lone.blueprints)
+        return name
+
     def k_reducing(self, element: str, reduction: KReduction) -> str:
         """Adds a product of two operands that lie across K, which also sums one of them."""
-        name = self._add_product(element, "native", "col", ["row"], reduction)
+        entry = {"element": element, "math": "native", "layout_a": "col", "layout_b": ["row"]}
+        name = self._add_product(entry, reduction)
         self.epilogues[name] = replace(self.epilogues[name], k_reduction=reduction)
         self.signatures[name] = replace(
             self.signatures[name],
@@ -92,7 +103,9 @@ class Derivations(Catalog):
             forward = Forward(self.signatures[name], epilogue, alike[0], by_target.__getitem__)
             for wanted in _combinations(differentiable_names(forward.variant, epilogue)):
                 backward = self.backward(forward, wanted, is_wide=False)
-                products = self._add_products(alike) if backward.of_sums else ()
+                products = backward.products
+                if backward.of_sums and not products:
+                    products = self._add_products(alike)
                 layouts = {kernel.layout_b for kernel in alike}
                 of_bias = {x: each for x, each in backward.bias_products.items() if x in layouts}
                 targets = [target for target, each in by_target.items() if each]
@@ -110,9 +123,9 @@ class Derivations(Catalog):
         return known[1] if known else super().schedule(kernel)
 
     def origin(self, program: str) -> str:
-        if forward := self._forwards.get(self._owners[program]):
+        if forward := self._forwards.get(owner := self._owners[program]):
             return f"the backward pass of {forward.signature.name}"
-        return super().origin(program)
+        return super().origin(program) if owner in self.homes else f"gemmary's own {owner}"
 
     def _listed(self, operation: str, target: str) -> dict[str, Kernel]:
         if known := self._pointwise.get(operation):
@@ -141,20 +154,25 @@ class Derivations(Catalog):
     def _add_saving(self, forward: Forward, epilogue: Epilogue) -> str:
         signature = replace(
             forward.signature,
-            symmetric=epilogue.is_symmetric and not forward.signature.blocks,
-            stacks_rows=epilogue.stacks_rows,
+            symmetric=epilogue.is_symmetric
+            and not (forward.signature.blocks or forward.variant.cuts),
+            stacks_rows=epilogue.stacks_rows and not forward.variant.cuts,
         )
         return self._add_derived("saving", forward, epilogue, signature)
 
     def _add_pointwise(self, forward: Forward, epilogue: Epilogue) -> str:
         # Every array broadcasts with D, however little of it the kernel reads.
         inputs = {n: s if s == "scalar" else "matrix" for n, s in epilogue.inputs.items()}
+        # Where groups cut K, D is only a batch.
+        cuts = "rows" if forward.variant.cuts == "rows" else None
         signature = replace(
             forward.signature,
+            kind=GROUPED if cuts else "gemm",
+            indices=forward.signature.indices[:1] if cuts else (),
             columns_per_output=1,
             inputs=inputs,
             symmetric=False,
-            stacks_rows=epilogue.stacks_rows,
+            stacks_rows=epilogue.stacks_rows and not cuts,
             conjugates=(),
             stores_d=False,
             takes_halves=False,
@@ -163,7 +181,7 @@ class Derivations(Catalog):
         name = self._add_derived("backward", forward, epilogue, signature)
         each = forward.variant
         types = each.element, each.element, each.accumulator, each.output
-        variant = Variant(*types, "row", "row", "row", each.math)
+        variant = Variant(*types, "row", "row", "row", each.math, cuts=cuts)
         kernel, schedule, blueprints = draw_pointwise(name, variant, epilogue)
         self._pointwise[name] = kernel, schedule
         self._keep(kernel.name, name, blueprints)
@@ -191,12 +209,21 @@ class Derivations(Catalog):
         element, math = kernels[0].element, kernels[0].math
         transposed = sorted({"row" if kernel.layout_b == "col" else "col" for kernel in kernels})
         layouts = ("row", transposed), ("col", ["row"])
-        return tuple(self._add_product(element, math, *each) for each in layouts)
+        entry = {"element": element, "math": math}
+        return tuple(self._add_product({**entry, "layout_a": a, "layout_b": b}) for a, b in layouts)
 
-    def _add_product(
-        self, element: str, math: str, layout_a: str, layouts_b: list[str], *other_facts: object
-    ) -> str:
-        entry = {"element": element, "math": math, "layout_a": layout_a, "layout_b": layouts_b}
+    def _with_groups(self, backward: Backward, variant: Variant, is_wide: bool) -> Backward:
+        """Adds the grouped products of a backward pass, and what it needs to undo any indices."""
+        element = "f32" if is_wide and variant.element == "f16" else variant.element
+        entry = {"kind": GROUPED, "element": element, "math": variant.math}
+        each_cuts = ("rows", "k" if variant.cuts == "rows" else "rows") if backward.of_sums else ()
+        lones = draw_sort(element), draw_sum(element), draw_sum(variant.output)
+        return backward._replace(
+            products=tuple(self._add_product({**entry, "cuts": cuts}) for cuts in each_cuts),
+            routing=tuple(map(self.add_lone, lones)),
+        )
+
+    def _add_product(self, entry: Mapping[str, object], *other_facts: object) -> str:
         if (name := _name("product", "backward", (entry, *other_facts))) not in self.homes:
             (document,) = read_all([{"operations": {name: entry}}])
             self._add(document, name)

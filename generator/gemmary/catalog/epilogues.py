@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from gemmary.bundle.records import VARIANT_FIELDS
+from gemmary.bundle.records import GROUPED, INDICES, VARIANT_FIELDS
 from gemmary.epilogue.names import BUILT_INS, HALVES, PREDECLARED_INPUTS, SUM_NAMES, SUMS, WHOLE
 from gemmary.epilogue.parser import ExpressionError, is_condition, on_one_line, parse, parse_output
 from gemmary.epilogue.tree import Epilogue, Name, walk
@@ -41,11 +41,12 @@ def read_epilogue(document: Document, operation: str) -> Epilogue:
             complain(place, error.rule, error.remedy)
             return reader("0", names, conditions)
 
-    for name in RESERVED_NAMES.intersection(declaration.inputs):
+    reserved = RESERVED_NAMES.union(INDICES if entry.kind == GROUPED else ())
+    for name in reserved.intersection(declaration.inputs):
         remedy = "Use it without declaring it" if name in PREDECLARED_INPUTS else f"Try {name}_in"
         complain(("inputs", name), f"the name `{name}` is reserved", remedy)
     for section in ("let", "outputs"):
-        for name in getattr(declaration, section).keys() & {*RESERVED_NAMES, *declaration.inputs}:
+        for name in getattr(declaration, section).keys() & {*reserved, *declaration.inputs}:
             complain((section, name), f"the name `{name}` is taken", f"Try {name}_2")
     # A `let` that shadows a built-in name hides it throughout.
     names = [name for name in names if name not in declaration.let or name in RESERVED_NAMES]

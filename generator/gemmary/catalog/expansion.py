@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from gemmary.bundle.backward import element_without_gradient
-from gemmary.bundle.records import TACTIC_FIELDS, VARIANT_FIELDS, Variant
+from gemmary.bundle.records import GROUPED, TACTIC_FIELDS, VARIANT_FIELDS, Variant
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design
+from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.names import kernel_name, variant_name
 from gemmary.catalog.parsing import entry_spelt_by
 from gemmary.catalog.presets import preset_entries
@@ -68,6 +69,9 @@ class Expansion:
         self._fruitful: set[_Written] = set()
         if self._entry.kind == "gemm_complex":
             self._require_complex_elements()
+        if self._entry.cuts and self._entry.kind != GROUPED:
+            place, rule = ("operations", operation, "cuts"), "only groups cut a product"
+            raise ManifestError(document.mistake(place, rule, f"Add kind: {GROUPED}"))
         for variant in variants_of(self._entry, epilogue):
             try:
                 check_variant(variant, epilogue, target)
@@ -137,17 +141,17 @@ class Expansion:
 
     def _request(self, variant: Variant, choices: Choices) -> Request:
         """What the resolver is asked: the entry, with what the operation implies for it."""
-        # Presets can all be split, which costs nothing until the cost model asks for slices.
+        # Presets split if they can, which costs nothing until the cost model asks for slices.
         is_split = self._entry.kind == "gemm_splitk_parallel" or not self._entry.kernels
         if is_split and not choices.split_k:
-            choices = replace(choices, split_k="parallel")
+            choices = replace(choices, split_k=grouping_of(variant).splits[0])
         return Request(as_computed(variant, self._epilogue), self._epilogue, choices)
 
     def _barren_values(self) -> list[Skip]:
         """One skip for each cause that leaves a written value with no kernel."""
         written: list[_Written] = [
             (None, field, value)
-            for field in VARIANT_FIELDS
+            for field in (*VARIANT_FIELDS, "cuts")
             for value in getattr(self._entry, field)
         ]
         for index, entry in enumerate(self._entry.kernels):
@@ -196,7 +200,8 @@ def too_many_combinations(documents: Iterable[Document]) -> Mistake | None:
     for document in documents:
         for name, entry in document.operations.items():
             kernels = sum(size(each, TACTIC_FIELDS) for each in entry.kernels) or _MAX_PRESETS
-            total += size(entry, VARIANT_FIELDS) * (1 if entry.layout_b else 2) * kernels
+            cuts = len(entry.cuts) or (2 if entry.kind == GROUPED else 1)
+            total += size(entry, VARIANT_FIELDS) * (1 if entry.layout_b else 2) * cuts * kernels
             if total > MOST_COMBINATIONS:
                 rule = f"the lists multiply to {total} kernels by here, over {MOST_COMBINATIONS}"
                 return document.mistake(("operations", name), rule, "Shorten them")

@@ -5,7 +5,13 @@ from collections.abc import Mapping
 from gemmary.bundle.contract import Contract, Program, Traits
 from gemmary.bundle.records import Kernel, Tactic, Variant
 from gemmary.bundle.schedule import Schedule
-from gemmary.catalog.blueprints import Blueprint, StripBlueprint, draw_folds, draw_plane_copies
+from gemmary.catalog.blueprints import (
+    Blueprint,
+    StripBlueprint,
+    draw_folds,
+    draw_groups,
+    draw_plane_copies,
+)
 from gemmary.catalog.launches.schedules import write_pointwise_schedule
 from gemmary.catalog.prototypes import pointwise_prototype
 from gemmary.catalog.types import argument_elements
@@ -26,7 +32,10 @@ def draw_pointwise(
     elements = argument_elements(variant, epilogue)
     plane_copies = draw_plane_copies(elements, blueprints)
     reductions = draw_folds(variant, epilogue, blueprints)
-    schedule = write_pointwise_schedule(prototype, width, reductions, elements, plane_copies)
+    groups = draw_groups(variant, epilogue, blueprints)
+    schedule = write_pointwise_schedule(
+        prototype, width, reductions, elements, plane_copies, groups
+    )
     return lone_kernel(operation, variant, prototype.program, elements, width), schedule, blueprints
 
 

@@ -3,6 +3,7 @@
 from functools import cache
 
 from gemmary.bundle.records import Variant, is_scaled, scales_along_k
+from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.variants import multiplied_elements
 from gemmary.epilogue.tree import Epilogue
@@ -20,7 +21,7 @@ class Preset(Model):
 
     targets: Listed[str]
     when: dict[str, Listed[str]]
-    """The values that a variant must have, by field."""
+    """The values that a variant must have, by field. Only one that names `cuts` is for groups."""
     kernels: Listed[KernelEntry]
 
 
@@ -44,10 +45,12 @@ def preset_entries(variant: Variant, epilogue: Epilogue, target: str) -> tuple[K
         "scales": "along_k" if scales_along_k(variant) else "outer" if is_scaled(variant) else "no",
         "interleaved": "yes" if any(LAYOUTS[name].interleave > 1 for name in layouts) else "no",
         "output_bits": str(ELEMENTS[variant.output].bits),
+        "ranges": str(pairing_of(epilogue).ranges),
         "only_reduces": "yes" if epilogue.only_reduces else "no",
     }
     target = ARCHITECTURES[target].designed_as.name
     for preset in _presets():
-        if target in preset.targets and all(facts[k] in v for k, v in preset.when.items()):
+        when = {"cuts": (None,), **preset.when}
+        if target in preset.targets and all(facts[k] in v for k, v in when.items()):
             return preset.kernels
     return (KernelEntry(),)

@@ -7,7 +7,9 @@ from gemmary.bundle.backward import K_SUMS
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import Variant
 from gemmary.catalog.design import Design, Operand
+from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.launches.grids import CUTS
+from gemmary.catalog.launches.groups import STRETCHES
 from gemmary.catalog.launches.halves import RIGHT_FIELD, RIGHT_TENSOR
 from gemmary.catalog.launches.parameters import Field, Prototype, lay_out
 from gemmary.catalog.launches.reductions import partials_of
@@ -15,6 +17,7 @@ from gemmary.catalog.launches.scales import RIGHT_START
 from gemmary.catalog.launches.splits import SPLITS
 from gemmary.catalog.launches.wrapping import WRAP
 from gemmary.catalog.pairings import pairing_of
+from gemmary.catalog.splits import WRAPPING
 from gemmary.catalog.types import input_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed
 from gemmary.epilogue.reductions import Rule
@@ -56,7 +59,8 @@ def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epi
     matrices += (each for each in beside if each.kind != "tensor_map")
     fields = [*maps, *matrices, *SPLITS[design.tactic.split_k].fields(sum_element(variant))]
     fields += CUTS if design.fit else ()
-    fields += [WRAP] if epilogue.only_reduces else []
+    fields += [WRAP] if design.components["scheduler"] == WRAPPING else []
+    fields += grouping_of(variant).fields
     if epilogue.k_reduction:
         fields.append(Field("k_sums", "matrix", partials_of(K_SUMS), sum_element(variant)))
         fields += Field("slots_down", "count"), Field("slots_across", "count")
@@ -87,7 +91,8 @@ def reduce_prototype(name: str, variant: Variant, epilogue: Epilogue) -> Prototy
 
 
 def pointwise_prototype(name: str, variant: Variant, epilogue: Epilogue) -> Prototype:
-    return _prototype(name, _epilogue_fields(variant, epilogue), threads=128)
+    table = [STRETCHES] if grouping_of(variant).has_ragged_rows else []
+    return _prototype(name, [*_epilogue_fields(variant, epilogue), *table], threads=128)
 
 
 def helper_prototype(
@@ -96,10 +101,11 @@ def helper_prototype(
     threads: int,
     shared_bytes: int = 0,
     persistent: bool = False,
+    others: Iterable[Field] = (),
 ) -> Prototype:
-    """Of a program that takes only matrices, with these names and elements."""
+    """Of a program that takes matrices with these names and elements, and any `others`."""
     matrices = [Field(each, "matrix", each, element) for each, element in elements.items()]
-    return _prototype(name, matrices, threads, shared_bytes, persistent=persistent)
+    return _prototype(name, [*matrices, *others], threads, shared_bytes, persistent=persistent)
 
 
 def fold_class(rule: Rule, term: str) -> str:

@@ -1,14 +1,19 @@
 """What each split-K mode asks of a kernel, whatever its mainloop."""
 
-from gemmary.catalog.choices import Choices
+from gemmary.catalog.choices import Request
+from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.rejection import require
-from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.architectures import Architecture, Feature
 
+WRAPPING = "scheduler/wrapping"
 
-def checked_split(choices: Choices, arch: Architecture) -> str:
+
+def checked_split(request: Request, arch: Architecture) -> str:
     """The split-K mode, once it is known to suit the other choices and the architecture."""
+    choices, modes = request.choices, grouping_of(request.variant).splits
     split = choices.split_k or "none"
+    rule = f"where groups cut {request.variant.cuts}, it is {' or '.join(modes)}"
+    require(split in modes, "split_k", rule)
     if split in ("serial", "cluster"):
         rule = f"with {split} split-K, blocks cannot also share their loads"
         require(not choices.shares_loads, "split_k", rule)
@@ -17,11 +22,13 @@ def checked_split(choices: Choices, arch: Architecture) -> str:
     return split
 
 
-def split_components(split: str, epilogue: Epilogue) -> dict[str, str]:
-    """The headers of the mode's split, and of the scheduler that goes with it, by role."""
+def split_components(split: str, request: Request) -> dict[str, str]:
+    """The headers of the mode's split, the grouping, and the scheduler for both, by role."""
+    grouping = grouping_of(request.variant)
     jobs = "scheduler/stream_k" if split == "stream" else "scheduler/round_robin"
-    wrapped = {"jobs": jobs, "scheduler": "scheduler/wrapping"}
+    outer = grouping.scheduler or (WRAPPING if request.epilogue.only_reduces else "")
     return {
-        **(wrapped if epilogue.only_reduces else {"scheduler": jobs}),
+        **({"jobs": jobs, "scheduler": outer} if outer else {"scheduler": jobs}),
+        "grouping": grouping.header,
         "split": "split/no_split" if split == "none" else f"split/{split}_split",
     }

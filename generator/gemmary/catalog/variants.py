@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmary.bundle.records import VARIANT_FIELDS, Variant, is_scaled
+from gemmary.bundle.records import GROUPED, VARIANT_FIELDS, Variant, is_scaled
+from gemmary.catalog.groupings import can_cut_k, grouping_of
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Rejection, require
 from gemmary.catalog.scales import before_rounding, check_scales, with_scales
@@ -42,6 +43,18 @@ _ACCUMULATORS = {
 
 def variants_of(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
     """Each combination of the operation's lists, with its defaults filled in."""
+    variants = _ungrouped_variants(entry, epilogue)
+    if entry.kind != GROUPED:
+        return variants
+    grouped = (
+        replace(variant, cuts=cuts)
+        for variant in variants
+        for cuts in entry.cuts or (("rows", "k") if can_cut_k(variant) else ("rows",))
+    )
+    return iter(dict.fromkeys(grouping_of(each).laid_out(each) for each in grouped))
+
+
+def _ungrouped_variants(entry: OperationEntry, epilogue: Epilogue) -> Iterator[Variant]:
     has_scales = bool(entry.scale_a or entry.scale_b)
     defaults = {"layout_b": ("col",) if has_scales else ("row", "col")}
     defaults |= {"output": ("e4m3",)} if entry.scale_d else {}
@@ -103,9 +116,8 @@ def _default_output(element: str, element_b: str, has_scales: bool = False) -> s
 def as_computed(variant: Variant, epilogue: Epilogue) -> Variant:
     """The variant that the kernel sees. One that may not transpose takes any D as row-major."""
     variant = before_rounding(variant)
-    if (pairing_of(epilogue).may_transpose and not is_scaled(variant)) or not is_transposed(
-        variant
-    ):
+    may_transpose = pairing_of(epilogue).may_transpose and not (is_scaled(variant) or variant.cuts)
+    if may_transpose or not is_transposed(variant):
         return variant
     run = LAYOUTS[variant.layout_d].interleave
     return replace(variant, layout_d="row" if run == 1 else f"col_interleaved{run}")
@@ -124,6 +136,7 @@ def shape_in_kernel(shape: str, computed: Variant) -> str:
 
 def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
     """Raises a Rejection if no kernel could compute the variant on the target."""
+    grouping_of(variant).check_variant(variant)
     check_scales(variant, epilogue)
     variant = before_rounding(variant)
     _check_operands(variant)

@@ -14,6 +14,7 @@ from gemmary.catalog.blueprints import (
     ProductBlueprint,
     StripBlueprint,
 )
+from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.prototypes import fold_class
@@ -37,8 +38,8 @@ def render(blueprint: Blueprint) -> str:
     """The text of the program's .cu file."""
     context: dict[str, Any]
     match blueprint:
-        case CopyBlueprint(_, role):
-            template, context = "copy.cu.j2", {}
+        case CopyBlueprint(_, role, flags):
+            template, context = "copy.cu.j2", {"flags": dict(flags)}
             context["components"] = {"kernel": f"kernel/{role}"}
         case FoldBlueprint(_, fold):
             template, context = "fold.cu.j2", {"fold": fold}
@@ -54,6 +55,7 @@ def render(blueprint: Blueprint) -> str:
             context["components"] = {
                 "kernel": f"kernel/{role}",
                 "pairing": pairing_of(epilogue).header,
+                "grouping": grouping_of(variant).header,
                 "store": "epilogue/direct_store" if epilogue.d else "epilogue/no_store",
             }
         case ProductBlueprint(_, variant, epilogue, design):
@@ -160,6 +162,7 @@ def _field_type(field: Field) -> str:
         "cuts": "Cuts",
         "wrap": "Wrap",
         "count": "s32",
+        "indices": "Indices",
     }[field.kind]
 
 

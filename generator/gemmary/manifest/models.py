@@ -240,9 +240,15 @@ class OperationEntry(Model):
 
     summary: Text = Field(default="", examples=["A linear layer and ReLU."])
     """A description in plain text, which the reference shows. Default: none."""
-    kind: Annotated[str, OneOf(["gemm", "gemm_complex", "gemm_splitk_parallel"])] = "gemm"
+    kind: Annotated[
+        str, OneOf(["gemm", "gemm_complex", "gemm_splitk_parallel", "gemm_grouped"])
+    ] = "gemm"
     """CUTLASS's name for the kind of product. With `gemm_splitk_parallel`, kernels default to
-    `split_k: parallel`. Default: `gemm`, or `gemm_complex` if the element is complex."""
+    `split_k: parallel`. A call of a `gemm_grouped` takes `offsets`, which cut it into groups.
+    Default: `gemm`, or `gemm_complex` if the element is complex."""
+    cuts: Listed[Annotated[str, OneOf(["rows", "k"])]] = ()
+    """What the groups of a `gemm_grouped` may cut: A's `rows`, for a B with an axis of groups, or
+    `k`, for a B with none. Default: both, or `rows` if A or B has scales or is packed."""
     element: Listed[OperandElement] = Field(examples=["f16"])
     """The type of A's elements. A complex type's name counts the bits of both its parts."""
     element_b: Listed[Annotated[str, OneOf([*OPERAND_ELEMENTS, *WEIGHT_ELEMENTS])]] = ()

@@ -7,6 +7,7 @@ from gemmary.catalog.choices import Choices
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.encodings import PLAIN
 from gemmary.catalog.family import Draft
+from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.hopper.memory import Memory, lay_out_memory
 from gemmary.catalog.hopper.operands import plan_copy
 from gemmary.catalog.hopper.places import Place, place_and_math
@@ -28,10 +29,12 @@ from gemmary.hardware.layouts import LAYOUTS
 _REGISTER_BUDGETS = {2: (40, 232, 160), 3: (32, 160, 96)}
 # Where most of the sums are only terms on their way, the epilogue has their registers to itself.
 _MAX_SUMS_WITH_TERMS = 192
-# The same for three consumers, whose fragments of B are gone by then.
-_MAX_SUMS_WITH_FRAGMENTS = 112
+# The same for three consumers, whose fragments of B, or terms, are gone by then.
+_MAX_SUMS_WITH_FRAGMENTS, _MAX_SUMS_WITH_SCALED_TERMS = 112, 128
 # For two consumers that need more, and whose epilogue is lean enough to do with what is left.
 _TIGHT_BUDGET = 24, 240, 192
+# Groups of K look up new rows of both operands at every step.
+_BUDGET_TO_GATHER_K = 56, 224
 # A tile that starts on a multiple of this many columns can move any element in 16-byte vectors.
 _VECTOR_COLUMNS = 16
 _MAX_UNROLLED_EFFORT = 24
@@ -44,18 +47,22 @@ def design_warp_specialized(draft: Draft) -> Design:
     variant, epilogue = draft.request.variant, draft.request.epilogue
     choices, tile, group_tile = draft.request.choices, draft.tile, draft.warp_tile
     (place, math), pairing = place_and_math(variant, choices.operands), pairing_of(epilogue)
-    a, b = math.operands
+    (a, b), grouping = math.operands, grouping_of(variant)
     cluster = choices.cluster or MatrixCoord(1, 1)
     draft.mainloop.check_architecture(draft.arch)
     if max(a.interleave, b.interleave, LAYOUTS[variant.layout_d].interleave) > 1:
         raise Unsuited("mainloop", "warp_specialized takes no interleaved layout")
     pairing.check_warpgroup_operands(b.encoding is PLAIN and not b.element.part)
+    grouping.check_warpgroup(variant, a.k_major, pairing.ranges)
     _check_fixed_fields(choices, a, draft.instruction.shape)
     consumers = _count_consumers(place, math, tile, group_tile)
     sums = math.sum_registers(place.in_wgmma(group_tile))
     has_small_pieces = place.has_small_pieces or epilogue.only_reduces
-    is_lean = has_small_pieces and _is_lean(variant, epilogue, pairing.sums)
+    # A producer that gathers has no registers to give up.
+    is_lean = has_small_pieces and not variant.cuts and _is_lean(variant, epilogue, pairing.sums)
     producer_registers, consumer_registers = _budget_registers(math, sums, consumers, is_lean)
+    if variant.cuts == "k" and producer_registers and consumers == 2:
+        producer_registers, consumer_registers = _BUDGET_TO_GATHER_K
     require(cluster.product() <= 8, "cluster", "a cluster has at most 8 blocks")
     place.check_tile(tile, group_tile, pairing)
 
@@ -64,9 +71,12 @@ def design_warp_specialized(draft: Draft) -> Design:
         "b": plan_copy(b, tile.n, group_tile.n, tile.k, pairing.ranges),
     }
     row_unit, runs = place.row_unit(math, tile), place.runs(math, group_tile, pairing.ranges)
+    start_unit = row_unit
+    if grouping.has_ragged_rows:
+        copies["a"], start_unit, runs = copies["a"].in_strips(), 1, (1, runs[1])
     columns = tile.n * copies["b"].lines // pairing.ranges
     sides = [
-        Side("a", a.arrays, tile.m * copies["a"].lines, 1, row_unit, runs[0]),
+        Side("a", a.arrays, tile.m * copies["a"].lines, 1, start_unit, runs[0]),
         Side("b", b.arrays, columns, pairing.ranges, columns, runs[1]),
     ]
     tile_bytes = tile.m * tile.k * a.element.bits // 8, tile.n * tile.k * b.element.bits // 8
@@ -75,7 +85,7 @@ def design_warp_specialized(draft: Draft) -> Design:
     stage_bytes = round_up(sum(tile_bytes), 1024) + scale_room
 
     # The reduction can start early only if this leaves it registers.
-    split = checked_split(choices, draft.arch)
+    split = checked_split(draft.request, draft.arch)
     makes_room = split == "parallel" and not consumer_registers and epilogue.effort < 8
     is_crowded = consumers == 3 or (makes_room and sums > 32)
     # Complex pieces are too low for staging to pay.
@@ -122,17 +132,19 @@ def design_warp_specialized(draft: Draft) -> Design:
         draft.instruction,
         math.operands,
         sums,
-        # Registers move between whole warpgroups; otherwise one producer warp is enough.
-        threads=128 * consumers + (128 if consumer_registers else 32),
+        # Registers move between whole warpgroups, and a group's rows may have to be gathered.
+        # Otherwise one producer warp is enough.
+        threads=128 * consumers + (128 if consumer_registers or variant.cuts else 32),
         shared_bytes=memory.size,
         grid="persistent",
         components={
             "kernel": "kernel/specialized_product",
             "place": place.header,
             "warp": math.header,
+            "sources": grouping.box_sources,
             "mainloop": "mainloop/warp_specialized",
             "grid": "scheduler/fitted_grid",
-            **split_components(split, epilogue),
+            **split_components(split, draft.request),
             "pairing": pairing.header,
             "store": f"epilogue/{'box' if is_staged else 'direct' if epilogue.d else 'no'}_store",
         },
@@ -233,6 +245,8 @@ def _budget_registers(math: GroupMath, sums: int, consumers: int, is_lean: bool)
         max_sums = _MAX_SUMS_WITH_TERMS
     elif math.converts:
         max_sums = _MAX_SUMS_WITH_FRAGMENTS
+    elif math.term_sets and any(each.companions for each in math.operands):
+        max_sums = _MAX_SUMS_WITH_SCALED_TERMS
     elif is_lean and consumers == 2 and sums > max_sums:
         producer, consumer, max_sums = _TIGHT_BUDGET
     rule = f"each thread would hold {sums} sums, and there are registers for {max_sums}"

@@ -1,10 +1,13 @@
 """How TMA copies one operand's tile into a stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemmary.catalog.design import Operand
 from gemmary.catalog.hopper.memory import SWIZZLE_SPANS
 from gemmary.catalog.rejection import require
+
+# A swizzle's pattern is this tall.
+_PATTERN_ROWS, _FEWEST_STRIPS = 8, 4
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,17 @@ class OperandCopy:
             "kSwizzleBytes": self.swizzle_bytes,
             "kLines": self.lines,
             "kClipsBox": int(self.is_clipped),
+            "kBoxRows": self.box[0],
         }
+
+    def in_strips(self) -> "OperandCopy":
+        """With lower boxes, of which a tile that has few rows loads only some."""
+        rows, columns = self.box
+        heights = range(
+            _PATTERN_ROWS, max(_PATTERN_ROWS, rows // _FEWEST_STRIPS) + 1, _PATTERN_ROWS
+        )
+        height = max(each for each in heights if rows % each == 0)
+        return replace(self, box=(height, columns), is_clipped=False)
 
 
 def plan_copy(

@@ -7,6 +7,7 @@ from gemmary.bundle.records import Tactic, Variant, is_scaled, scales_along_k
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design, Operand, operands_of
 from gemmary.catalog.family import Draft
+from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.portable.maths import warp_math
 from gemmary.catalog.portable.warps import WarpShape, shape_warp
@@ -85,7 +86,7 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
     pairing.check_warp_tile(warp_tile, max(warp.band.column, 1 if b.k_major else alignment))
     piece_width = _piece_width(variant, warp, warp_tile.n // pairing.sums)
     piece_bytes = warp.band.row * piece_width * ELEMENTS[variant.output].size
-    split = checked_split(choices, arch)
+    split = checked_split(draft.request, arch)
     exchanges_partials = partitions > 1 or split == "cluster"
     # These uses follow one another, each in the same memory.
     shared_bytes = max(
@@ -125,9 +126,10 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
         components={
             "kernel": "kernel/uniform_product",
             "warp": warp.header,
+            "sources": grouping_of(variant).iterators,
             "mainloop": f"mainloop/{draft.mainloop.name}",
             "grid": "scheduler/even_grid",
-            **split_components(split, epilogue),
+            **split_components(split, draft.request),
             "pairing": pairing.header,
             "store": f"epilogue/{store if epilogue.d else 'no'}_store",
         },
@@ -135,6 +137,7 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
             "kStages": stages,
             "kStageBytes": sum(tile_bytes),
             "kOffsetOfB": tile_bytes[0],
+            "kRowUnit": tile.m,
             "kPieceWidth": piece_width,
             "kStagingOffset": 0,
             "kTicketOffset": 0,

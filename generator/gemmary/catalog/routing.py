@@ -1,0 +1,127 @@
+"""The operations that take rows to their groups and back. None of them has a product."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gemmary.bundle.records import Kernel, Signature, Variant
+from gemmary.bundle.schedule import Schedule
+from gemmary.catalog.blueprints import Blueprint, CopyBlueprint
+from gemmary.catalog.launches.parameters import Field
+from gemmary.catalog.launches.tensors import WIDEST_ACCESS, Tensor, indices, operand
+from gemmary.catalog.launches.tiling import Tiling
+from gemmary.catalog.launches.writer import Writer
+from gemmary.catalog.pointwise import lone_kernel
+from gemmary.catalog.prototypes import helper_prototype
+from gemmary.hardware.elements import ELEMENTS
+
+_SORTING_THREADS, _SUMMING_THREADS = 1024, 128
+# A block with one id is the quickest, while they all run in a wave or two.
+_BLOCKS_PER_MULTIPROCESSOR = 2
+
+
+class Lone(NamedTuple):
+    """An operation with one kernel, for every target. A product of nothing gives it its shape."""
+
+    signature: Signature
+    kernel: Kernel
+    schedule: Schedule
+    blueprints: Sequence[Blueprint]
+
+
+def draw_sort(element: str) -> Lone:
+    """Sorts m slots by n `ids`. It gives their `order`, and the `ends` of each id's slots in it."""
+    return _sorting(f"sort_ids_{element}", element, {}, {"order": "s32"})
+
+
+def draw_route(element: str) -> Lone:
+    """The same for a token's `top_k` slots, which each have one of the `weights` of that element.
+
+    In place of the order, it gives each row's token and its weight, and each slot's row.
+    """
+    outputs = {"sorted_weights": element, "tokens": "s32", "places": "s32"}
+    return _sorting(f"route_{element}", element, {"weights": element}, outputs)
+
+
+def draw_sum(element: str) -> Lone:
+    """Adds up the `rows` that each of m runs of `order` names. Runs have `ends`, or a `count`."""
+    name, size = f"sum_rows_{element}", ELEMENTS[element].size
+    others = Field("order", "indices", "order"), Field("ends", "indices", "ends"), _count("count")
+    matrices = {"rows": element, "d": element}
+    prototype = helper_prototype(name, matrices, _SUMMING_THREADS, others=others)
+    tensors = {"rows": operand("rows", size, "rows.height", "n")}
+    tensors |= {"d": operand("d", size, "m", "n"), "ends": indices("ends", "0")}
+    tensors["order"] = indices("order", "rows.height")
+    writer, tiling = Writer(), Tiling("m", f"ceil_div(n, {WIDEST_ACCESS // size})")
+    blocks = f"ceil_div(tile_count, {_SUMMING_THREADS})"
+    writer.launch("m and n", prototype, tensors, ("m", "n", "0"), tiling, blocks)
+    inputs = {"rows": "table", "count": "scalar"}
+    elements = {"rows": element, "count": "s32", "out": element}
+    signature = _signature(name, element, inputs, {}, ("order", "ends"))
+    return _lone(signature, elements, writer, CopyBlueprint(prototype, "sum_rows"))
+
+
+def _sorting(name: str, element: str, inputs: Mapping[str, str], by_row: Mapping[str, str]) -> Lone:
+    elements = {**inputs, **by_row, "ends": "s32"}
+    listed = Field("listed", "address", "@listed", "s32")
+    others = Field("ids", "indices", "ids"), listed, *[_count("top_k")] * len(inputs)
+    prototype = helper_prototype(
+        name, elements, _SORTING_THREADS, _SORTING_THREADS // 4, others=others
+    )
+    writer = Writer()
+    # The ids that are out of range count as one more.
+    is_few = f"n < {_BLOCKS_PER_MULTIPROCESSOR} * multiprocessors"
+    each = writer.let("ids_per_block", f"1 if {is_few} else ceil_div(n + 1, multiprocessors)")
+    tensors: dict[str, Tensor] = {
+        array: operand(array, ELEMENTS[kind].size, "m", "n") for array, kind in elements.items()
+    }
+    tensors |= {
+        "ids": indices("ids", "n"),
+        "@listed": writer.reserve("listed", f"{each} > 1", "4 * m"),
+    }
+    tiling = Tiling(f"ceil_div(n + 1, {each})", "1", strip_height=each)
+    writer.launch("1", prototype, tensors, ("m", "n", "0"), tiling, "tile_count")
+
+    shapes = dict.fromkeys(inputs, "per_row") | ({"top_k": "scalar"} if inputs else {})
+    outputs = dict.fromkeys(by_row, "per_row") | {"ends": "per_column"}
+    signature = _signature(name, element, shapes, outputs, ("ids",))
+    blueprint = CopyBlueprint(prototype, "sort_ids", (("kRoutes", bool(inputs)),))
+    return _lone(signature, elements | {"top_k": "s32"}, writer, blueprint)
+
+
+def _count(name: str) -> Field:
+    return Field(name, "scalar", name, "s32")
+
+
+def _signature(
+    name: str,
+    element: str,
+    inputs: Mapping[str, str],
+    outputs: Mapping[str, str],
+    index_names: Sequence[str],
+) -> Signature:
+    return Signature(
+        name,
+        summary="",
+        kind="gemm",
+        elements=(element,),
+        formula="",
+        columns_per_output=1,
+        inputs=inputs,
+        outputs=outputs,
+        symmetric=False,
+        stacks_rows=False,
+        conjugates=(),
+        stores_d=not outputs,
+        takes_halves=False,
+        indices=index_names,
+    )
+
+
+def _lone(
+    signature: Signature, elements: Mapping[str, str], writer: Writer, blueprint: CopyBlueprint
+) -> Lone:
+    (element,), program = signature.elements, blueprint.prototype.program
+    variant = Variant(element, element, "f32", element, "row", "row", "row", "native")
+    elements = {"a": element, "b": element, **elements}
+    kernel = lone_kernel(signature.name, variant, program, elements, program.threads)
+    return Lone(signature, kernel, writer.schedule({}), [blueprint])
