@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from gemmary.api import load, matmul
+    from gemmary.api import grouped_matmul, load, matmul
     from gemmary.errors import (
         BuildError,
         BundleError,
@@ -57,6 +57,7 @@ __all__ = [
     "Quantized",
     "ScaleDeclaration",
     "Status",
+    "grouped_matmul",
     "load",
     "matmul",
     "pack",

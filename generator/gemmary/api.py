@@ -1,4 +1,4 @@
-"""The two ways in."""
+"""The ways in: a library of operations, or a product that needs no manifest."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -65,6 +65,33 @@ def matmul(
     return call_stock(MATMUL if epilogue is None else function_for(epilogue, given), device, given)
 
 
+def grouped_matmul(
+    a: Any,
+    b: Any,
+    *,
+    offsets: Any,
+    gather: Any = None,
+    scatter: Any = None,
+    device: Any = "cuda",
+    epilogue: "str | Mapping[str, Any] | EpilogueDeclaration | None" = None,
+    **keywords: Any,
+) -> Any:
+    """A product for each group of rows, whose ends are `offsets`. It takes `matmul`'s keywords.
+
+    With A `(rows, k)` and B `(groups, k, n)`, D is `(rows, n)`. Row i of the product reads
+    `a[gather[i]]` and is stored at `d[scatter[i]]`, and rows past the last end are zero. An input
+    that is `(groups, n)` has a row for each group.
+
+    With A `(m, rows)` and B `(rows, n)`, the groups cut K, and D is `(groups, m, n)`. Term i of the
+    sums is then `a[:, scatter[i]]` by `b[gather[i]]`, as a weight's gradient needs.
+
+    All three arrays hold int32 or int64, and are read only on the device.
+    """
+    given = {"a": a, "b": b, "offsets": offsets, "gather": gather, "scatter": scatter, **keywords}
+    function = function_for(epilogue or "linear_combination", given, is_grouped=True)
+    return call_stock(function, device, given)
+
+
 def _plain_function(given: Mapping[str, Any]) -> str:
     """For a product of quantised operands with no keywords, which is worth remembering."""
     key = tuple(
@@ -79,12 +106,13 @@ def _plain_function(given: Mapping[str, Any]) -> str:
     return function if None in key else remember(_PLAIN_FUNCTIONS, key, function, REMEMBERED_KEYS)
 
 
-def function_for(epilogue: Any, given: Mapping[str, Any]) -> str:
+def function_for(epilogue: Any, given: Mapping[str, Any], is_grouped: bool = False) -> str:
     """The text by which `call_stock` knows the operation that a call declares."""
     from gemmary import inline
 
+    form = inline.grouped_form_of(given) if is_grouped else inline.form_of(given)
     if is_compiling():
         from gemmary.integrations.torch_op import inline_text
 
-        return str(inline_text(epilogue, inline.form_of(given)))
-    return inline.text_of(epilogue, inline.form_of(given))
+        return str(inline_text(epilogue, form))
+    return inline.text_of(epilogue, form)

@@ -12,10 +12,10 @@ from functools import lru_cache
 from typing import Any
 
 from gemmary.building import OnDemand, open_catalog
-from gemmary.bundle.records import SCALE_FIELDS, VARIANT_FIELDS
+from gemmary.bundle.records import GROUPED, INDICES, SCALE_FIELDS, VARIANT_FIELDS
 from gemmary.epilogue.names import PREDECLARED_INPUTS
 from gemmary.epilogue.parser import REMEDY_FOR_UNKNOWN
-from gemmary.errors import ManifestError, Mistake, OperandError, Status
+from gemmary.errors import ManifestError, Mistake, OperandError, Status, invalid
 from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.hardware.scales import BLOCK_UNIT, block_text, parse_block
@@ -29,6 +29,8 @@ from gemmary.runtime.operands.arguments import IMAG, NUMBER, OPTION, leaves, own
 OPERATION = "matmul"
 _NOT_INPUTS = ("a", "b", "out", "workspace", *PREDECLARED_INPUTS)
 _OF_OPERANDS = ("element", "scale_")
+# The shapes of a matrix that has a row for each group, and of one that may as well have every row.
+_PER_GROUP, _AMBIGUOUS = "per_group", "ambiguous"
 _ALONG_K = {"layout_a": "row", "layout_b": "col"}
 
 Form = tuple[tuple[str, str, Any], ...]
@@ -56,6 +58,36 @@ def form_of(given: Mapping[str, Any]) -> Form:
                 else:
                     form.append((name, _broadcast_shape(name, shape, has_columns), dtype))
     return tuple(form)
+
+
+def grouped_form_of(given: Mapping[str, Any]) -> Form:
+    """The same for a grouped product."""
+    form = form_of({name: value for name, value in given.items() if name not in INDICES})
+    b, gather = given["b"][0] if isinstance(given["b"], tuple) else given["b"], given.get("gather")
+    groups, rows = (
+        _shape_of("b", b)[:-2],
+        _shape_of("a", given["a"] if gather is None else gather)[:1],
+    )
+
+    def among_groups(name: str, shape: str) -> str:
+        if not groups or shape not in ("matrix", "per_row") or owner_of(name) in _NOT_INPUTS:
+            return shape
+        own = _shape_of(name, leaves(name, given[owner_of(name)])[0][2])
+        if len(own) == 2 and own[:1] == groups:
+            return _AMBIGUOUS if groups == rows else _PER_GROUP
+        return "per_column" if len(own) == 3 and own[1] == 1 else shape
+
+    return (("kind", "", GROUPED), *((n, among_groups(n, shape), kind) for n, shape, kind in form))
+
+
+def _shape_of(name: str, operand: Any) -> tuple[Any, ...]:
+    """Or nothing, for what the call's own checks will refuse."""
+    if isinstance(operand, tuple):
+        return _shape_of(name, operand[0]) if operand else ()
+    has_protocol = hasattr(operand, "__dlpack__") or hasattr(operand, "__cuda_array_interface__")
+    if has_protocol and not hasattr(operand, "shape"):
+        return spec_of(name, operand).shape
+    return tuple(getattr(operand, "shape", ()))
 
 
 def _form_of_blocks(name: str, array: Any, blocking: Blocking) -> tuple[str, str, Any]:
@@ -135,7 +167,7 @@ def open_operation(text: str, target: str) -> OnDemand:
         raise reworded from None
     # The caller's arrays broadcast with D, however little of them the kernels were told to read.
     signature = source.signatures[OPERATION]
-    arrays = [name for name in inputs.keys() - declared if inputs[name]["shape"] != "scalar"]
+    arrays = [n for n in inputs.keys() - declared if arguments[n][0] not in ("scalar", _PER_GROUP)]
     shapes = {**signature.inputs, **dict.fromkeys(arrays, "matrix")}
     source.signatures[OPERATION] = replace(signature, inputs=shapes)
     return source
@@ -193,6 +225,10 @@ def _inputs(arguments: Mapping[str, Any], declared: Mapping[str, Any], of_a: str
     for name, (shape, _) in arguments.items():
         if shape and name not in _NOT_INPUTS and name == owner_of(name):
             element = _whole_element(arguments, name)
+            if shape == _AMBIGUOUS and name not in declared:
+                remedy = f"For a row in each group, pass {name}[:, None]; or else {name}[None]"
+                raise invalid(f"{name} may go by groups or by rows, which are as many. {remedy}.")
+            shape = "per_column" if shape == _PER_GROUP else shape
             shape = shape if shape in ("scalar", "per_row", "per_column") else "matrix"
             inferred = {"shape": shape, "element": kinds.get(element, element)}
             inputs[name] = inferred | declared.get(name, {})

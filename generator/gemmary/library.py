@@ -25,6 +25,13 @@ _SHAPES = {
     "per_column": "(..., n)",
     "matrix": "(..., m, n)",
 }
+_GROUPED_SHAPES = {
+    "a": "(m, k)",
+    "b": "(groups, k, n) to cut the rows, or (k, n) to cut K",
+    "offsets": "(groups,), the end of each",
+    "gather": "(m,), the row of a that each row reads",
+    "scatter": "(m,), the row of d at which each is stored",
+}
 
 
 class Operation:
@@ -32,6 +39,7 @@ class Operation:
 
     The keywords are the epilogue's inputs, and:
 
+    - `offsets`, `gather`, `scatter`: those of `gemmary.grouped_matmul`, for a `gemm_grouped`;
     - `out`: the array to write, instead of a new one;
     - `outputs`: the same for other outputs, by name. With any, the result is `(D, outputs)`, or
       `outputs` alone if the operation has no D;
@@ -136,6 +144,8 @@ def python_signature(signature: records.Signature) -> Signature:
     defaults: dict[str, object] = dict.fromkeys(signature.inputs, Parameter.empty)
     optional = {"alpha": 1, "beta": None} | ({"c": None} if "beta" in defaults else {})
     defaults |= {name: value for name, value in optional.items() if name in defaults}
+    defaults |= dict.fromkeys(signature.indices[:1], Parameter.empty)
+    defaults |= dict.fromkeys(signature.indices[1:])
     results = ["out"] * signature.stores_d + ["outputs"] * bool(signature.outputs)
     defaults |= dict.fromkeys([*results, "stream", "workspace", *OPTIONS])
     operands = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in "ab"]
@@ -147,6 +157,7 @@ def python_signature(signature: records.Signature) -> Signature:
 def _help(signature: records.Signature, python: Signature) -> str:
     a, b = (f"conj({name})" if name in signature.conjugates else name for name in "ab")
     shapes = {"a": "(..., m, k)", "b": "(..., k, n)"}
+    shapes |= _GROUPED_SHAPES if signature.is_grouped else {}
     shapes |= {name: _SHAPES[shape] for name, shape in signature.inputs.items()}
     results = ", ".join(f"{name!r}: {name}" for name in signature.outputs)
     returned = ", ".join(["d"] * signature.stores_d + [f"{{{results}}}"] * bool(results))

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str] | Traversable
 
 MATMUL, BIAS_ADD, QUANTIZE = "matmul", "bias_add", "quantize"
+ROUTE, SUM_ROWS = "route", "sum_rows"
 _STOCK_FUNCTIONS = {
     MATMUL: ("gemm", "gemm_wide", "gemm_mixed", "gemm_complex"),
     BIAS_ADD: ("bias_add",),
@@ -81,12 +82,14 @@ def stock_name(function: str, device: object) -> str:
 
 @cache
 def stock_dispatcher(function: str, device: object) -> Dispatcher:
-    """Of a stock function; of `quantize` and its format; or of a text from `inline.py`."""
+    """Of a stock function; of one that has no product, and its types; or of `inline.py`'s text."""
     if not isinstance(device, str):
         return stock_dispatcher(function, device_name(device))
     source, open_device = _stock(device)
     if function.startswith(QUANTIZE):
         source = _quantizer(*function.split(maxsplit=3)[1:])
+    elif function.startswith((ROUTE, SUM_ROWS)):
+        source = _routing(*function.split())
     elif function not in _STOCK_FUNCTIONS:
         from gemmary.inline import open_operation
 
@@ -101,6 +104,16 @@ def _quantizer(source: str, element: str, scale: str) -> KernelSource:
     from gemmary.catalog.quantizer import Quantizer
 
     return OnDemand(Quantizer(source, element, Scale.parse(scale)))
+
+
+def _routing(function: str, element: str) -> KernelSource:
+    from gemmary.building import OnDemand
+    from gemmary.catalog.derivations import Derivations
+    from gemmary.catalog.routing import draw_route, draw_sum
+
+    derivations = Derivations()
+    derivations.add_lone((draw_route if function == ROUTE else draw_sum)(element))
+    return OnDemand(derivations)
 
 
 @cache

@@ -14,7 +14,7 @@ from gemmary.errors import invalid
 from gemmary.runtime.arrays.blocking import Blocking
 from gemmary.runtime.arrays.spec import ArraySpec, Packing, blocked_spec, packed_spec
 from gemmary.runtime.call import Call
-from gemmary.runtime.choose.candidates import Candidates
+from gemmary.runtime.choose.candidates import Candidates, Choice
 from gemmary.runtime.devices.device import Device, KernelSource
 from gemmary.runtime.dispatcher import Dispatcher, check_call
 from gemmary.runtime.operands.arguments import OF_B, owner_of, read_arguments
@@ -39,6 +39,9 @@ def prepare(examples: Iterable[tuple[Dispatcher, Mapping[str, Any]]], max_m: Any
         for dispatcher, given in examples:
             example = dispatcher.first(check_call, read_arguments(given)[0])
             home = example.device, example.table.source
+            if example.signature.indices:
+                wanted += ((*home, each) for each in _all_programs(example))
+                continue
             for call, candidates, most in _calls_like(example, int(max_m or example.problem.m)):
                 wanted += ((*home, each) for each in _programs_up_to(call, candidates, most))
                 others += ((*home, contract_of(each).program) for each in candidates.kernels())
@@ -92,6 +95,12 @@ def _programs_up_to(call: Call, candidates: Candidates, max_m: int) -> Iterator[
     choices = candidates.reachable(call.problem, max_m, call.table.source.tuning)
     for choice in {(c.kernel.name, c.transposed, c.slices == 1): c for c in choices}.values():
         yield from call.lower(choice).programs()
+
+
+def _all_programs(call: Call) -> Iterator[Program]:
+    """Of a product with groups, which has few kernels, and a use for each."""
+    for kernel in call.candidates.kernels() if call.candidates else call.variant.kernels:
+        yield from call.lower(Choice(kernel, transposed=False, slices=1)).programs()
 
 
 def _with_rows(call: Call, name: str, m: int) -> ArraySpec:

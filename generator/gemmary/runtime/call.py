@@ -9,12 +9,14 @@ from gemmary.bundle.records import contract_of
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec
 from gemmary.runtime.choose.candidates import Choice
 from gemmary.runtime.choose.facts import occupancy
+from gemmary.runtime.choose.groups import typical_problem
 from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import Device
 from gemmary.runtime.lower.evaluator import Clear, Said, Step
 from gemmary.runtime.lower.staging import Staging, whole_elements
 from gemmary.runtime.operands.arguments import RIGHT, owner_of
 from gemmary.runtime.operands.checks import Operands
+from gemmary.runtime.operands.groups import cuts_of, grouped_shape
 from gemmary.runtime.operands.problem import Problem, describe_problem
 from gemmary.runtime.operands.shapes import columns_per_output, product_shape, result_specs
 
@@ -27,9 +29,14 @@ class Outline:
         self.signature, options = table.signature, operands.options
         self.specs = {n: spec.logical() for n, spec in operands.specs.items() if n != "workspace"}
         a, b = self.specs["a"].shape, self.specs["b"].shape
-        self.shape = product_shape(a, b, columns_per_output(self.signature, self.specs))
+        if self.signature.is_grouped:
+            self.shape = grouped_shape(self.signature, self.specs)
+            options = {**options, "cuts": cuts_of(self.specs)}
+        else:
+            self.shape = product_shape(a, b, columns_per_output(self.signature, self.specs))
+        untyped = (RIGHT, *self.signature.indices)
         elements = tuple(
-            each for each in whole_elements(self.specs).items() if owner_of(each[0]) != RIGHT
+            each for each in whole_elements(self.specs).items() if owner_of(each[0]) not in untyped
         )
         self.variant_key = elements, tuple(options.items())
         self.variant = variant = table.variant(device.properties, *self.variant_key)
@@ -48,7 +55,13 @@ class Call(Outline):
         self.staging = staging = Staging(self.specs)
         specs = {name: spec.logical() for name, spec in self.results.items()} | staging.specs
         self.problem = describe_problem(self.signature, self.shape, specs, staging.offsets)
-        self.candidates = None if self.problem.is_empty else self.variant.candidates(self.problem)
+        self.candidates = None if self.problem.is_empty else self.variant.candidates(self.typical)
+
+    @property
+    def typical(self) -> Problem:
+        """The problem that a kernel is chosen for. That is its own, unless it has groups."""
+        cuts = self.variant.kernels[0].cuts
+        return typical_problem(self.problem, cuts) if cuts else self.problem
 
     @property
     def takes_any_rows(self) -> bool:
@@ -81,8 +94,8 @@ class Call(Outline):
     def choose(self) -> Choice:
         if self.candidates is None:
             return Choice(first := self.variant.kernels[0], contract_of(first).transposed, 1)
-        tuned = self.candidates.tuned(self.problem, self.table.source.tuning)
-        return tuned or self.candidates.cheapest(self.problem.m)
+        tuned = self.candidates.tuned(typical := self.typical, self.table.source.tuning)
+        return tuned or self.candidates.cheapest(typical.m)
 
     def lower(self, choice: Choice) -> "Lowered":
         """Evaluates the chosen kernel's schedule."""

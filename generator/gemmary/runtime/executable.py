@@ -25,7 +25,8 @@ class Executable:
         self._convention, operands, size = convention, call.operands, lowered.workspace_size
         adapter, (m, n, k, batch, *_) = convention.adapter, call.problem
         m, n = (n, m) if lowered.choice.transposed else (m, n)
-        convention.device.admit(m, n, k, math.prod(batch), lowered.choice.kernel.tile)
+        count = 1 if call.signature.is_grouped else math.prod(batch)
+        convention.device.admit(m, n, k, count, lowered.choice.kernel.tile)
         self._given = given = operands.originals or operands.specs
         new = [self._stored(n, spec) for n, spec in call.results.items() if n not in given]
         self._new = [(spec, adapter.allocator(spec, convention.ordinal)) for spec in new]
@@ -147,7 +148,8 @@ class Executable:
                 written = signature.results.get(name.removesuffix(IMAG))
                 read = signature.inputs.get(other.removesuffix(IMAG))
                 is_same = self._given[other]._replace(writable=True) == self._given[name]
-                yield name, other, near, written == read == "matrix" and is_same
+                is_moved = name == "out" and signature.is_grouped and "scatter" in self._given
+                yield name, other, near, written == read == "matrix" and is_same and not is_moved
 
     def _check_overlaps(self, values: list[Any]) -> None:
         slots = self._convention.slots

@@ -102,7 +102,7 @@ class Candidates:
         """What a tuning file knows a problem by."""
         first = self._first
         types = f"{first.element}*{first.element_b} {first.accumulator} {first.output} {first.math}"
-        return f"{first.operation} {types} {problem}"
+        return f"{first.operation} {types} {problem}{f' by {first.cuts}' if first.cuts else ''}"
 
     def tuned(self, problem: Problem, tuning: Tuning) -> Choice | None:
         """A choice whose kernel is gone, or that the call's options rule out, is ignored."""
@@ -228,4 +228,7 @@ def _cannot_cut(kernels: Sequence[Kernel], slices: int | None) -> OperandError:
     message = f"{kernels[0].operation} has no kernel here that cuts K into {slices} slices"
     if (most := max(contract_of(kernel).traits.most_slices for kernel in kernels)) > 1:
         message += f"; a cluster holds {most} at most"
-    return OperandError(Status.NOT_SUPPORTED, f"{message}. Add one with `split_k: parallel`.")
+    if kernels[0].cuts == "k":
+        return OperandError(Status.NOT_SUPPORTED, f"{message}, since its groups already do.")
+    field = "`split_k: cluster`" if kernels[0].cuts else "`split_k: parallel`"
+    return OperandError(Status.NOT_SUPPORTED, f"{message}. Add one with {field}.")

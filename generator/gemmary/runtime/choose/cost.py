@@ -151,7 +151,8 @@ class CostModel:
         chain = costs.instruction_cycles * a.step_bytes / _INSTRUCTION_BYTES
         # Lower tiles make room for more stages.
         room = (traits.steps_in_flight + 1) * (a.tile_lines + b.tile_lines)
-        in_flight = minimum(floor(room / (load.height + b.tile_lines)) - 1, _MOST_IN_FLIGHT)
+        height = where(traits.fits_ahead, load.height, a.tile_lines)
+        in_flight = minimum(floor(room / (height + b.tile_lines)) - 1, _MOST_IN_FLIGHT)
         return _norm(
             costs.step_overlap_power,
             arithmetic,

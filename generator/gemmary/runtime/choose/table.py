@@ -70,6 +70,14 @@ class KernelTable:
             offered = " or ".join(dict.fromkeys(map(of, kernels)))
             raise OperandError(status, f"{name} is {value}, but {owner} takes {offered} here.")
 
+        if (cuts := options.get("cuts")) and not (
+            kernels := [k for k in kernels if k.cuts == cuts]
+        ):
+            axes = "two axes" if cuts == "k" else "three axes"
+            message = (
+                f"b has {axes}, so the groups would cut {cuts}, and {owner} has no such kernel"
+            )
+            raise OperandError(Status.NOT_SUPPORTED, f"{message}.")
         for name, element in elements:
             kernels = keep(name, element, _element_of(name), Status.INVALID_DATA_TYPE)
         for field in VARIANT_FIELDS:

@@ -64,7 +64,7 @@ def _tilings(facts: Facts, candidates: Array, sizes: Array) -> Ways:
     n = where(setting.transposed, sizes[place], setting.n)
     across = ceil(n / (traits.tile_columns * each.b.cluster_blocks)) * setting.batch
     fewest = ceil(m / (a.tile_lines * a.cluster_blocks))
-    lowest = where(traits.row_unit < a.tile_lines, _LOWEST_TILE, a.tile_lines)
+    lowest = where(traits.fits_ahead * (traits.row_unit < a.tile_lines), _LOWEST_TILE, a.tile_lines)
     most = maximum(fewest, ceil(m / (lowest * a.cluster_blocks)))
     wave = setting.room / across
     waves = ceil(fewest / wave)

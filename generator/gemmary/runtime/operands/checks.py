@@ -1,9 +1,9 @@
 """Checks a call's key against what its operation takes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from gemmary.bundle.records import Signature
+from gemmary.bundle.records import GROUPED, INDICES, Signature
 from gemmary.errors import OperandError, Status, invalid, suggest
 from gemmary.hardware.elements import COMPLEX_ELEMENTS, ELEMENTS
 from gemmary.runtime.arrays.spec import ArraySpec
@@ -46,7 +46,14 @@ def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
     specs, options, is_zero, written = {}, {}, {}, []
     if any(name == "b" + IMAG for name, *_ in key):
         key = _with_right_half(signature, key)
-    known = (*OF_B, "a", "workspace", *signature.inputs, *["out"] * signature.stores_d)
+    known = (
+        *OF_B,
+        "a",
+        "workspace",
+        *signature.inputs,
+        *signature.indices,
+        *["out"] * signature.stores_d,
+    )
     for name, kind, reader, facts, packing in key:
         operand = owner_of(name)
         if kind == OPTION:
@@ -74,6 +81,7 @@ def check_operands(signature: Signature, key: tuple[Entry, ...]) -> Operands:
         key, specs, options, list(is_zero), _defaults(signature, specs, is_zero), written
     )
     _check_same_device(operands)
+    _check_indices(signature, specs)
     check_scales(signature, specs)
     for name in written:
         if not specs[name].writable:
@@ -103,14 +111,30 @@ def check_workspace(workspace: ArraySpec, size: int) -> None:
 
 
 def _unknown(signature: Signature, name: str) -> OperandError:
-    remedy = suggest(name, [*signature.inputs, "out", "stream", "workspace", *OPTIONS])
+    remedy = suggest(
+        name, [*signature.inputs, *signature.indices, "out", "stream", "workspace", *OPTIONS]
+    )
     if name in signature.outputs:
         remedy = "Pass its buffer inside outputs="
     elif name == "out":
         remedy = "It has no D, so pass any buffers inside outputs="
+    elif name in INDICES:
+        remedy = f"Use gemmary.grouped_matmul, or an operation with `kind: {GROUPED}`"
     elif name in ("alpha", "beta", "c"):
         remedy = "Leave it out"
     return invalid(f"{signature.name} ({signature.formula}) takes no {name}. {remedy}.")
+
+
+def _check_indices(signature: Signature, specs: Mapping[str, ArraySpec]) -> None:
+    for name in signature.indices:
+        if (spec := specs.get(name)) is None:
+            if name == signature.indices[0]:
+                raise invalid(f"{signature.name} needs {name}=, an array of integers.")
+        elif spec.element not in ("s32", "s64") or spec.packing or name + IMAG in specs:
+            message = f"{name} is {spec.logical().element}. Pass one array of int32 or int64."
+            raise OperandError(Status.INVALID_DATA_TYPE, message)
+        elif len(spec.shape) != 1:
+            raise invalid(f"{name} has shape {spec.shape}, but must have one axis.")
 
 
 def _with_right_half(signature: Signature, key: tuple[Entry, ...]) -> tuple[Entry, ...]:

@@ -13,6 +13,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
+from gemmary.runtime.operands.groups import depth_of
 from gemmary.runtime.operands.shapes import LONGEST_SIDE, Shape, Sides, columns_per_output
 
 KERNEL_BATCH_AXES = 2
@@ -33,10 +34,13 @@ class Tensor(NamedTuple):
     column_run: int = 0
     row_alignment: int = 0
     column_alignment: int = 0
+    height: int = 0
+    width: int = 0
 
     def transposed(self) -> "Tensor":
-        *place, down, along, flipped, rows, columns, by_row, by_column = self
-        return Tensor._make((*place, along, down, flipped, columns, rows, by_column, by_row))
+        *place, down, along, flipped, rows, columns, by_row, by_column, height, width = self
+        turned = columns, rows, by_column, by_row, width, height
+        return Tensor._make((*place, along, down, flipped, *turned))
 
 
 class Problem(NamedTuple):
@@ -85,13 +89,15 @@ def describe_problem(
     signature: Signature, shape: Shape, specs: Mapping[str, ArraySpec], staged: Mapping[str, int]
 ) -> Problem:
     """`specs` are logical, and include the results. `staged` ones lie in the workspace."""
-    depth, element = specs["a"].shape[-1], ELEMENTS[specs["a"].element]
+    depth, element = depth_of(signature, specs), ELEMENTS[specs["a"].element]
     m, n = 1 if shape.m is None else shape.m, 1 if shape.n is None else shape.n
     columns, of_b = n * columns_per_output(signature, specs), [x for x in OF_B if x in specs]
     sides: dict[str, Sides] = {"a": (shape.m, depth)}
     sides |= dict.fromkeys(of_b, (depth, None if shape.n is None else columns))
     companions = {name: spec.shape[-2:] for name, spec in specs.items() if name != owner_of(name)}
     sides |= {name: (rows, across) for name, (rows, across) in companions.items()}
+    own = _own_sides(signature, specs)
+    sides |= own
     by_row = [x for x in companions if owner_of(x) not in OF_B and not x.endswith("tensor_scale")]
     strides, rowless = {}, [*of_b, *(name for name in companions if name not in by_row)]
     for name, spec in specs.items():
@@ -116,7 +122,7 @@ def describe_problem(
     # Kernels see sub-byte elements only as the bytes that hold them.
     k = ceil_div(depth, element.per_byte)
     conjugated = signature.conjugates if element.part else ()
-    extents = {"a": (m, k), **dict.fromkeys(of_b, (k, columns)), **companions}
+    extents = {"a": (m, k), **dict.fromkeys(of_b, (k, columns)), **companions, **own}
     tensors = {}
     for name, (*_, row_stride, column_stride) in strides.items():
         spec, steps, (row_run, column_run) = specs[name], batch_strides[name], runs[name]
@@ -134,8 +140,19 @@ def describe_problem(
             column_run,
             _alignment(along, down, steps, size, spec.misalignment),
             _alignment(down, along, steps, size, spec.misalignment),
+            *own.get(name, ()),
         )
     return Problem(m, n, k, merged, tensors, depth)
+
+
+def _own_sides(signature: Signature, specs: Mapping[str, ArraySpec]) -> dict[str, tuple[int, int]]:
+    """Of indices and of what they may choose among, whose sizes need not be the product's."""
+    if not signature.indices:
+        return {}
+    tables = [name for name, kind in signature.inputs.items() if kind == "table"]
+    names = (*signature.indices, *tables, *(("a", *OF_B, "out") if signature.is_grouped else ()))
+    shapes = {name: (1, *specs[name].shape) for name in names if name in specs}
+    return {name: (shape[-2], shape[-1]) for name, shape in shapes.items()}
 
 
 def tensor_name(operand: str) -> str:

@@ -15,6 +15,8 @@ def without_rows(
 
     It is None unless each array but B has one row, or all of A's, evenly spaced and row-major.
     """
+    if signature.indices:
+        return None
     rest: list[object] = []
     specs: dict[str, ArraySpec] = {}
     rows: tuple[int, ...] = ()

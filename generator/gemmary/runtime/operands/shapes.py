@@ -37,6 +37,13 @@ class Shape(NamedTuple):
         return (*self.batch, *[side for side in self.sides(kind) if side is not None])
 
 
+class RowGroups(Shape):
+    """The shape of a D whose rows fall into groups. Only what has no rows has their axis."""
+
+    def of(self, kind: str) -> tuple[int, ...]:
+        return super().of(kind)[kind in ("matrix", "per_row") :]
+
+
 def columns_per_output(signature: Signature, arrays: Collection[str]) -> int:
     """How many columns of each of B's arrays go into one of D's."""
     return 1 if RIGHT in arrays else signature.columns_per_output
@@ -80,7 +87,11 @@ def result_specs(
             results |= _quantised_specs(signature, shape, given, elements)
         if name in given:
             results[name] = given[name]
-            if (found := given[name].logical().shape) != wanted:
+            found = given[name].logical().shape
+            # Rows may be scattered into a D of any height.
+            if name == "out" and isinstance(shape, RowGroups) and "scatter" in given:
+                wanted = wanted if name in signature.blocks else (*found[:1], *wanted[1:])
+            if found != wanted:
                 raise invalid(f"{name} has shape {found}, but must have shape {wanted}.")
         elif name in results:
             continue
