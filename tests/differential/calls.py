@@ -1,6 +1,7 @@
 """Draws a call of an operation, makes it, and compares its results with NumPy's."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 from hypothesis import note
@@ -18,7 +19,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.layouts import LAYOUTS
 from gemmary.profiler.factors import exact_factors
 from gemmary.profiler.reference import expected, product, shares_of_bound
-from gemmary.runtime.operands.shapes import Shape
+from gemmary.runtime.operands.shapes import RowGroups, Shape
 from quantised.drawn import quantised
 from support import catalog_of, library_of, manifest_of
 
@@ -40,7 +41,9 @@ def check_operation(draw, drawn, device):
     assert {name: parsed[name] for name in drawn.trees} == drawn.trees
 
     operation = library_of(source, device, drawn.target)["op"]
-    call = Call(draw, operation, epilogue, device)
+    kernel = draw(st.sampled_from(operation.kernels))
+    kind = {None: Call, "rows": CallCutByRows, "k": CallCutAlongK}[kernel.cuts]
+    call = kind(draw, operation, kernel, epilogue, device)
     if is_scaled(call.kernel):
         return call.check(*call.quantised_factors(), is_exact=True)
     exact = exact_factors(call.generator, call.kernel, *call.shapes)
@@ -51,12 +54,12 @@ def check_operation(draw, drawn, device):
 class Call:
     """The sizes and options of a call, which can then be made on several sets of values."""
 
-    def __init__(self, draw, operation, epilogue, device):
+    def __init__(self, draw, operation, kernel, epilogue, device):
         self._draw, self._operation, self._epilogue = draw, operation, epilogue
         self._device, self.generator = device, np.random.default_rng(draw(SEEDS))
-        self.kernel = kernel = draw(st.sampled_from(operation.kernels))
+        self.kernel = kernel
         self._elements = contract_of(kernel).elements
-        m, n, k, batch = draw(SIDES), draw(SIDES), draw(DEPTHS), draw(BATCHES)
+        m, n, k = draw(SIDES), draw(SIDES), draw(DEPTHS)
         if is_scaled(kernel):
             k = max(1, k)
             # The manual's limit: the right half must start on a run of lines that share a scale.
@@ -65,13 +68,22 @@ class Call:
         # The manual's limit: the right half must start aligned, and cannot be repacked.
         if epilogue.sum_names == HALVES and kernel.layout_b.startswith("col_interleaved"):
             n = round_up(n, kernel.alignment)
-        self._d, self._shape = (*batch, m, n), Shape(batch, m, n)
-        of_a, of_b = draw(st.permutations([batch, self._broadcast(batch)]))
+        self._shape, of_a, of_b = self._batched(m, n, k)
+        self._d = self._shape.of("matrix")
         self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.columns_per_output)
         self._options = {"kernel": kernel} if draw(st.booleans()) else {}
         if kernel.split_k != "none":
             self._options["split_k_slices"] = draw(st.sampled_from([None, 1, 2, 3, 7]))
         note(f"A {self.shapes[0]} by B {self.shapes[1]}")
+
+    def _batched(self, m, n, k):
+        """The product's shape, and A's and B's leading axes."""
+        batch = self._draw(BATCHES)
+        return Shape(batch, m, n), *self._draw(st.permutations([batch, self._broadcast(batch)]))
+
+    def _indexed(self, a, b, memory):
+        """The values to pass for A and B, and any indices that go with them."""
+        return a, b, {}
 
     def quantised_factors(self):
         """A's values and B's, and those of the two that are a `Quantized`."""
@@ -91,15 +103,16 @@ class Call:
 
     def check(self, a, b, quantised=(), is_exact=False):
         kernel, epilogue, memory = self.kernel, self._epilogue, Memory(self._draw, self._device)
-        arguments = dict(quantised)
-        for name, values, layout in (("a", a, kernel.layout_a), ("b", b, kernel.layout_b)):
+        of_a, of_b, arguments = self._indexed(a, b, memory)
+        arguments.update(quantised)
+        for name, values, layout in (("a", of_a, kernel.layout_a), ("b", of_b, kernel.layout_b)):
             arguments[name] = arguments.get(name) or memory.operand(
                 values, self._elements[name], layout
             )
         arguments |= self._buffers(memory)
         is_real = not (ELEMENTS[kernel.element].part or quantised)
         if epilogue.sum_names == HALVES and is_real and self._draw(st.booleans()):
-            halves = np.split(b, 2, axis=-1)
+            halves = np.split(of_b, 2, axis=-1)
             arguments["b"] = tuple(
                 memory.operand(x, kernel.element_b, kernel.layout_b) for x in halves
             )
@@ -115,15 +128,18 @@ class Call:
         memory.check_the_gaps()
 
         a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
-        acc = product(plan.kernel, a, b, is_exact)
+        results = {name: memory.values(each) for name, each in results.items()}
+        return self._compare(plan.kernel, results, a, b, values, is_exact)
+
+    def _compare(self, kernel, results, a, b, values, is_exact, first_row=0):
+        acc = product(kernel, a, b, is_exact)
         (m, n), (k, columns) = self._d[-2:], b.shape[-2:]
-        setting = Setting(
-            ELEMENTS[before_rounding(kernel).output], m, columns, k, *np.ogrid[:m, :n]
-        )
-        references = expected(plan.kernel, epilogue, acc, values, setting)
+        places = np.ogrid[first_row : first_row + a.shape[-2], :n]
+        setting = Setting(ELEMENTS[before_rounding(kernel).output], m, columns, k, *places)
+        references = expected(kernel, self._epilogue, acc, values, setting)
         assert list(results) == list(references)
-        for name, result in results.items():
-            actual, reference = memory.values(result), references[name]
+        for name, actual in results.items():
+            reference = references[name]
             assert actual.shape == np.shape(reference.value)
             element = "f32" if kernel.scale_d and name == "out" else self._elements[name]
             shares = shares_of_bound(actual, element, reference)
@@ -186,6 +202,67 @@ class Call:
         aligned = {"per_row": values[..., None], "per_column": values[..., None, :]}
         is_whole_matrix = shape == "matrix" and sides[-2:] == self._d[-2:]
         return aligned.get(shape, values), memory.operand(values, element, layout, is_whole_matrix)
+
+
+class GroupedCall(Call):
+    def _indices(self, values, memory):
+        return memory.indices(np.array(values, self._draw(st.sampled_from([np.int32, np.int64]))))
+
+    def _shuffled(self, array, axis, name, memory):
+        """Maybe an array with its lines in another order, and the indices that undo that."""
+        if self.kernel.scale_a or not self._draw(st.booleans()):
+            return array, {}
+        order = self.generator.permutation(array.shape[axis])
+        return array.take(order.argsort(), axis), {name: self._indices(order, memory)}
+
+
+class CallCutByRows(GroupedCall):
+    """Every row is in a group, and every group has rows."""
+
+    def _batched(self, m, n, k):
+        groups = min(m, self._draw(st.integers(1, 4)))
+        # The reference would not know a scale that several groups' rows share.
+        groups = 1 if self.kernel.scale_d and self.kernel.scale_d.block[0] != 1 else groups
+        self._ends = [*sorted(self.generator.permutation(m - 1)[: groups - 1] + 1), m]
+        return RowGroups((groups,), m, n), (), (groups,)
+
+    def _indexed(self, a, b, memory):
+        a, gather = self._shuffled(a, 0, "gather", memory)
+        return a, b, {"offsets": self._indices(self._ends, memory), **gather}
+
+    def _compare(self, kernel, results, a, b, values, is_exact):
+        decided, whole = [], (len(b), *self._d)
+        for group, (start, end) in enumerate(pairwise([0, *self._ends])):
+            rows, own = slice(start, end), {}
+            for name, output in self._epilogue.results.items():
+                if output.shape in ("matrix", "per_row"):
+                    own[name] = results[name][rows]
+                else:
+                    own[name] = results[name][group] - start * output.rule.gives_index
+            inputs = {
+                name: np.broadcast_to(each, whole)[group, rows] if np.ndim(each) else each
+                for name, each in values.items()
+            }
+            given = a[rows], b[group], inputs, is_exact, start
+            decided.append(super()._compare(kernel, own, *given) * (end - start))
+        return sum(decided) / len(a)
+
+
+class CallCutAlongK(GroupedCall):
+    def _batched(self, m, n, k):
+        self._ends = np.sort(self.generator.integers(0, k + 1, self._draw(st.integers(1, 4))))
+        return Shape((len(self._ends),), m, n), (), ()
+
+    def _indexed(self, a, b, memory):
+        a, scatter = self._shuffled(a, 1, "scatter", memory)
+        b, gather = self._shuffled(b, 0, "gather", memory)
+        return a, b, {"offsets": self._indices(self._ends, memory), **scatter, **gather}
+
+    def _compare(self, kernel, results, a, b, values, is_exact):
+        groups = np.searchsorted(self._ends, np.arange(len(b)), "right")
+        is_own = groups == np.arange(len(self._ends))[:, None, None]
+        a, b = np.where(is_own, a, 0), np.where(is_own.swapaxes(1, 2), b, 0)
+        return super()._compare(kernel, results, a, b, values, is_exact)
 
 
 def _holds(element, number):

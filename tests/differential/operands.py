@@ -106,6 +106,9 @@ class Memory:
         array = self._copy(packed.array)
         return gemmary.Packed(array, packed.shape, packed.element, packed.layout)
 
+    def indices(self, values):
+        return self._copy(values)
+
     def values(self, operand):
         if isinstance(operand, tuple):
             return _joined(*map(self.values, operand))
