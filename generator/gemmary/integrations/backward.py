@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from gemmary.bundle.backward import K_SUMS, PRODUCT
@@ -10,10 +11,13 @@ from gemmary.integrations.derived import Derived
 from gemmary.integrations.factors import FactorGradients
 from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Arrays, Framework
+from gemmary.integrations.grouped_factors import DepthGroupGradients, RowGroupGradients
+from gemmary.integrations.routing import Caller, sort_ids, sum_rows
 from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
-from gemmary.runtime.operands.shapes import Shape
+from gemmary.runtime.operands.groups import depth_of
+from gemmary.runtime.operands.shapes import RowGroups, Shape
 
 _SHAPES_BY_AXES = ("scalar", "per_column"), ("per_row", "matrix")
 # f16 holds all that is less than 2 to this power.
@@ -39,7 +43,7 @@ def operands_to_keep(call: Outline, derived: Derived, wanted: Collection[str]) -
     if backward.saving:
         return [True] * len(call.specs)
     read = {name for each in backward.passes for name in derived.signature(each).inputs}
-    read |= {backward.factor, *(OF_B if "a" in wanted else ())}
+    read |= {backward.factor, *call.signature.indices, *(OF_B if "a" in wanted else ())}
     read |= {"a"} if any(name in wanted for name in OF_B) else set()
     return [owner_of(name) in read for name in call.specs]
 
@@ -57,8 +61,9 @@ class BackwardPass:
         given = flat.given()
         halves = given["b"] if RIGHT in call.specs else [given["b"]]
         self._operands = given | dict(zip(OF_B, halves, strict=False))
-        batch, m, n = call.shape
-        self._shape = Shape(batch, 1 if m is None else m, 1 if n is None else n)
+        _, m, n = call.shape
+        self._shape = call.shape._replace(m=1 if m is None else m, n=1 if n is None else n)
+        self._cuts_rows = isinstance(call.shape, RowGroups)
 
     def gradients(self, wanted: Collection[str], incoming: Arrays, saved: dict[str, Any]) -> Arrays:
         """A result that went unused has no `incoming`. It empties `saved`, and may reuse them."""
@@ -78,15 +83,29 @@ class BackwardPass:
             # What was saved can go before the products take their memory.
             del values
             if of_sums:
-                factors = FactorGradients(
-                    self._framework, self._call, self._operands, of_sums, factor
-                )
-                for name, gradient in factors.of(wanted, products).items():
+                for name, gradient in self._factors(of_sums, factor).of(wanted, products).items():
                     operand = backward.bias if name == K_SUMS else name
                     found[operand] = self._like(operand, gradient)
         missing = (name for name in wanted if name not in found)
         found |= {n: self._zeros(specs[n].shape, specs[n].element) for n in missing}
         return found if incoming.get(K_SUMS) is None else self._past_k_sums(found, incoming[K_SUMS])
+
+    def _factors(self, of_sums: Sequence[Any], factor: Any) -> FactorGradients:
+        given = self._framework, self._call, self._operands, of_sums, factor
+        if not self._call.signature.is_grouped:
+            return FactorGradients(*given)
+        grouped = RowGroupGradients if self._cuts_rows else DepthGroupGradients
+        return grouped(self._sum_by_index, *given)
+
+    def _routing(self) -> list[Caller]:
+        names, dispatchers = self._derived.backward.routing, self._derived.dispatchers
+        return [partial(self._framework.call, dispatchers[name]) for name in names]
+
+    def _sum_by_index(self, rows: Any, indices: Any, height: int) -> Any:
+        """Sorting them first makes the order of each sum the same on every run."""
+        sort, add, _ = self._routing()
+        found = sort_ids(sort, indices, height, rows)
+        return sum_rows(add, rows, found["order"], height, ends=found["ends"])
 
     def _bias_product(self, wanted: Collection[str]) -> Dispatcher | None:
         """The product for B's gradient that gives a bias's too, if this call can use one."""
@@ -120,7 +139,10 @@ class BackwardPass:
         for name in backward.passes:
             signature = self._derived.signature(name)
             # A product of nothing gives a pass its shape.
-            given = {"a": self._zeros((*batch, m, 0), element), "b": self._zeros((0, n), element)}
+            of_a, of_b = ((), batch) if self._cuts_rows else (batch, ())
+            given = {"a": self._zeros((*of_a, m, 0), element)}
+            given["b"] = self._zeros((*of_b, 0, n), element)
+            given |= {each: self._operands[each] for each in signature.indices}
             given |= {each: values.get(each) for each in signature.inputs}
             if places := self._places(signature, spare, given["a"].dtype):
                 given["outputs"] = places
@@ -137,7 +159,7 @@ class BackwardPass:
             return _shaped(array, _as_matrices(call.shape, kind, array.shape))
 
         columns = self._shape.of("per_column")[-1] * call.signature.columns_per_output
-        values = {"k": call.specs["a"].shape[-1], "n": columns, **call.operands.defaults}
+        values = {"k": depth_of(call.signature, call.specs), "n": columns, **call.operands.defaults}
         for name, kind in call.signature.inputs.items():
             if (given := self._operands.get(name)) is not None:
                 values[name] = given if kind == "scalar" else lifted(kind, given)
@@ -145,6 +167,8 @@ class BackwardPass:
             if (array := incoming.get(result)) is None:
                 spec = call.results[result]
                 array = self._framework.xp.broadcast_to(self._zeros((), spec.element), spec.shape)
+            elif result == "out" and self._cuts_rows and "scatter" in call.specs:
+                array = sum_rows(self._routing()[2], array, self._operands["scatter"], len(array))
             values[name] = lifted(call.signature.kind_of(result), array)
         for result, name in backward.flags.items():
             values[name] = int(incoming.get(result) is not None)
@@ -167,6 +191,7 @@ class BackwardPass:
         """Summed over any axes along which it was broadcast, and that no kernel has summed."""
         kind = self._call.signature.inputs[name]
         own = _as_matrices(self._call.shape, kind, self._call.specs[name].shape)
+        own = (1,) * (gradient.ndim - len(own)) + own[-gradient.ndim :]
         axes = tuple(axis for axis, side in enumerate(own) if side != gradient.shape[axis])
         return self._like(name, self._framework.sum(gradient, axes) if axes else gradient)
 
@@ -181,6 +206,10 @@ def _shaped(array: Any, shape: tuple[int, ...]) -> Any:
 
 def _as_matrices(shape: Shape, kind: str, own: Sequence[int]) -> tuple[int, ...]:
     """An input's or a result's shape, with all the axes of a batch of matrices."""
+    if isinstance(shape, RowGroups):
+        # What has no axis of groups gets none, and so has the shape of a pass's results.
+        has_groups = len(own) > sum(side is not None for side in shape.sides(kind))
+        shape = Shape(shape.batch if has_groups else (), shape.m, shape.n)
     rank = len(shape.of(kind))
     padded = [*[1] * rank, *own][len(own) :]
     sides = iter(padded[len(shape.batch) :])

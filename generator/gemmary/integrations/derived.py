@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gemmary.bundle.backward import K_SUMS, Backward, element_without_gradient, types_of
 from gemmary.bundle.reader import Bundle
 from gemmary.bundle.records import Kernel, Signature, contract_of
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, unsupported
 from gemmary.integrations.framework import Arrays, Call
 from gemmary.loading import MATMUL, device_name, device_opener, find_dispatcher, stock_dispatcher
 from gemmary.runtime.arrays.spec import Packing
@@ -54,6 +54,8 @@ def check_differentiable(call: Outline, remedy: str) -> None:
     for name, spec in (*call.specs.items(), *call.results.items()):
         if isinstance(spec.packing, Packing) or name.endswith(IMAG):
             cause = "packed or planar operands"
+    if "table" in call.signature.inputs.values():
+        raise unsupported("Gradients of gradients do not pass through gather, scatter or experts.")
     if cause:
         message = f"An operand requires grad, but {call.signature.name} has no gradient for {cause}"
         raise OperandError(Status.NOT_SUPPORTED, f"{message}. {remedy}.")

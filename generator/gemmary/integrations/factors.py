@@ -47,31 +47,33 @@ class FactorGradients:
         return {n: g.conj() if n[0] in conjugates else g for n, g in found.items()} | self._outputs
 
     def _of_a(self, product: Dispatcher) -> Any:
-        if RIGHT in self._call.specs:
-            parts = [self._conjugate(name) for name in OF_B]
-        else:
-            parts = self._parts(self._conjugate("b"))
         total = None
-        for of_sum, part in zip(self._of_sums, parts, strict=True):
+        for of_sum, part in zip(self._of_sums, self._parts_of_b(), strict=True):
             out = total if self._framework.may_write else None
             total = self._multiply(product, "a", of_sum, part.mT, c=total, out=out)
         return total
 
     def _of_b(self, product: Dispatcher) -> Any:
         spec, xp = self._call.specs["b"], self._framework.xp
-        if len(self._of_sums) == 1:
-            return self._of_part("b", self._of_sums[0], product)
-        *batch, k, n = spec.shape
-        if self._framework.may_write:
+        if len(self._of_sums) > 1 and self._framework.may_write:
+            *batch, k, n = spec.shape
             sides = (n, k) if spec.is_column_major else (k, n)
             whole = xp.empty((*batch, *sides), **self._framework.like(self._element))
             whole = whole.mT if spec.is_column_major else whole
             for of_sum, out in zip(self._of_sums, self._parts(whole), strict=True):
                 self._of_part("b", of_sum, product, out)
             return whole
-        columns = [self._of_part("b", of_sum, product).mT for of_sum in self._of_sums]
-        joined = xp.stack(columns, -3 if self._call.signature.takes_halves else -2)
-        return joined.reshape((*batch, n, k)).mT
+        return self._joined([self._of_part("b", of_sum, product) for of_sum in self._of_sums])
+
+    def _joined(self, parts: Sequence[Any]) -> Any:
+        """B's gradient, from that of the columns behind each of the sums."""
+        if len(parts) == 1:
+            return parts[0]
+        *batch, k, n = self._call.specs["b"].shape
+        axis = -3 if self._call.signature.takes_halves else -2
+        return (
+            self._framework.xp.stack([each.mT for each in parts], axis).reshape((*batch, n, k)).mT
+        )
 
     def _of_part(self, name: str, of_sum: Any, product: Dispatcher, out: Any = None) -> Any:
         """In the layout of B itself, which is what an optimiser wants."""
@@ -89,6 +91,11 @@ class FactorGradients:
         if array.ndim == 1:
             array = array[None] if name == "a" else array[:, None]
         return array if name[0] in self._call.signature.conjugates else array.conj()
+
+    def _parts_of_b(self) -> list[Any]:
+        if RIGHT in self._call.specs:
+            return [self._conjugate(name) for name in OF_B]
+        return self._parts(self._conjugate("b"))
 
     def _parts(self, b: Any) -> list[Any]:
         if len(self._of_sums) == 1:

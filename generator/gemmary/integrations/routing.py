@@ -1,0 +1,23 @@
+"""Calls of catalog/routing.py's operations, which take rows to their groups and back."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gemmary.runtime.arrays.namespace import zeros
+
+Caller = Callable[[Mapping[str, Any]], Any]
+"""Calls one operation with some arguments."""
+
+
+def sort_ids(sort: Caller, ids: Any, count: int, like: Any, **others: Any) -> Any:
+    """The outputs for ids that should be below `count`. `like` has the operation's element."""
+    nothing = {"a": zeros(like, (ids.shape[0], 0)), "b": zeros(like, (0, count))}
+    return sort({**nothing, "ids": ids, **others})
+
+
+def sum_rows(
+    add: Caller, rows: Any, order: Any, height: int, count: int = 1, ends: Any = None
+) -> Any:
+    """That many sums of rows that `order` names: each of `count`, or up to its own of `ends`."""
+    nothing = {"a": zeros(rows, (height, 0)), "b": zeros(rows, (0, rows.shape[1]))}
+    return add({**nothing, "rows": rows, "order": order, "count": count, "ends": ends})
