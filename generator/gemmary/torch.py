@@ -1,4 +1,4 @@
-"""torch's linear layer and a language model's loss, on gemmary's kernels."""
+"""torch's linear layer, a layer of experts and a language model's loss, on gemmary's kernels."""
 
 from typing import Any
 
@@ -8,13 +8,14 @@ from gemmary import preparing
 from gemmary.api import load
 from gemmary.cross_entropy import linear_cross_entropy
 from gemmary.errors import OperandError, Status
+from gemmary.experts import experts
 from gemmary.library import Library
 from gemmary.linear import Linear
 from gemmary.linear_products import LinearProduct, linear_products
 from gemmary.loading import Location
 from gemmary.quantized_linear import quantize_layers
 
-__all__ = ["Linear", "linear_cross_entropy", "prepare", "swap_linear_layers"]
+__all__ = ["Linear", "experts", "linear_cross_entropy", "prepare", "swap_linear_layers"]
 
 
 def swap_linear_layers(
