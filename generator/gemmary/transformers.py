@@ -1,24 +1,24 @@
-"""Loads a quantised checkpoint as a model of transformers', on gemmary's layers."""
+"""transformers' models on gemmary's layers. Importing it adds an `experts_implementation`."""
 
-import json
 import os
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors.torch import load_file
+from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
-from gemmary.errors import OperandError, invalid, unsupported
+from gemmary.errors import invalid, unsupported
+from gemmary.expert_modules import forward, is_experts, take_quantized
 from gemmary.files import user_path
-from gemmary.quantized_linear import FORMAT, become_quantized, weight_in
-from gemmary.runtime.quantized import Quantized
+from gemmary.quantized_linear import become_quantized
+from gemmary.saved_weights import SavedWeights
 from gemmary.torch import swap_linear_layers
 
 __all__ = ["from_pretrained"]
 
 _HALVES = (torch.float16, torch.bfloat16)
+
+ALL_EXPERTS_FUNCTIONS.register("gemmary", forward)
 
 
 def from_pretrained(
@@ -29,7 +29,7 @@ def from_pretrained(
     It reads what `Quantized.from_checkpoint` does, and what `save_pretrained` wrote after
     `swap_linear_layers`. `dtype` is of the activations and the other weights. By default it is the
     checkpoint's if that has 16 bits, and otherwise bf16. `runs_on` is a `device` of `gemmary.load`,
-    and the model is put there.
+    and the model is put there. Its linear layers and its experts run on gemmary's kernels.
     """
     if not ((path := user_path(folder)) / "config.json").is_file():
         raise invalid(f"{path} has no config.json. Pass the folder that a model was saved in.")
@@ -37,27 +37,36 @@ def from_pretrained(
     quantization = vars(config).pop("quantization_config", None)
     dtype = dtype or (config.dtype if config.dtype in _HALVES else torch.bfloat16)
     place = "cpu" if str(runs_on).startswith("emulator") else runs_on or "cuda"
-    kind, state, weights = _class_of(config), _tensors_in(path), {}
+    kind, saved, weights = _class_of(config), SavedWeights(path, quantization, place), {}
+    with torch.device("meta"):
+        modules = dict(kind(config).named_modules())
 
-    for name, layer in _linear_layers(kind, config):
-        own = {key.removeprefix(f"{name}."): key for key in state if key.startswith(f"{name}.")}
-        own.pop("bias", None)
-        if own and not (own.keys() == {"weight"} and _is_plain(state[own["weight"]])):
-            tensors = {last: state.pop(key).to(place) for last, key in own.items()}
-            weights[name] = _weight(name, tensors, quantization)
-            # transformers would otherwise allocate and initialise it.
-            state[f"{name}.weight"] = torch.zeros((), dtype=dtype).expand(layer.weight.shape)
+    weight: Any
+    for name, module in modules.items():
+        if type(module) is torch.nn.Linear:
+            weight = saved.take_linear(name)
+        else:
+            weight = is_experts(module) and saved.take_experts(name, len(module.down_proj))
+        if weight:
+            weights[name] = weight
+            for own, each in module.named_parameters(name, recurse=False):
+                if not own.endswith("bias"):
+                    saved.tensors[own] = _placeholder(each, dtype)
+    saved.check_none_is_left()
 
-    if stray := [key for key, each in state.items() if _holds_codes(each)]:
-        raise unsupported(f"{stray[0]} is quantised, but belongs to no linear layer.")
     model, report = kind.from_pretrained(
-        None, config=config, state_dict=state, dtype=dtype, output_loading_info=True
+        None, config=config, state_dict=saved.tensors, dtype=dtype, output_loading_info=True
     )
     if missing := sorted(report["missing_keys"]):
         raise invalid(f"{path} has no tensor for {missing[0]}.")
     for name, weight in weights.items():
-        become_quantized(model.get_submodule(name), weight, runs_on)
+        if is_experts(module := model.get_submodule(name)):
+            take_quantized(name, module, weight)
+        else:
+            become_quantized(module, weight, runs_on)
     swap_linear_layers(model, runs_on)
+    for module in filter(is_experts, model.modules()):
+        module.runs_on, module.config._experts_implementation = runs_on, "gemmary"
     if (path / "generation_config.json").is_file():
         model.generation_config = transformers.GenerationConfig.from_pretrained(path)
     return model.to(place)
@@ -72,37 +81,6 @@ def _class_of(config: Any) -> Any:
     return kind
 
 
-def _tensors_in(folder: Path) -> dict[str, Any]:
-    """They are mapped, and take no memory until they are read."""
-    index, names = folder / "model.safetensors.index.json", {"model.safetensors"}
-    if index.is_file():
-        names = {*json.loads(index.read_bytes())["weight_map"].values()}
-    if absent := sorted(name for name in names if not (folder / name).is_file()):
-        raise invalid(f"{folder} has no {absent[0]}.")
-    return {key: each for name in sorted(names) for key, each in load_file(folder / name).items()}
-
-
-def _linear_layers(kind: Any, config: Any) -> Iterator[tuple[str, Any]]:
-    with torch.device("meta"):
-        modules = kind(config).named_modules()
-    return ((name, each) for name, each in modules if type(each) is torch.nn.Linear)
-
-
-def _is_plain(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() and tensor.itemsize > 1)
-
-
-def _holds_codes(tensor: Any) -> bool:
-    # A model's own integers are positions and masks.
-    return not _is_plain(tensor) and tensor.dtype not in (torch.int64, torch.bool)
-
-
-def _weight(name: str, tensors: dict[str, Any], quantization: Any) -> Quantized:
-    try:
-        if FORMAT in tensors:
-            return weight_in(tensors)
-        if quantization is None:
-            raise invalid("It is quantised, but config.json has no quantization_config.")
-        return Quantized.from_checkpoint(tensors, quantization)
-    except OperandError as error:
-        raise OperandError(error.status, f"{name}: {error}") from None
+def _placeholder(like: Any, dtype: Any) -> Any:
+    """transformers would otherwise allocate and initialise the weight."""
+    return torch.zeros((), dtype=dtype).expand(like.shape)
