@@ -184,6 +184,24 @@ def test_each_quantised_peer_that_is_installed_computes_the_product(operation, m
         assert (peer(case)[:21] - expected).norm() < 0.01 * expected.norm(), name
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("operation", "cuts", "layout_b"),
+    [("grouped_gemm", "rows", "col"), ("grouped_gemm", "k", "row"), ("grouped_block_fp8", "", "")],
+)
+def test_each_grouped_peer_that_is_installed_computes_the_product(operation, cuts, layout_b):
+    session = Session(OnDemand(open_catalog([])), "cuda")
+    # Groups of 128 rows need no padding, so every peer's result has the same order.
+    row = Row(512, 256, 512, 4, operation=operation, cuts=cuts, layout_b=layout_b)
+    case, missing, kernel = session.case(row), {}, session.kernels_for(row)[0]
+    peers = peers_for(kernel, case.epilogue, case, on_missing=missing.__setitem__)
+    assert "torch_grouped_mm" in peers
+    assert all(reason.endswith("is not installed") for reason in missing.values()), missing
+    ours = session.library[operation](**case.arguments()).float()
+    for name, peer in peers.items():
+        assert (peer(case).view_as(ours) - ours).norm() < 0.01 * ours.norm(), name
+
+
 def test_a_broken_vllm_is_named(vllm):
     vllm("raise OSError('libcudart is absent')")
     peers, missing, _ = peers_of(Row(24, 32, 48, element="s8", layout_b="col"))

@@ -32,7 +32,8 @@ def test_a_seed_changes_only_the_token_counts():
         return [replace(row, **{token_side(row): 0}) for row in rows]
 
     assert layers(serving_rows(7)) == layers(serving_rows())
-    first, second = (serving_rows(seed) + serving_rows(seed, "quantised") for seed in (7, 8))
+    files = "serving", "quantised", "grouped"
+    first, second = ([row for file in files for row in serving_rows(seed, file)] for seed in (7, 8))
     assert all(tokens(first, each) != tokens(second, each) for each in STRATA)
     assert redrawn([Row(1, 2, 3, suite="mine")], 7) == [Row(1, 2, 3, suite="mine")]
 

@@ -13,6 +13,7 @@ from gemmary.errors import shortened
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler import products
 from gemmary.profiler.case import Case
+from gemmary.profiler.grouped_products import grouped_products
 from gemmary.profiler.products import Operands, Product
 from gemmary.profiler.scaled_products import scaled_products
 from gemmary.profiler.torch_form import bias_in, run_in_torch
@@ -31,6 +32,7 @@ STRONGER_PEERS = (
     "fbgemm",
     "humming",
     "deepgemm",
+    "deepgemm_masked",
 )
 """Those that go beyond torch on the operands as they are. A suite is also judged without them."""
 
@@ -55,10 +57,10 @@ def peers_for(
     if any(isinstance(each, Packed) for each in sample.operands.values()):
         on_missing("cublas", "torch does not multiply packed operands")
         return peers
-    if variant.scale_d or (is_scaled(variant) and plain_when(epilogue) is None):
-        on_missing("cublas", "torch has no epilogues for quantised operands")
+    if variant.scale_d or ((is_scaled(variant) or variant.cuts) and plain_when(epilogue) is None):
+        on_missing("cublas", "torch has no epilogues for quantised operands or for groups")
         return peers
-    for name, make in _makers(torch, variant, epilogue, sample.operands).items():
+    for name, make in _makers(torch, variant, epilogue, sample).items():
         try:
             peer = _peer(torch, variant, make())
             for case in (sample, *others):
@@ -81,13 +83,14 @@ def _peer(torch: Any, variant: Variant, product: Product) -> Peer:
     return peer
 
 
-def _makers(torch: Any, variant: Variant, epilogue: Epilogue, sample: Operands) -> _Makers:
+def _makers(torch: Any, variant: Variant, epilogue: Epilogue, case: Case) -> _Makers:
+    sample = case.operands
     plain_scalars = None if epilogue.conjugates else plain_when(epilogue)
     scalars = {name: sample[name] for name in plain_scalars or ()}
     is_unscaled = scalars == plain_scalars
-    if is_scaled(variant):
-        found = scaled_products(variant).items() if is_unscaled else ()
-        return {name: partial(partial, each, torch) for name, each in found}
+    if variant.cuts or is_scaled(variant):
+        found = grouped_products(variant, case.sizes) if variant.cuts else scaled_products(variant)
+        return {name: partial(partial, each, torch) for name, each in found.items() if is_unscaled}
     if variant.element == "c32":
         return _for_c32(torch) if is_unscaled else {}
     if plain_scalars is None:

@@ -11,7 +11,7 @@ from gemmary.files import encodable
 from gemmary.profiler.peers import STRONGER_PEERS
 from gemmary.profiler.session import Measurement
 from gemmary.profiler.sheet import as_text
-from gemmary.profiler.workload import COLUMNS, SETTINGS
+from gemmary.profiler.workload import COLUMNS, GROUPING, SETTINGS
 
 _RESULTS = (
     *("disposition", "kernel", "error", "microseconds", "tflops", "gigabytes_per_second"),
@@ -26,7 +26,7 @@ class Report:
     def __init__(self, file: TextIO, **circumstances: str) -> None:
         self.records: list[dict[str, str]] = []
         self._file, self._circumstances = file, circumstances
-        self._write([*COLUMNS, *SETTINGS, *_RESULTS, *_NOTES, *circumstances])
+        self._write([*COLUMNS, *SETTINGS, *_RESULTS, *_NOTES, *circumstances, *GROUPING])
 
     def add(self, each: Measurement) -> None:
         record = {name: _exact(getattr(each.row, name)) for name in (*COLUMNS, *SETTINGS)}
@@ -34,6 +34,7 @@ class Report:
         record["all_peers"] = " ".join(f"{name}:{time:.5g}" for name, time in each.peers.items())
         record["missing_peers"] = " ".join(each.missing_peers)
         record |= {"refusal": each.refusal, **self._circumstances}
+        record |= {name: getattr(each.row, name) for name in GROUPING}
         self.records.append(record)
         self._write(cell if name in SETTINGS else as_text(cell) for name, cell in record.items())
 

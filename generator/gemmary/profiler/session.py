@@ -24,7 +24,6 @@ from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.dispatcher import check_call
 from gemmary.runtime.operands.arguments import read_arguments
-from gemmary.runtime.packed import arrays_of
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Session:
         smallest = min(
             (kernel.tile for kernel in kernels), key=lambda t: (size.ceil_div(t) * t).product()
         )
-        self.device.admit(row.m, row.n, row.k, row.batch, smallest)
+        self.device.admit(row.m, row.n, row.k, 1 if kernels[0].cuts else row.batch, smallest)
         exhausted = import_torch().OutOfMemoryError if self.is_timed else MemoryError
         try:
             yield
@@ -120,7 +119,8 @@ class Session:
         case, operation = self.case(row), self.library[row.operation]
         plan = operation.plan(**case.arguments())
         kernel, traffic = plan.kernel, case.traffic()
-        flops = (8 if ELEMENTS[kernel.element].part else 2) * row.m * row.n * row.k * row.batch
+        flops = (8 if ELEMENTS[kernel.element].part else 2) * row.m * row.n * row.k
+        flops *= 1 if kernel.cuts else row.batch
         floor = floor_microseconds(self.card.name, kernel, flops, traffic)
         error = verify(case, kernel, plan.run)
         verified = Measurement(row, "", kernel.name, error, flops, traffic, floor)
@@ -140,8 +140,7 @@ class Session:
 
     def rotation(self, row: Row, most: int | None = None) -> list[Case]:
         first = self.case(row)
-        arrays = (array for name in "ab" for array in arrays_of(first.operands[name]))
-        count = sets_to_outgrow_cache(sum(array.nbytes for array in arrays))
+        count = sets_to_outgrow_cache(first.factor_bytes())
         return [first, *(self.case(row) for _ in range(min(count, most or count) - 1))]
 
     def compile(self, programs: Iterable[Program]) -> None:
@@ -173,7 +172,9 @@ class Session:
             raise OperandError(Status.NOT_SUPPORTED, f"There is no {row.operation}. {remedy}.")
         named = self.source.kernel_named(row.operation, row.kernel, self.card.targets)
         kernels = [named] if named else list(self.library[row.operation].kernels)
-        for name, wanted in (("element", row.element), ("math", row.math), ("name", row.kernel)):
+        asked = {"element": row.element, "math": row.math, "name": row.kernel}
+        asked |= {"cuts": row.cuts} if self.source.signatures[row.operation].is_grouped else {}
+        for name, wanted in asked.items():
             offered = dict.fromkeys(getattr(kernel, name) for kernel in kernels)
             if not (kernels := [k for k in kernels if wanted in ("", getattr(k, name))]):
                 message = f"{row.operation} has no kernel here with the {name} {wanted}"

@@ -35,11 +35,11 @@ class Contest:
             self._first = session.case(row)
         self._table = KernelTable(row.operation, session.source, lambda _: session.device)
         self._call = call = check_call(self._table, read_arguments(self._first.arguments())[0])
-        self._candidates = call.variant.candidates(call.problem)
+        self._candidates = call.variant.candidates(call.typical)
 
     @property
     def is_settled(self) -> bool:
-        tuned = self._candidates.tuned(self._call.problem, self._session.source.tuning)
+        tuned = self._candidates.tuned(self._call.typical, self._session.source.tuning)
         return tuned is not None
 
     def leading(self) -> list[Choice]:
@@ -63,7 +63,7 @@ class Contest:
             return self._winner()
 
     def _leading_ways(self) -> Ways:
-        ways, cycles = self._candidates.estimates(self._call.problem.m)
+        ways, cycles = self._candidates.estimates(self._call.typical.m)
         choices, order = self._candidates.choices(ways), cycles.argsort(kind="stable")
         # A problem and its transpose are often the same work.
         distinct = {(cycles[i], choices[i].kernel.name): i for i in reversed(order)}
@@ -85,7 +85,7 @@ class Contest:
 
         kernel, transposed, slices, row_tiles, _ = finalists[best]
         (run,) = self._contenders([finalists[best]], [self._first])
-        card, problem = self._session.card.name, self._candidates.name_of(self._call.problem)
+        card, problem = self._session.card.name, self._candidates.name_of(self._call.typical)
         if verify(self._first, kernel, lambda: run(self._first)) > 1:
             raise DeviceError(f"{kernel.name} gave a wrong result for {problem}.")
         time = round(times[best], 2)

@@ -15,8 +15,10 @@ from gemmary.profiler.sheet import SIDES, Record, Sheet
 
 COLUMNS = ("suite", "operation", "element", "math", *SIDES, "batch", "layout_a", "layout_b")
 SETTINGS = ("alpha", "beta", "split_k_slices")
+GROUPING = ("cuts", "routing", "top_k")
+"""Only a grouped operation's rows read these, which may be notes of the user's on any other."""
 
-_HEADINGS = {squeeze(name): name for name in (*COLUMNS, *SETTINGS)}
+_HEADINGS = {squeeze(name): name for name in (*COLUMNS, *SETTINGS, *GROUPING)}
 _HEADINGS |= {"batchcount": "batch", "dtype": "element", "op": "operation"}
 # These stand for a column only where it is missing. Beside `batch`, a batch size is the model's.
 _OTHER_HEADINGS = {
@@ -31,6 +33,13 @@ _OTHER_HEADINGS = {
         "split_k_slices": ("split k", "k slices", "slices"),
     }.items()
     for heading in headings
+}
+ROUTINGS = ("uniform", "skewed")
+_WORDS: dict[str, Collection[str]] = {
+    "element": ELEMENTS,
+    "math": MATHS,
+    "cuts": ("rows", "k"),
+    "routing": ROUTINGS,
 }
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum")
 
@@ -56,10 +65,15 @@ class Row:
     alpha: complex | None = None
     beta: complex | None = None
     split_k_slices: int | None = None
+    cuts: str = ""
+    routing: str = ""
+    top_k: str = ""
 
 
 def problem_of(record: Mapping[str, str]) -> str:
     problem = "{m}x{n}x{k} {layout_a} {layout_b}".format(**record).strip()
+    if routing := record.get("routing"):
+        return f"{problem} in {record['batch']} {routing} groups"
     return problem if record["batch"] == "1" else f"{record['batch']} of {problem}"
 
 
@@ -146,8 +160,7 @@ def _values(
                 faults.append((name, f"`{cell}` is unknown", f"Use one of {', '.join(LAYOUTS)}"))
         else:
             # An element that no kernel takes refuses its own row, and not the whole file.
-            known = ELEMENTS if name == "element" else MATHS if name == "math" else ()
-            values[name] = recognise(cell, known) or cell
+            values[name] = recognise(cell, _WORDS.get(name, ())) or cell
     return values, faults
 
 
