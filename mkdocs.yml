@@ -27,6 +27,7 @@ nav:
       - epilogues.md
       - training.md
       - quantised.md
+      - experts.md
       - split-k.md
       - complex.md
       - bundles.md

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from gemmary.bundle.records import (
-    SCALE_FIELDS,
+    OPTIONAL_FIELDS,
     TACTIC_FIELDS,
     VARIANT_FIELDS,
     Kernel,
@@ -39,8 +39,8 @@ def describe_operation(
     catalog: Catalog, name: str, kernels: Sequence[Kernel], targets: Sequence[str]
 ) -> dict[str, Any]:
     signature, home = catalog.signatures[name], catalog.homes[name]
-    scales = [field for field in SCALE_FIELDS if getattr(kernels[0], field)]
-    fields = (*VARIANT_FIELDS, *scales, *TACTIC_FIELDS)
+    optional = [field for field in OPTIONAL_FIELDS if getattr(kernels[0], field)]
+    fields = (*VARIANT_FIELDS, *optional, *TACTIC_FIELDS)
     values = {field: _distinct(getattr(k, field) for k in kernels) for field in fields}
     return {
         "signature": signature,
@@ -83,25 +83,27 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
         array = f"np.ones({shape}, {module}.{element.array_name})"
         if element.per_byte > 1 or LAYOUTS[layout].interleave > 1:
             return f'gemmary.pack({array}, "{element.name}", "{layout}")'
-        return f'{array[:-1]}, order="F")' if layout == "col" else array
+        is_transposed = layout == "col" and axes.count(",") < 2
+        return f'{array[:-1]}, order="F")' if is_transposed else array
 
     def factor(name: str, axes: str, layout: str, scale: Scale | None) -> str:
         return _quantised(axes, elements[name], scale) if scale else ones(name, axes, layout)
 
     sides_of_b = "k, n" if signature.columns_per_output == 1 else "k, 2 * n"
+    sides_of_b = f"2, {sides_of_b}" if kernel.cuts == "rows" else sides_of_b
     lines = [
         "m, n, k = 32, 24, 64",
         f"a = {factor('a', 'm, k', kernel.layout_a, kernel.scale_a)}",
         f"b = {factor('b', sides_of_b, kernel.layout_b, kernel.scale_b)}",
     ]
-    keywords = ""
+    keywords = "\n    offsets=np.array([10, 32])," if kernel.cuts else ""
     for name, shape in signature.inputs.items():
         layout = kernel.layout_d if shape == "matrix" else "row"
         keywords += f"\n    {name}={2 if shape == 'scalar' else ones(name, _AXES[shape], layout)},"
     results = ", ".join(["d"] * signature.stores_d + ["outputs"] * bool(signature.outputs))
-    check = (
-        "d.shape == (m, n)" if signature.stores_d else f"list(outputs) == {[*signature.outputs]}"
-    )
+    check = f"list(outputs) == {[*signature.outputs]}"
+    if signature.stores_d:
+        check = f"d.shape == {'(2, m, n)' if kernel.cuts == 'k' else '(m, n)'}"
     lines.append(
         f"{results} = operation(" + (f"\n    a,\n    b,{keywords}\n)" if keywords else "a, b)")
     )
@@ -146,15 +148,34 @@ def _operands(
         zero_points = ", with zero points" if has_zero_points else ""
         layouts[name] = [f"Quantized {block_text(block)}{zero_points}"]
     elements = [contract_of(kernel).elements for kernel in kernels]
-    return [
-        Operand(
-            name,
-            f"(..., {each})" if each else "(...)" if name in signature.outputs else "a number",
-            _distinct(of_kernel[name] for of_kernel in elements),
-            layouts.get(name, []),
+
+    def shape(name: str) -> str:
+        if not axes[name] and name not in signature.outputs:
+            return "a number"
+        leading = [_leading_axes(cuts, name, axes[name]) for cuts in values.get("cuts", [""])]
+        return " or ".join(
+            _distinct(f"({each}{axes[name]})".replace(", )", ")") for each in leading)
         )
-        for name, each in axes.items()
+
+    operands = [
+        Operand(
+            name, shape(name), _distinct(each[name] for each in elements), layouts.get(name, [])
+        )
+        for name in axes
     ]
+    lengths = " or ".join("(k)" if each == "k" else "(m)" for each in values.get("cuts", ()))
+    return operands + [
+        Operand(name, "(groups)" if name == "offsets" else lengths, ["s32", "s64"], [])
+        for name in signature.indices
+    ]
+
+
+def _leading_axes(cuts: str, name: str, axes: str) -> str:
+    if not cuts:
+        return "..., "
+    # The groups share whatever runs along the side that they cut.
+    is_shared = name in ("a", "b") if cuts == "k" else axes.startswith("m")
+    return "" if is_shared else "groups, "
 
 
 def _statuses(
