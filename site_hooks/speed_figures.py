@@ -32,6 +32,12 @@ SUITES = {
     "c32": "Half-precision complex numbers",
     "e4m3": "8-bit floats (fp8)",
     "s8": "8-bit integers (int8)",
+    "int4": "Five layers with four-bit weights, under bf16",
+    "block_fp8": "Five layers in fp8, with DeepSeek-V3's blocks",
+    "rowwise_fp8": "Five layers in fp8, with scales by row and by column",
+    "grouped_bf16": "Three models' experts in bf16, on 1 to 4,096 tokens",
+    "grouped_block_fp8": "The same in fp8, with DeepSeek-V3's blocks",
+    "grouped_wgrad": "Their weights' gradients in bf16, on 4,096 tokens",
     "deepbench_train": "DeepBench's shapes from training",
     "deepbench_server": "DeepBench's shapes from inference on servers",
     "deepbench_device": "DeepBench's shapes from inference on devices",
@@ -44,6 +50,7 @@ _CAUSES = {
     "c64": _BANKS,
 }
 _TICKS = (0.5, 1, 2, 4, 8)
+_FEW_TOKENS = 64
 
 
 def ratio(suite: str) -> str:
@@ -66,6 +73,16 @@ def suites(name: str) -> str:
     for suite, peers in missing_peers(measured).items():
         notes += (f"`{peer}` did not run on {n} of `{suite}`'s rows." for peer, n in peers.items())
     return f"{table(['Suite', 'Ratio', 'Worst', 'Problems'], rows)}\n\n{' '.join(notes)}"
+
+
+def by_tokens(name: str) -> str:
+    """A table of each suite's ratio on few tokens, and on many."""
+    sides = [
+        suite_ratios(each for each in records(name) if (int(each["m"]) <= _FEW_TOKENS) == is_few)
+        for is_few in (True, False)
+    ]
+    rows = [[f"`{suite}`", *(f"{side[suite][0]:.2f}" for side in sides)] for suite in sides[0]]
+    return table(["Suite", f"Up to {_FEW_TOKENS} tokens", "Above"], rows)
 
 
 def plot(name: str) -> str:
@@ -109,4 +126,5 @@ def _loses(record: Record) -> bool:
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    return fill(markdown, {"ratio": ratio, "suites": suites, "plot": plot, "losses": losses})
+    makers = ratio, suites, by_tokens, plot, losses
+    return fill(markdown, {each.__name__: each for each in makers})

@@ -125,7 +125,8 @@ def test_the_files_that_the_architecture_names_exist():
 
 
 def test_the_readmes_figures_are_the_measured_ones():
-    files = [(MANUAL / f"data/{name}.csv").read_text() for name in ("serving", "headline")]
+    names = "serving", "headline", "quantised", "grouped"
+    files = [(MANUAL / f"data/{name}.csv").read_text() for name in names]
     measured = suite_ratios(row for text in files for row in csv.DictReader(text.splitlines()))
     stated = dict(re.findall(r"^\| `(\w+)` \|.*\| ([\d.]+) \|$", README.read_text(), re.MULTILINE))
     assert stated and stated == {name: f"{measured[name][0]:.2f}" for name in stated}

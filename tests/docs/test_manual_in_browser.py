@@ -102,8 +102,9 @@ def test_no_page_is_wider_than_the_screen(page, manual):
 def test_the_performance_page_lists_exactly_the_problems_that_lose(page):
     page.goto("performance.html")
     expect(page.locator("article")).to_contain_text("Above 1, gemmary is faster")
-    headings = ("in-the-serving-suites", "at-round-sizes", "in-deepbench")
-    for name, heading in zip(("serving", "headline", "deepbench"), headings, strict=True):
+    headings = {name: f"in-the-{name}-suites" for name in ("serving", "quantised", "grouped")}
+    headings |= {"headline": "at-round-sizes", "deepbench": "in-deepbench"}
+    for name, heading in headings.items():
         lost = [each for each in records(name) if float(each["ratio"]) < 0.995]
         table = page.locator(f"#{heading} ~ .md-typeset__scrollwrap").first
         shown = [row.split()[:2] for row in table.locator("tbody tr").all_inner_texts()]
