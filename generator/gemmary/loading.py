@@ -86,10 +86,8 @@ def stock_dispatcher(function: str, device: object) -> Dispatcher:
     if not isinstance(device, str):
         return stock_dispatcher(function, device_name(device))
     source, open_device = _stock(device)
-    if function.startswith(QUANTIZE):
-        source = _quantizer(*function.split(maxsplit=3)[1:])
-    elif function.startswith((ROUTE, SUM_ROWS)):
-        source = _routing(*function.split())
+    if function.startswith((QUANTIZE, ROUTE, SUM_ROWS)):
+        source = _lone(*function.split(maxsplit=3))
     elif function not in _STOCK_FUNCTIONS:
         from gemmary.inline import open_operation
 
@@ -99,20 +97,19 @@ def stock_dispatcher(function: str, device: object) -> Dispatcher:
     return Dispatcher(stock_name(function, device), tables)
 
 
-def _quantizer(source: str, element: str, scale: str) -> KernelSource:
-    from gemmary.building import OnDemand
-    from gemmary.catalog.quantizer import Quantizer
-
-    return OnDemand(Quantizer(source, element, Scale.parse(scale)))
-
-
-def _routing(function: str, element: str) -> KernelSource:
+def _lone(function: str, element: str, *of_codes: str) -> KernelSource:
+    """An operation that has no product. A quantiser also takes its codes' element and scale."""
     from gemmary.building import OnDemand
     from gemmary.catalog.derivations import Derivations
+    from gemmary.catalog.quantizer import draw_quantizer
     from gemmary.catalog.routing import draw_route, draw_sum
 
     derivations = Derivations()
-    derivations.add_lone((draw_route if function == ROUTE else draw_sum)(element))
+    if function == QUANTIZE:
+        code, scale = of_codes
+        derivations.add_lone(draw_quantizer(element, code, Scale.parse(scale)))
+    else:
+        derivations.add_lone((draw_route if function == ROUTE else draw_sum)(element))
     return OnDemand(derivations)
 
 

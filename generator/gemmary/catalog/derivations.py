@@ -21,11 +21,12 @@ from gemmary.catalog.backward import BackwardWriter, Operations, differentiable_
 from gemmary.catalog.catalog import Catalog
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design
+from gemmary.catalog.lone import Lone
 from gemmary.catalog.names import kernel_name
 from gemmary.catalog.pointwise import draw_pointwise
 from gemmary.catalog.rejection import Rejection
 from gemmary.catalog.resolver import resolve
-from gemmary.catalog.routing import Lone, draw_sort, draw_sum
+from gemmary.catalog.routing import draw_sort, draw_sum
 from gemmary.catalog.types import input_elements
 from gemmary.catalog.variants import as_computed, variants_of
 from gemmary.epilogue.tree import Epilogue, KReduction

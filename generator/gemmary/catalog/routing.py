@@ -1,31 +1,19 @@
 """The operations that take rows to their groups and back. None of them has a product."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from gemmary.bundle.records import Kernel, Signature, Variant
-from gemmary.bundle.schedule import Schedule
-from gemmary.catalog.blueprints import Blueprint, CopyBlueprint
+from gemmary.catalog.blueprints import CopyBlueprint
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.launches.tensors import WIDEST_ACCESS, Tensor, indices, operand
 from gemmary.catalog.launches.tiling import Tiling
 from gemmary.catalog.launches.writer import Writer
-from gemmary.catalog.pointwise import lone_kernel
+from gemmary.catalog.lone import Lone, lone, lone_signature
 from gemmary.catalog.prototypes import helper_prototype
 from gemmary.hardware.elements import ELEMENTS
 
 _SORTING_THREADS, _SUMMING_THREADS = 1024, 128
 # A block with one id is the quickest, while they all run in a wave or two.
 _BLOCKS_PER_MULTIPROCESSOR = 2
-
-
-class Lone(NamedTuple):
-    """An operation with one kernel, for every target. A product of nothing gives it its shape."""
-
-    signature: Signature
-    kernel: Kernel
-    schedule: Schedule
-    blueprints: Sequence[Blueprint]
 
 
 def draw_sort(element: str) -> Lone:
@@ -56,8 +44,8 @@ def draw_sum(element: str) -> Lone:
     writer.launch("m and n", prototype, tensors, ("m", "n", "0"), tiling, blocks)
     inputs = {"rows": "table", "count": "scalar"}
     elements = {"rows": element, "count": "s32", "out": element}
-    signature = _signature(name, element, inputs, {}, ("order", "ends"))
-    return _lone(signature, elements, writer, CopyBlueprint(prototype, "sum_rows"))
+    signature = lone_signature(name, element, inputs, {}, ("order", "ends"))
+    return lone(signature, elements, writer, CopyBlueprint(prototype, "sum_rows"))
 
 
 def _sorting(name: str, element: str, inputs: Mapping[str, str], by_row: Mapping[str, str]) -> Lone:
@@ -83,45 +71,10 @@ def _sorting(name: str, element: str, inputs: Mapping[str, str], by_row: Mapping
 
     shapes = dict.fromkeys(inputs, "per_row") | ({"top_k": "scalar"} if inputs else {})
     outputs = dict.fromkeys(by_row, "per_row") | {"ends": "per_column"}
-    signature = _signature(name, element, shapes, outputs, ("ids",))
+    signature = lone_signature(name, element, shapes, outputs, ("ids",))
     blueprint = CopyBlueprint(prototype, "sort_ids", (("kRoutes", bool(inputs)),))
-    return _lone(signature, elements | {"top_k": "s32"}, writer, blueprint)
+    return lone(signature, elements | {"top_k": "s32"}, writer, blueprint)
 
 
 def _count(name: str) -> Field:
     return Field(name, "scalar", name, "s32")
-
-
-def _signature(
-    name: str,
-    element: str,
-    inputs: Mapping[str, str],
-    outputs: Mapping[str, str],
-    index_names: Sequence[str],
-) -> Signature:
-    return Signature(
-        name,
-        summary="",
-        kind="gemm",
-        elements=(element,),
-        formula="",
-        columns_per_output=1,
-        inputs=inputs,
-        outputs=outputs,
-        symmetric=False,
-        stacks_rows=False,
-        conjugates=(),
-        stores_d=not outputs,
-        takes_halves=False,
-        indices=index_names,
-    )
-
-
-def _lone(
-    signature: Signature, elements: Mapping[str, str], writer: Writer, blueprint: CopyBlueprint
-) -> Lone:
-    (element,), program = signature.elements, blueprint.prototype.program
-    variant = Variant(element, element, "f32", element, "row", "row", "row", "native")
-    elements = {"a": element, "b": element, **elements}
-    kernel = lone_kernel(signature.name, variant, program, elements, program.threads)
-    return Lone(signature, kernel, writer.schedule({}), [blueprint])
