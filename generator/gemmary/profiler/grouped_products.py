@@ -9,8 +9,8 @@ from gemmary.bundle.records import Variant
 from gemmary.hardware.coords import ceil_div
 from gemmary.profiler.libraries import require
 from gemmary.profiler.products import Operands, Timed
+from gemmary.profiler.scaled_products import BLOCKWISE
 
-_BLOCKWISE = (1, 128), (128, 128)
 # DeepGEMM gives each group a multiple of this many rows.
 _PADDED_ROWS = 128
 
@@ -21,7 +21,7 @@ def grouped_products(
     """Those that can compute the variant's plain product, by name. Each takes torch first."""
     blocks = tuple(scale and scale.block for scale in (variant.scale_a, variant.scale_b))
     is_bf16 = variant.element == variant.element_b == variant.output == "bf16"
-    is_block_fp8 = variant.element == variant.element_b == "e4m3" and blocks == _BLOCKWISE
+    is_block_fp8 = variant.element == variant.element_b == "e4m3" and blocks == BLOCKWISE
     found: dict[str, Callable[[Any, Operands], Timed]] = {"torch_grouped_mm": _torch}
     if is_bf16 and variant.cuts == "k":
         found["fbgemm"] = _fbgemm_by_k

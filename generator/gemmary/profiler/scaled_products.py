@@ -13,7 +13,7 @@ from gemmary.profiler.libraries import require
 from gemmary.profiler.products import Operands, Timed
 
 _ROWWISE = NAMED_BLOCKS["per_row"], NAMED_BLOCKS["per_column"]
-_BLOCKWISE = (1, 128), (128, 128)
+BLOCKWISE = (1, 128), (128, 128)
 _INT4_BLOCKS = [(depth, 1) for depth in (32, 64, 128, 256)]
 _SYMMETRIC_INT4 = "bf16", "s4", Scale((int4_products.BLOCK, 1), element="bf16")
 
@@ -27,10 +27,10 @@ def scaled_products(variant: Variant) -> dict[str, Callable[[Any, Operands], Tim
     if (variant.element, variant.element_b, variant.scale_b) == _SYMMETRIC_INT4:
         names = "marlin", "machete", "fbgemm", "humming"
         found |= {name: getattr(int4_products, name) for name in names}
-    if variant.element == variant.element_b == "e4m3" and (of_a, of_b) in (_ROWWISE, _BLOCKWISE):
+    if variant.element == variant.element_b == "e4m3" and (of_a, of_b) in (_ROWWISE, BLOCKWISE):
         found["cublas"] = partial(_cublas, fast_accum=variant.math == "fast_accum")
         found["vllm_cutlass"] = _vllm
-        if (of_a, of_b) == _BLOCKWISE:
+        if (of_a, of_b) == BLOCKWISE:
             found["deepgemm"] = _deepgemm
         elif variant.math == "fast_accum":
             found |= {"cublas_promoted": partial(_cublas, fast_accum=False), "fbgemm": _fbgemm}
