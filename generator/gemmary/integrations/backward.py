@@ -17,7 +17,7 @@ from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import OF_B, RIGHT, owner_of
 from gemmary.runtime.operands.groups import depth_of
-from gemmary.runtime.operands.shapes import RowGroups, Shape
+from gemmary.runtime.operands.shapes import RowGroups, Shape, is_broadcast, is_exactly
 
 _SHAPES_BY_AXES = ("scalar", "per_column"), ("per_row", "matrix")
 # f16 holds all that is less than 2 to this power.
@@ -30,9 +30,9 @@ def wanted_shapes(call: Outline, names: Collection[str]) -> dict[str, str]:
     for name, kind in call.signature.inputs.items():
         if name in names:
             rows, columns = _as_matrices(call.shape, kind, call.specs[name].shape)[-2:]
-            by_row = kind in ("per_row", "matrix") and (rows != 1 or call.shape.m == 1)
-            by_column = kind in ("per_column", "matrix") and (columns != 1 or call.shape.n == 1)
-            wanted[name] = _SHAPES_BY_AXES[bool(by_row)][bool(by_column)]
+            by_row = kind in ("per_row", "matrix") and not is_broadcast(rows, call.shape.m)
+            by_column = kind in ("per_column", "matrix") and not is_broadcast(columns, call.shape.n)
+            wanted[name] = _SHAPES_BY_AXES[by_row][by_column]
     return wanted
 
 
@@ -68,7 +68,7 @@ class BackwardPass:
     def gradients(self, wanted: Collection[str], incoming: Arrays, saved: dict[str, Any]) -> Arrays:
         """A result that went unused has no `incoming`. It empties `saved`, and may reuse them."""
         specs, found = self._call.specs, {}
-        if math.prod(self._shape.of("matrix")) != 0:
+        if not is_exactly(0, math.prod(self._shape.of("matrix"))):
             backward, products = self._derived.backward, self._derived.products
             values = self._first_values(incoming, saved)
             if bias_product := self._bias_product(wanted):
@@ -192,7 +192,9 @@ class BackwardPass:
         kind = self._call.signature.inputs[name]
         own = _as_matrices(self._call.shape, kind, self._call.specs[name].shape)
         own = (1,) * (gradient.ndim - len(own)) + own[-gradient.ndim :]
-        axes = tuple(axis for axis, side in enumerate(own) if side != gradient.shape[axis])
+        axes = tuple(
+            axis for axis, side in enumerate(own) if is_broadcast(side, gradient.shape[axis])
+        )
         return self._like(name, self._framework.sum(gradient, axes) if axes else gradient)
 
     def _zeros(self, shape: Sequence[int | None], element: str) -> Any:
@@ -201,7 +203,9 @@ class BackwardPass:
 
 def _shaped(array: Any, shape: tuple[int, ...]) -> Any:
     """Reshaped only if need be, since torch takes its time over any view."""
-    return array if array.shape == shape else array.reshape(shape)
+    return (
+        array if len(array.shape) == len(shape) and array.shape == shape else array.reshape(shape)
+    )
 
 
 def _as_matrices(shape: Shape, kind: str, own: Sequence[int]) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from gemmary.integrations.framework import Arrays, Framework
 from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import OF_B, RIGHT
+from gemmary.runtime.operands.shapes import is_broadcast
 from gemmary.runtime.quantized import Quantized
 
 
@@ -109,7 +110,7 @@ class FactorGradients:
         """A product that also sums over any axes along which the operand `of` was broadcast."""
         xp, batch, own = self._framework.xp, self._call.shape.batch, self._call.specs[of].shape[:-2]
         padded = (1,) * (len(batch) - len(own)) + own
-        axes = tuple(axis for axis, side in enumerate(batch) if side != padded[axis])
+        axes = tuple(axis for axis, side in enumerate(batch) if is_broadcast(padded[axis], side))
         depth = math.prod(batch[axis] for axis in axes) * left.shape[-1]
 
         def folded(array: Any, before: int, sides: tuple[int, int]) -> Any:

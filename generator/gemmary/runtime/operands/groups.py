@@ -9,7 +9,14 @@ from gemmary.bundle.records import Signature
 from gemmary.errors import invalid, unsupported
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arrays.spec import ArraySpec
-from gemmary.runtime.operands.shapes import RowGroups, Shape, columns_per_output, product_shape
+from gemmary.runtime.operands.shapes import (
+    RowGroups,
+    Shape,
+    columns_per_output,
+    exceeds,
+    is_exactly,
+    product_shape,
+)
 
 Specs = Mapping[str, ArraySpec]
 
@@ -54,10 +61,10 @@ def _chosen(specs: Specs, indices: str, operand: str, axis: int) -> int:
     """How many of an operand's rows or columns the product reads."""
     spec = specs[operand]
     size, lines = ELEMENTS[spec.element].size, spec.shape[axis]
-    if max(spec.size, lines * spec.strides[axis]) * size > _MOST_GATHERED_BYTES:
+    if exceeds(_MOST_GATHERED_BYTES // size, spec.size, lines * spec.strides[axis]):
         raise unsupported(f"{operand} spans over 32 GiB, which is too much to cut into groups.")
     (count,) = specs[indices].shape if indices in specs else (lines,)
-    if lines == 0 and count:
+    if is_exactly(0, lines) and count:
         raise invalid(f"{indices} has {count} indices, but {operand} has nothing for them to name.")
     return count
 

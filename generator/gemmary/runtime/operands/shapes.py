@@ -1,6 +1,7 @@
 """The shape of a product, by `numpy.matmul`'s rules, and the specs of its results.
 
-Sizes may be symbolic here, since torch asks this of the calls that it traces.
+Sizes may be symbolic here, since torch asks this of the calls that it traces. Each comparison of
+such a size narrows what the traced graph takes, so limits are left for the call itself to check.
 """
 
 import itertools
@@ -49,11 +50,26 @@ def columns_per_output(signature: Signature, arrays: Collection[str]) -> int:
     return 1 if RIGHT in arrays else signature.columns_per_output
 
 
+def exceeds(limit: int, *sizes: int) -> bool:
+    """Whether any does that is not symbolic."""
+    return any(isinstance(size, int) and size > limit for size in sizes)
+
+
+def is_exactly(number: int, size: int | None) -> bool:
+    """A symbolic size prints as a number only if it can have no other value."""
+    return size == number if isinstance(size, int) else str(size) == str(number)
+
+
+def is_broadcast(own: int, wanted: int | None) -> bool:
+    """Whether an axis of that size is repeated to fill the one that is wanted."""
+    return is_exactly(1, own) and not is_exactly(1, wanted)
+
+
 def product_shape(a: tuple[int, ...], b: tuple[int, ...], columns_per_output: int) -> Shape:
     for name, shape in (("a", a), ("b", b)):
         if not shape:
             raise invalid(f"{name} has shape (), but a product needs at least one axis.")
-        if max(shape[-2:]) > LONGEST_SIDE:
+        if exceeds(LONGEST_SIDE, *shape[-2:]):
             message = f"{name} has shape {shape}, and no side may exceed {LONGEST_SIDE}."
             raise OperandError(Status.NOT_SUPPORTED, message)
     depth, columns = b[-2:] if len(b) > 1 else (b[0], 1)
@@ -64,10 +80,11 @@ def product_shape(a: tuple[int, ...], b: tuple[int, ...], columns_per_output: in
         raise invalid(f"b has {columns} columns, which do not make two equal halves or pairs.")
     batch = []
     for left, right in itertools.zip_longest(a[-3::-1], b[-3::-1], fillvalue=1):
-        if left != right and 1 not in (left, right):
+        if is_exactly(1, right) or is_exactly(1, left) or left == right:
+            batch.append(right if is_exactly(1, left) else left)
+        else:
             shapes = f"a has shape {a} and b has shape {b}"
             raise invalid(f"{shapes}: their leading axes do not broadcast.")
-        batch.append(right if left == 1 else left)
     m, n = a[-2] if len(a) > 1 else None, columns // columns_per_output if len(b) > 1 else None
     return Shape(tuple(reversed(batch)), m, n)
 
