@@ -1,4 +1,7 @@
 import os
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,3 +87,57 @@ def test_nothing_of_64_bits_is_silently_narrowed(put, device):
     np.testing.assert_array_equal(d, exact_product(A, B) + 2**40 % 7)
     with pytest.raises(OperandError, match=r"label is s64.*jax_enable_x64"):
         gemmary.load(device=device)["token_loss"](put(A), put(B), label=np.arange(24))
+
+
+def test_a_transposed_weight_is_not_copied(put, device):
+    def layer(x, weight):
+        return gemmary.matmul(x, weight.T, device=device)
+
+    def gradients(x, weight, incoming):
+        return jax.vjp(layer, x, weight)[1](incoming)[0]
+
+    x, weight, incoming = put(A[0]), put(B.T.copy()), put(whole_numbers(24, 16))
+    for function, operands, expected in (
+        (layer, (x, weight), exact_product(A[0], B)),
+        (gradients, (x, weight, incoming), exact_product(whole_numbers(24, 16), B.T)),
+    ):
+        compiled = jax.jit(function).lower(*operands).compile()
+        np.testing.assert_array_equal(compiled(*operands), expected)
+        assert not re.search(r" (transpose|copy|fusion)\(", compiled.as_text())
+
+
+def test_numpys_a_goes_with_a_traced_b(put, device):
+    def product(b):
+        return gemmary.matmul(A, b, device=device)
+
+    np.testing.assert_array_equal(jax.jit(product)(put(B)), exact_product(A, B))
+    gradient = jax.grad(lambda b: product(b).sum())(put(B))
+    np.testing.assert_array_equal(gradient[:, 0], A.sum((0, 1)))
+
+
+SHARDED = """
+import gemmary, jax, numpy as np, pytest
+from functools import partial
+from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
+
+x, w = np.arange(32.0, dtype="f4").reshape(4, 8), np.eye(8, dtype="f4")
+product = partial(gemmary.matmul, device="emulator")
+for kind in AxisType.Auto, AxisType.Explicit:
+    mesh = jax.make_mesh((2,), ("i",), (kind,))
+    shards, copies = (jax.device_put(x, NamedSharding(mesh, each)) for each in (P("i"), P()))
+    for function in product, jax.jit(product):
+        assert (function(copies, w) == x).all()
+        with pytest.raises(Exception, match="a is sharded.*shard_map"):
+            function(shards, w)
+    mapped = jax.shard_map(product, mesh=mesh, in_specs=(P("i"), P()), out_specs=P("i"))
+    d = jax.jit(mapped)(shards, w)
+    assert not d.is_fully_replicated and (np.asarray(d) == x).all()
+    of_x, of_w = jax.jit(jax.grad(lambda *given: mapped(*given).sum(), (0, 1)))(shards, w)
+    assert (np.asarray(of_x) == 1).all() and (np.asarray(of_w).T == x.sum(0)).all()
+"""
+
+
+def test_shards_are_refused_outside_shard_map(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
+    assert subprocess.run([sys.executable, "-c", SHARDED]).returncode == 0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gemmary.loading import stock_dispatcher, stock_name
-from gemmary.runtime.arrays.libraries import KNOWN_ADAPTERS, Watched
+from gemmary.runtime.arrays.libraries import KNOWN_ADAPTERS, Watched, is_jax_tracer
 from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.arguments import leaves
 
@@ -53,17 +53,23 @@ def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
         if is_watching(torch) and (is_compiling() or _is_of(given, "torch", "Tensor")):
             return trace(dispatcher.name, given)
     if type(given["a"]) not in KNOWN_ADAPTERS and _is_of(given, "jax", "Array"):
-        from gemmary.integrations.jax_call import call_in_jax
-
-        return call_in_jax(dispatcher, given)
+        return _call_in_jax(dispatcher, given)
     try:
         return dispatcher.call(given)
     except Watched:
+        if any(is_jax_tracer(leaf[2]) for each in given.items() for leaf in leaves(*each)):
+            return _call_in_jax(dispatcher, given)
         if not _is_of(given, "torch", "Tensor"):
             raise
     from gemmary.integrations.torch_eager import call_eagerly
 
     return call_eagerly(dispatcher, given)
+
+
+def _call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
+    from gemmary.integrations.jax_call import call_in_jax
+
+    return call_in_jax(dispatcher, given)
 
 
 def call_stock(function: str, device: Any, given: Mapping[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """A call on JAX's arrays, eager or traced. XLA supplies the stream and all the memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,18 +12,28 @@ from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
 from gemmary.integrations.jax_gradients import with_gradients
+from gemmary.integrations.jax_placement import is_transposed, refuse_shards, varying_like
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.blocking import Blocking
+from gemmary.runtime.arrays.foreign import Transposed
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec, packed_spec
 from gemmary.runtime.bind.convention import pack_scalar
 from gemmary.runtime.call import Call
 from gemmary.runtime.choose.table import KernelTable
 from gemmary.runtime.dispatcher import Dispatcher
+from gemmary.runtime.operands.arguments import OF_B, owner_of
 from gemmary.runtime.packed import as_pairs, wrapped
 from gemmary.runtime.plan import Plan
 from gemmary.runtime.quantized import register_with_jax
 
-_TRACED = Traced(lambda name, array: dense_spec(element_of(name, array.dtype), tuple(array.shape)))
+
+def _spec_of(name: str, array: Any) -> ArraySpec:
+    if isinstance(array, Transposed):
+        return _spec_of(name, array.array).transposed()
+    return dense_spec(element_of(name, array.dtype), tuple(array.shape))
+
+
+_TRACED = Traced(_spec_of)
 
 
 def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
@@ -47,13 +57,17 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
 
     flat = flatten(given, _is_array, "JAX")
     results = {name: _as_xla_holds(name, spec) for name, spec in call.results.items()}
-    run = _compiled(
-        call.table, tuple(flat.numbers), tuple(flat.sides), flat.legend, tuple(results.items())
-    )
+    call = _TRACED.outline(call.table, given)
+    turned = []
+    for (name, spec), array in zip(call.specs.items(), flat.arrays, strict=True):
+        refuse_shards(name, array)
+        turned.append(owner_of(name) in ("a", *OF_B) and not spec.packing and is_transposed(array))
+    bare = Flat((), tuple(flat.numbers), tuple(flat.sides), flat.legend)
+    run = _compiled(call.table, bare, tuple(turned), tuple(results.items()))
     if any(isinstance(each, jax.core.Tracer) for each in flat.arrays):
-        call = _TRACED.outline(call.table, given)
-        run = with_gradients(run, dispatcher, call, flat._replace(arrays=()), call_in_jax)
-    return call.signature.returned(wrapped(results, run(*flat.arrays)))
+        run = with_gradients(run, dispatcher, call, bare, call_in_jax)
+    written = run(*varying_like(flat.arrays, flat.arrays))
+    return call.signature.returned(wrapped(results, written))
 
 
 def _is_array(value: Any) -> bool:
@@ -78,28 +92,34 @@ def _as_xla_holds(name: str, spec: ArraySpec) -> ArraySpec:
 @lru_cache(256)
 def _compiled(
     table: KernelTable,
-    numbers: tuple[Any, ...],
-    sides: tuple[int, ...],
-    legend: str,
+    bare: Flat,
+    turned: tuple[bool, ...],
     named_results: tuple[tuple[str, ArraySpec], ...],
 ) -> Callable[..., Any]:
+    """XLA holds the transposes of the arrays that are `turned`. `bare` has no arrays."""
     results = dict(named_results)
+
+    def given_of(held: Sequence[Any]) -> dict[str, Any]:
+        arrays = [Transposed(x) if turn else x for x, turn in zip(held, turned, strict=True)]
+        return bare._replace(arrays=arrays).given()
 
     def launch(context: Any, buffers: list[Any], *arrays: Any) -> None:
         *written, workspace = buffers
-        given, outputs = Flat(arrays, numbers, sides, legend).given(), wrapped(results, written)
+        given, outputs = given_of(arrays), wrapped(results, written)
         given |= {"out": outputs.pop("out", None), "outputs": outputs, "workspace": workspace}
         is_on_gpu = workspace.__dlpack_device__()[0] != 1
         Plan(table, given).run(context.stream if is_on_gpu else None)
 
     def run(*arrays: Any) -> Any:
-        outline = _TRACED.outline(table, Flat(arrays, numbers, sides, legend).given())
+        held = [x.mT if turn else x for x, turn in zip(arrays, turned, strict=True)]
+        outline = _TRACED.outline(table, given_of(held))
         operands = outline.operands._replace(specs=outline.operands.specs | results)
         call = Call(table, operands, outline.device)
         size = call.lower(call.choose()).workspace_size
         buffers = [*results.values(), dense_spec("u8", (max(1, size),))]
         shapes = [jax.ShapeDtypeStruct(s.shape, ELEMENTS[s.element].dtype) for s in buffers]
-        return buffer_callback(launch, shapes, vmap_method="sequential")(*arrays)[:-1]
+        *written, _ = buffer_callback(launch, shapes, vmap_method="sequential")(*held)
+        return varying_like(written, held)
 
     compiled: Callable[..., Any] = jax.jit(run)
     return compiled

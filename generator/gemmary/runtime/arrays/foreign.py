@@ -72,6 +72,13 @@ class _Exported(NamedTuple):
     capsule: Any
 
 
+class Transposed:
+    """An array of DLPack with its last two axes exchanged, for a library that has no views."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+
 class _Foreign(Adapter):
     is_foreign = True
 
@@ -81,6 +88,9 @@ class _Foreign(Adapter):
 
 class _DLPack(_Foreign):
     def read(self, name: str, array: Any) -> tuple[int, Any, Any]:
+        if isinstance(array, Transposed):
+            address, spec, exported = self.read(name, array.array)
+            return address, spec.transposed(), exported
         address, spec, capsule = dlpack.read(name, array)
         if address % ELEMENTS[spec.element].size:
             raise misaligned(name)

@@ -12,13 +12,13 @@ import numpy
 from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ARRAY_ELEMENTS
 from gemmary.runtime.arrays.adapter import Adapter, element_of, empty_by, strided_spec
-from gemmary.runtime.arrays.foreign import CUDA_ARRAY_INTERFACE, DLPACK
+from gemmary.runtime.arrays.foreign import CUDA_ARRAY_INTERFACE, DLPACK, Transposed
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec
 from gemmary.runtime.devices.device import HOST
 
 
 class Watched(OperandError):
-    """An operand that torch follows, so that torch must record the call."""
+    """An operand that torch or JAX follows, so that it must record the call."""
 
 
 class NumPy(Adapter):
@@ -170,12 +170,19 @@ def adapter_of(name: str, array: object) -> Adapter:
     for (module, kind), adapter in _LIBRARIES.items():
         if isinstance(array, getattr(sys.modules.get(module), kind, ())):
             return KNOWN_ADAPTERS.setdefault(type(array), adapter())
-    if hasattr(array, "__dlpack__"):
+    if is_jax_tracer(array):
+        message = f"JAX is tracing {name}, so it has no memory. Call the operation itself."
+        raise Watched(Status.NOT_SUPPORTED, message)
+    if hasattr(array, "__dlpack__") or isinstance(array, Transposed):
         return DLPACK
     if hasattr(array, "__cuda_array_interface__"):
         return CUDA_ARRAY_INTERFACE
     remedy = "Pass an array of NumPy, or any with DLPack or __cuda_array_interface__"
     raise OperandError(Status.INVALID_DATA_TYPE, f"{name} is a {type(array).__name__}. {remedy}.")
+
+
+def is_jax_tracer(array: object) -> bool:
+    return isinstance(array, getattr(sys.modules.get("jax.core"), "Tracer", ()))
 
 
 def spec_of(name: str, array: object) -> ArraySpec:

@@ -71,6 +71,11 @@ class ArraySpec(NamedTuple):
         element, _, shape = self.packing
         return self._replace(element=element, shape=shape, strides=strides)
 
+    def transposed(self) -> "ArraySpec":
+        """With its last two axes exchanged."""
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
