@@ -112,7 +112,7 @@ def function_for(epilogue: Any, given: Mapping[str, Any], is_grouped: bool = Fal
 
     form = inline.grouped_form_of(given) if is_grouped else inline.form_of(given)
     if is_compiling():
-        from gemmary.integrations.torch_op import inline_text
+        from gemmary.integrations.torch_call import inline_text
 
         return str(inline_text(epilogue, form))
     return inline.text_of(epilogue, form)

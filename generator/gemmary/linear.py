@@ -7,6 +7,8 @@ import torch
 
 from gemmary.errors import OperandError, Status
 from gemmary.integrations.dispatch import call_stock, is_watching
+from gemmary.integrations.torch_autocast import autocast_dtype
+from gemmary.integrations.torch_inputs import unusual_forward
 from gemmary.integrations.torch_linear import RecordedLinear, linear, stock_call
 from gemmary.library import Operation
 from gemmary.linear_products import LinearProduct
@@ -28,6 +30,8 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
         self.runs_on = runs_on
 
     def forward(self, input: Any) -> Any:
+        if forward := unusual_forward(input):
+            return forward(self, input)
         if is_watching(torch) or self._products or _needs_flattening(input):
             return self._forward_by_views(input)
         try:
@@ -75,10 +79,8 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
 
 
 def _autocast(x: Any, weight: Any, bias: Any) -> tuple[Any, Any, Any]:
-    place = "cuda" if x.is_cuda else "cpu"
-    if not torch.is_autocast_enabled(place) or x.dtype == torch.float64:
+    if (dtype := autocast_dtype(x)) is None or x.dtype == torch.float64 or x.dtype.is_complex:
         return x, weight, bias
-    dtype = torch.get_autocast_dtype(place)
     return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 

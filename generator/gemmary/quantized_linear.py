@@ -7,6 +7,8 @@ import torch
 
 from gemmary.api import function_for
 from gemmary.errors import invalid
+from gemmary.integrations.torch_autocast import autocast_dtype
+from gemmary.integrations.torch_inputs import unusual_forward
 from gemmary.linear import Linear, is_autocasting
 from gemmary.quantized_weight import QuantizedWeight, check_fit
 from gemmary.quantizing import quantize
@@ -20,11 +22,12 @@ class QuantizedLinear(QuantizedWeight, Linear):
     _functions: dict[object, str]
 
     def forward(self, input: Any) -> Any:
-        return self._forward_by_views(input)
+        forward = unusual_forward(input)
+        return forward(self, input) if forward else self._forward_by_views(input)
 
     def _call(self, x: Any) -> tuple[str, dict[str, Any]]:
-        if is_autocasting() and torch.is_autocast_enabled(place := "cuda" if x.is_cuda else "cpu"):
-            x = x.to(torch.get_autocast_dtype(place))
+        if is_autocasting() and (dtype := autocast_dtype(x)):
+            x = x.to(dtype)
         given, epilogue, bias = {"a": x, "b": self.weight}, "linear_combination", self.bias
         if bias is not None:
             given["bias"], epilogue = bias, "acc + bias"

@@ -46,6 +46,10 @@ def swap_linear_layers(
         ]
         quantize_layers(layers, quantize, runs_on)
         _keep_calling_layers(model)
+        # It would look at its first layer's weights, to see whether it can use a nested tensor.
+        for module in model.modules():
+            if isinstance(module, torch.nn.TransformerEncoder):
+                module.use_nested_tensor = False
         return len(layers)
     layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
     products = {}
@@ -56,6 +60,7 @@ def swap_linear_layers(
     for layer in layers:
         layer.__class__, layer.runs_on = Linear, runs_on
         layer._products = products.get(layer.bias is not None)
+    _keep_calling_layers(model)
     return len(layers)
 
 
@@ -64,8 +69,6 @@ def _keep_calling_layers(model: torch.nn.Module) -> None:
     for module in model.modules():
         if isinstance(module, torch.nn.TransformerEncoderLayer):
             module.activation_relu_or_gelu = 0
-        elif isinstance(module, torch.nn.TransformerEncoder):
-            module.use_nested_tensor = False
 
 
 def _products_in(library: Library, has_bias: bool) -> dict[str, LinearProduct]:

@@ -30,20 +30,22 @@ def is_compiling() -> bool:
 
 
 def is_watching(torch: Any) -> Any:
-    """Whether torch must see every call: for a compiler, a transform, a mode or a tangent."""
+    """Whether torch must see every call: for a tracer, a transform, a mode or a tangent."""
     return (
         torch.compiler.is_dynamo_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
+        or torch._C._is_tracing()
     )
 
 
 def trace(name: str, given: Mapping[str, Any]) -> Any:
     """Makes a call to the dispatcher of that name as torch's custom op."""
-    from gemmary.integrations.torch_op import call_as_custom_op
+    from gemmary.integrations.torch_autocast import under_autocast
+    from gemmary.integrations.torch_call import call_as_custom_op
 
-    return call_as_custom_op(name, given)
+    return call_as_custom_op(name, under_autocast(name, given))
 
 
 def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
@@ -52,6 +54,10 @@ def dispatch(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
 
         if is_watching(torch) and (is_compiling() or _is_of(given, "torch", "Tensor")):
             return trace(dispatcher.name, given)
+        if torch._C._is_any_autocast_enabled():
+            from gemmary.integrations.torch_autocast import under_autocast
+
+            given = under_autocast(dispatcher.name, given)
     if type(given["a"]) not in KNOWN_ADAPTERS and _is_of(given, "jax", "Array"):
         return _call_in_jax(dispatcher, given)
     try:

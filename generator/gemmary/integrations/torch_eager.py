@@ -10,8 +10,9 @@ import torch
 
 from gemmary.errors import OperandError
 from gemmary.integrations.flat import flatten, with_variant_values
+from gemmary.integrations.torch_call import call_as_custom_op
 from gemmary.integrations.torch_gradients import Product, Recorded, keep, record
-from gemmary.integrations.torch_op import call_as_custom_op, outline
+from gemmary.integrations.torch_op import outline
 from gemmary.runtime.choose.candidates import remember
 from gemmary.runtime.dispatcher import REMEMBERED_KEYS, Dispatcher
 from gemmary.runtime.operands.arguments import NUMBER, read_arguments

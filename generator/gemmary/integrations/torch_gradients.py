@@ -44,13 +44,18 @@ class Recorded(NamedTuple):
         return {**given, "outputs": dict(zip(self.halves, whole.chunk(2, -1), strict=True))}
 
 
+def requires_grad(tensor: Any) -> bool:
+    """Under any of torch.func's wrappers too, since one of `vmap`'s never says so itself."""
+    while not tensor.requires_grad and torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return bool(tensor.requires_grad)
+
+
 def record(dispatcher: Dispatcher, call: Outline, flat: Flat) -> Recorded:
     """Of a call, some of whose arrays require grad."""
     check_differentiable(call, "Detach it, or use torch.no_grad()")
     # The specs are in the order of the arrays.
-    wanted = [
-        name for name, each in zip(call.specs, flat.arrays, strict=True) if each.requires_grad
-    ]
+    wanted = [name for name, x in zip(call.specs, flat.arrays, strict=True) if requires_grad(x)]
     derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
     are_kept, halves = operands_to_keep(call, derived, wanted), _saved_halves(call, derived)
     return Recorded(
@@ -87,6 +92,8 @@ def keep(ctx: Any, recorded: Recorded, arrays: Sequence[Any], saved: Sequence[An
 
 class Product(torch.autograd.Function):  # type: ignore[misc]
     """Its results are the call's, and then any that are saved for the backward pass."""
+
+    generate_vmap_rule = True
 
     @staticmethod
     def forward(get_recorded: Any, *arrays: Any) -> tuple[Any, ...]:

@@ -1,141 +1,56 @@
 """`torch.ops.gemmary.product`: any call, as something that torch can trace and differentiate."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.utils import flop_counter
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from gemmary.errors import OperandError, Status, invalid
-from gemmary.hardware.elements import ARRAY_ELEMENTS, ELEMENTS
-from gemmary.hardware.keywords import variant_value
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.derived import find_any_dispatcher
-from gemmary.integrations.flat import Flat, Traced, flatten, with_variant_values
-from gemmary.integrations.torch_gradients import call_with_gradients, record
+from gemmary.integrations.flat import Flat, Traced, flatten
+from gemmary.integrations.torch_gradients import call_with_gradients, record, requires_grad
 from gemmary.runtime.arrays.adapter import element_of
-from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
-from gemmary.runtime.devices.device import HOST
-from gemmary.runtime.operands.arguments import output_buffers
-from gemmary.runtime.operands.checks import check_output_names
-from gemmary.runtime.packed import Packed, arrays_of
-from gemmary.runtime.quantized import Quantized, assembled
+from gemmary.runtime.operands.groups import depth_of
+from gemmary.runtime.operands.shapes import Shape
+from gemmary.runtime.packed import arrays_of
 
-_ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
-_SCHEMA = "(str key, Tensor[] arrays, Scalar[] numbers, SymInt[] sides, str legend) -> Tensor[]"
+_SCHEMA = "(str key, Tensor[] arrays, Scalar[]? numbers, SymInt[] sides, str legend) -> Tensor[]"
 
 
-def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
-    given = with_variant_values(given, _variant_value)
-    out, buffers = given.pop("out", None), given.pop("outputs", None)
-    buffers = {} if buffers is None else output_buffers(buffers)
-    if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
-        given["output"] = _ELEMENTS[out.dtype]
-    elif isinstance(out, Quantized):
-        given["output"] = out.element
-    flat = flatten(given, torch.is_tensor, "torch")
-    if not (is_compiled := torch.compiler.is_dynamo_compiling()):
-        _refuse_tangents(flat)
-    operation, names, layout = _results_of(key, given.get("layout_d"))
-    outputs = [name for name, _ in names if name != "out"]
-    check_output_names(operation, outputs, buffers)
-    if out is not None and len(outputs) == len(names):
-        raise invalid(
-            f"{operation} takes no out. It has no D, so pass any buffers inside outputs=."
-        )
-    # torch.func follows an autograd.Function only if that is called from outside any op.
-    arrays = torch.ops.gemmary.product(key, *flat) if is_compiled else _record(key, *flat)
-
-    if quantised := _quantised_result(key, given.get("output")):
-        element, block, beside = quantised
-        shape = (*arrays[0].shape[:-1], _columns(given, key))
-        stored = dict(zip((CODES, *beside), arrays[: 1 + len(beside)], strict=True))
-        arrays = [assembled(Blocking(element, "row", shape, block), stored), *arrays[len(stored) :]]
-    results = {}
-    for (name, is_matrix), array in zip(names, arrays, strict=True):
-        if is_matrix and layout not in ("row", "col"):
-            array = _packed(array, layout, given, key)
-        buffer = out if name == "out" else buffers.get(name)
-        results[name] = array if buffer is None else _fill(name, buffer, array)
-    if "out" not in results:
-        return results
-    d = results.pop("out")
-    return (d, results) if results else d
+def arguments_of(flat: Flat) -> tuple[Any, ...]:
+    """The op's, after its key. torch.export can save no empty list of numbers, nor a mixed one."""
+    numbers = [*flat.numbers]
+    if any(isinstance(each, float) for each in numbers):
+        numbers = [_as_float_if_exact(each) for each in numbers]
+    return flat.arrays, numbers or None, flat.sides, flat.legend
 
 
-def _refuse_tangents(flat: Flat) -> None:
-    if any(torch.autograd.forward_ad.unpack_dual(each).tangent is not None for each in flat.arrays):
-        message = "An operand has a forward-mode tangent, and gemmary has only backward gradients."
-        raise OperandError(Status.NOT_SUPPORTED, message)
+def _as_float_if_exact(number: Any) -> Any:
+    return float(number) if isinstance(number, int) and abs(number) < 2**53 else number
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _results_of(key: str, layout_d: str | None) -> tuple[str, tuple[tuple[str, bool], ...], str]:
-    """The operation's name; each result's, and whether it is a matrix; and the matrices' layout."""
-    table = find_any_dispatcher(key).tables[0]
-    names = tuple((name, shape == "matrix") for name, shape in table.signature.results.items())
-    first = table.runnable_kernels(table.open_device(HOST).properties)[0]
-    return table.signature.name, names, layout_d or first.layout_d
+def flat_of(arrays: Sequence[Any], numbers: Any, sides: Sequence[int], legend: str) -> Flat:
+    """From the op's arguments."""
+    return Flat(arrays, numbers or (), sides, legend)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _quantised_result(key: str, output: str | None) -> tuple[Any, ...]:
-    """D's element, its block and the arrays beside its codes; or nothing, if it has no scales."""
-    table = find_any_dispatcher(key).tables[0]
-    if "out" not in table.signature.blocks:
-        return ()
-    block, has_zero_points = table.signature.blocks["out"]
-    beside = ("scales", "zero_points") if has_zero_points else ("scales",)
-    return output or table.kernels()[0].output, block, beside
+def call_op(key: str, flat: Flat) -> list[Any]:
+    results: list[Any] = torch.ops.gemmary.product(key, *arguments_of(flat))
+    return results
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _variant_value(field: str, value: Any) -> str:
-    return variant_value(field, value)
+def call_or_record(key: str, flat: Flat) -> list[Any]:
+    """torch.func follows an autograd.Function only if that is called from outside any op."""
+    return _record(key, *flat) if _wants_gradients(flat) else call_op(key, flat)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _columns_per_output(key: str) -> int:
-    return find_any_dispatcher(key).tables[0].signature.columns_per_output
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def inline_text(epilogue: Any, form: Any) -> str:
-    from gemmary.inline import text_of
-
-    return text_of(epilogue, form)
-
-
-def _columns(given: Mapping[str, Any], key: str) -> Any:
-    """Of D."""
-    b = given["b"]
-    return b[0].shape[-1] if isinstance(b, tuple) else b.shape[-1] // _columns_per_output(key)
-
-
-def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
-    shape = (*array.shape[:-3], given["a"].shape[-2], _columns(given, key))
-    return Packed(array, shape, _ELEMENTS[array.dtype], layout)
-
-
-def _fill(name: str, buffer: Any, result: Any) -> Any:
-    """A graph holds only pure functions, so a given buffer is filled by a copy."""
-    if isinstance(result, Quantized) and getattr(buffer, "_blocking", ()) != result._blocking:
-        raise invalid(f"{name} must be a Quantized with the result's element, shape and block.")
-    sources = arrays_of(result)
-    pairs = list(zip(arrays_of(buffer), sources, strict=False))
-    if isinstance(buffer, tuple):
-        pairs = [(buffer[0], sources[0].real), (buffer[1], sources[0].imag)]
-    for to, source in pairs:
-        if to.shape != source.shape or to.dtype != source.dtype:
-            message = f"{name} must have shape {source.shape} and hold {source.dtype}."
-            raise OperandError(Status.INVALID_PROBLEM, message)
-    for to, source in pairs:
-        to.copy_(source)
-    return buffer
-
-
-def _spec_of(name: str, tensor: Any) -> ArraySpec:
-    return ArraySpec(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
+def dtype_of(element: str) -> Any:
+    return getattr(torch, ELEMENTS[element].array_name)
 
 
 def outline(key: str, flat: Flat) -> Outline:
@@ -145,39 +60,78 @@ def outline(key: str, flat: Flat) -> Outline:
     return find_any_dispatcher(key).first(Traced(_spec_of).outline, given)
 
 
-def _run(key: str, *flat: Any) -> list[Any]:
+def _spec_of(name: str, tensor: Any) -> ArraySpec:
+    return ArraySpec(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
+
+
+def _launch(key: str, *arguments: Any) -> list[Any]:
     dispatcher = find_any_dispatcher(key)
-    with torch.no_grad():
-        returned = dispatcher.call(Flat(*flat).given())
+    returned = dispatcher.call(flat_of(*arguments).given())
+    if type(returned) is torch.Tensor:
+        return [returned]
     results = dispatcher.tables[0].signature.by_name(returned).values()
     return [array for result in results for array in arrays_of(result)]
 
 
-def _describe(key: str, arrays: list[Any], *rest: Any) -> list[Any]:
+def _describe(key: str, *arguments: Any) -> list[Any]:
+    flat = flat_of(*arguments)
     return [
-        arrays[0].new_empty_strided(
-            spec.shape, spec.strides, dtype=getattr(torch, ELEMENTS[spec.element].array_name)
-        )
-        for spec in outline(key, Flat(arrays, *rest)).results.values()
+        flat.arrays[0].new_empty_strided(spec.shape, spec.strides, dtype=dtype_of(spec.element))
+        for spec in outline(key, flat).results.values()
     ]
 
 
-def _record(key: str, *parts: Any) -> list[Any]:
+def _wants_gradients(flat: Flat) -> bool:
+    return torch.is_grad_enabled() and any(map(requires_grad, flat.arrays))
+
+
+def _record(key: str, *arguments: Any) -> list[Any]:
     """The op as autograd sees it. A call that wants gradients may become one that saves more."""
-    flat = Flat(*parts)
-    if torch.is_grad_enabled() and any(each.requires_grad for each in flat.arrays):
+    flat = _without_symbolic_floats(key, flat_of(*arguments))
+    if _wants_gradients(flat):
         recorded = record(find_any_dispatcher(key), outline(key, flat), flat)
         return call_with_gradients(recorded, flat.arrays)
     with torch._C._AutoDispatchBelowAutograd():
-        results: list[Any] = torch.ops.gemmary.product(key, *flat)
-    return results
+        return call_op(key, flat)
+
+
+def _without_symbolic_floats(key: str, flat: Flat) -> Flat:
+    """torch compiles a graph for each value of a float, unless it only does arithmetic with it."""
+    if not any(isinstance(each, torch.SymFloat) for each in flat.numbers):
+        return flat
+    given, call = flat.given(), outline(key, flat._replace(numbers=[0] * len(flat.numbers)))
+    for name, value in given.items():
+        # Only a number can show that there is no need of c.
+        if isinstance(value, torch.SymFloat) and (name != "beta" or "c" in given):
+            dtype = dtype_of(call.variant.elements[name])
+            given[name] = (flat.arrays[0].new_ones((), dtype=torch.float64) * value).to(dtype)
+    return flatten(given, torch.is_tensor, "torch")
+
+
+def _flops(key: str, *arguments: Any, out_val: Any = None) -> int:
+    call = outline(key, flat_of(*arguments))
+    # Groups share out the rows or K, so they are no batch.
+    sums = math.prod(Shape(*call.shape).of("matrix")[call.signature.is_grouped :])
+    return 2 * sums * call.signature.columns_per_output * depth_of(call.signature, call.specs)
 
 
 _LIBRARY = torch.library.Library("gemmary", "FRAGMENT")
-_LIBRARY.define(f"product{_SCHEMA}", tags=(torch.Tag.pt2_compliant_tag,))
-_LIBRARY.impl("product", torch.compiler.disable(_run), "CompositeExplicitAutograd")
+# `launch` is for a graph whose gradients are already traced, and takes less of the host's time.
+for _name, _body in (
+    ("product", torch.compiler.disable(torch.no_grad()(_launch))),
+    ("launch", _launch),
+):
+    _tags = torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order
+    _LIBRARY.define(f"{_name}{_SCHEMA}", tags=_tags)
+    _LIBRARY.impl(_name, _body, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"gemmary::{_name}", _describe, lib=_LIBRARY)
+    # The kernels take lazy views as they are, so torch need not resolve them first.
+    for _key in ("Conjugate", "Negative"):
+        _LIBRARY.impl(_name, torch.library.fallthrough_kernel, _key)
 _LIBRARY.impl("product", torch.compiler.disable(_record), "Autograd")
-torch.library.register_fake("gemmary::product", _describe, lib=_LIBRARY)
-# The kernels take lazy views as they are, so torch need not resolve them first.
-for _key in ("Conjugate", "Negative"):
-    _LIBRARY.impl("product", torch.library.fallthrough_kernel, _key)
+_LIBRARY.impl("launch", torch.library.fallthrough_kernel, "Autograd")
+flop_counter.register_flop_formula(torch.ops.gemmary.product, get_raw=True)(_flops)
+# A program's first call imports this module, when a counter may already have copied the formulas.
+for _mode in _get_current_dispatch_mode_stack():
+    if isinstance(_counter := getattr(_mode, "counter", None), flop_counter.FlopCounterMode):
+        _counter.flop_registry[torch.ops.gemmary.product] = _flops
