@@ -170,9 +170,18 @@ GEMMARY_DEVICE T hardswish(T x) {
   return x * (clamp(x + 3, T(0), T(6)) * T(1 / 6.0));
 }
 
-template <class T>
-GEMMARY_DEVICE T gelu(T x) {
-  return T(0.5) * x * (1 + erf(x * T(0.7071067811865476)));
+GEMMARY_DEVICE f64 gelu(f64 x) { return 0.5 * x * (1 + erf(x * 0.7071067811865476)); }
+
+// erf is too long for an epilogue to be unrolled. This polynomial is the logarithm of the normal
+// distribution's tail, fitted so that the tail errs by under 2^-24. It only ever falls.
+GEMMARY_DEVICE f32 gelu(f32 x) {
+  constexpr f32 kCoefficients[] = {3.93563423e-5f,  -1.8609548e-4f, -1.37104449e-4f, 7.06359604e-3f,
+                                   -5.24962731e-2f, -0.459208161f,  -1.15110517f,    -1};
+  f32 exponent = -2.83280883e-6f;
+#pragma unroll
+  for (const f32 coefficient : kCoefficients) exponent = exponent * abs(x) + coefficient;
+  const f32 tail = arch::fast_exp2(exponent);
+  return x * (x < 0 ? tail : 1 - tail);
 }
 
 // (1 + tanh u) / 2 is 1 / (1 + exp(-2u)), which does not cancel for negative u.
