@@ -23,7 +23,7 @@ def linear_products(library: Library, has_bias: bool) -> dict[str, LinearProduct
     """The best for each element, by its dtype's name. `c` serves as a bias if nothing else does."""
     found: dict[str, LinearProduct] = {}
     for operation in library.values():
-        bias = _bias_of(operation._table.signature)
+        bias = bias_of(operation._table.signature)
         is_optional = bias == "c" and "beta" in operation._table.signature.inputs
         if bias is None or not (is_optional or bool(bias) == has_bias):
             continue
@@ -37,7 +37,7 @@ def linear_products(library: Library, has_bias: bool) -> dict[str, LinearProduct
     return found
 
 
-def _bias_of(signature: Signature) -> str | None:
+def bias_of(signature: Signature) -> str | None:
     """The input that it adds to a plain product; nothing if it adds none; None if it does more."""
     if signature.conjugates or signature.outputs:
         return None

@@ -32,20 +32,48 @@ def prepare(examples: Iterable[tuple[Dispatcher, Mapping[str, Any]]], max_m: Any
     """Readies calls like the examples for any m up to `max_m`, or else up to their own."""
     if max_m is not None and (not hasattr(max_m, "__index__") or max_m < 1):
         raise invalid(f"max_m is {max_m!r}. Pass a positive whole number.")
-    wanted: list[_Load] = []
-    others: list[_Load] = []
+    preparation = Preparation()
     # An example may be a model's own parameters.
     with sys.modules["torch"].no_grad() if "torch" in sys.modules else nullcontext():
         for dispatcher, given in examples:
             example = dispatcher.first(check_call, read_arguments(given)[0])
-            home = example.device, example.table.source
-            if example.signature.indices:
-                wanted += ((*home, each) for each in _all_programs(example))
-                continue
-            for call, candidates, most in _calls_like(example, int(max_m or example.problem.m)):
-                wanted += ((*home, each) for each in _programs_up_to(call, candidates, most))
-                others += ((*home, contract_of(each).program) for each in candidates.kernels())
-    _load(dict.fromkeys(wanted), dict.fromkeys(others))
+            preparation.add_up_to(example, int(max_m or example.problem.m))
+    preparation.load()
+
+
+class Preparation:
+    """The programs that some calls, and others like them, may launch."""
+
+    def __init__(self) -> None:
+        self._wanted: list[_Load] = []
+        self._others: list[_Load] = []
+
+    def add(self, call: Call) -> None:
+        self._wanted += _loads(call, call.lower(call.choose()).programs())
+
+    def add_up_to(self, example: Call, max_m: int) -> None:
+        """For any m up to that."""
+        # A product with groups has few kernels, and a use for each.
+        if example.signature.indices:
+            self.add_any_size(example)
+            return
+        for call, candidates, most in _calls_like(example, max_m):
+            self._wanted += _loads(call, _programs_up_to(call, candidates, most))
+            self._others += _loads(call, (contract_of(k).program for k in candidates.kernels()))
+
+    def add_any_size(self, call: Call) -> None:
+        for kernel in call.candidates.kernels() if call.candidates else call.variant.kernels:
+            contract = contract_of(kernel)
+            for slices in {1, min(2, contract.traits.most_slices)}:
+                choice = Choice(kernel, contract.transposed, slices)
+                self._wanted += _loads(call, call.lower(choice).programs())
+
+    def load(self) -> None:
+        _load(dict.fromkeys(self._wanted), dict.fromkeys(self._others))
+
+
+def _loads(call: Call, programs: Iterable[Program]) -> list[_Load]:
+    return [(call.device, call.table.source, each) for each in programs]
 
 
 def _load(wanted: Collection[_Load], others: Iterable[_Load]) -> None:
@@ -95,12 +123,6 @@ def _programs_up_to(call: Call, candidates: Candidates, max_m: int) -> Iterator[
     choices = candidates.reachable(call.problem, max_m, call.table.source.tuning)
     for choice in {(c.kernel.name, c.transposed, c.slices == 1): c for c in choices}.values():
         yield from call.lower(choice).programs()
-
-
-def _all_programs(call: Call) -> Iterator[Program]:
-    """Of a product with groups, which has few kernels, and a use for each."""
-    for kernel in call.candidates.kernels() if call.candidates else call.variant.kernels:
-        yield from call.lower(Choice(kernel, transposed=False, slices=1)).programs()
 
 
 def _with_rows(call: Call, name: str, m: int) -> ArraySpec:

@@ -15,11 +15,12 @@ from gemmary.integrations.torch_gradients import call_with_gradients, record, re
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline
+from gemmary.runtime.dispatcher import Dispatcher
 from gemmary.runtime.operands.groups import depth_of
 from gemmary.runtime.operands.shapes import Shape
 from gemmary.runtime.packed import arrays_of
 
-_SCHEMA = "(str key, Tensor[] arrays, Scalar[]? numbers, SymInt[] sides, str legend) -> Tensor[]"
+ARGUMENTS = "str key, Tensor[] arrays, Scalar[]? numbers, SymInt[] sides, str legend"
 
 
 def arguments_of(flat: Flat) -> tuple[Any, ...]:
@@ -64,16 +65,21 @@ def _spec_of(name: str, tensor: Any) -> ArraySpec:
     return ArraySpec(element_of(name, tensor.dtype), tuple(tensor.shape), tuple(tensor.stride()))
 
 
-def _launch(key: str, *arguments: Any) -> list[Any]:
+def run(key: str, *arguments: Any) -> list[Any]:
     dispatcher = find_any_dispatcher(key)
-    returned = dispatcher.call(flat_of(*arguments).given())
+    return results_of(dispatcher, dispatcher.call(flat_of(*arguments).given()))
+
+
+def results_of(dispatcher: Dispatcher, returned: Any) -> list[Any]:
+    """The op's, from what a call gave."""
     if type(returned) is torch.Tensor:
         return [returned]
     results = dispatcher.tables[0].signature.by_name(returned).values()
     return [array for result in results for array in arrays_of(result)]
 
 
-def _describe(key: str, *arguments: Any) -> list[Any]:
+def describe(key: str, *arguments: Any) -> list[Any]:
+    """The results of a call on fake tensors."""
     flat = flat_of(*arguments)
     return [
         flat.arrays[0].new_empty_strided(spec.shape, spec.strides, dtype=dtype_of(spec.element))
@@ -116,20 +122,14 @@ def _flops(key: str, *arguments: Any, out_val: Any = None) -> int:
 
 
 _LIBRARY = torch.library.Library("gemmary", "FRAGMENT")
-# `launch` is for a graph whose gradients are already traced, and takes less of the host's time.
-for _name, _body in (
-    ("product", torch.compiler.disable(torch.no_grad()(_launch))),
-    ("launch", _launch),
-):
-    _tags = torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order
-    _LIBRARY.define(f"{_name}{_SCHEMA}", tags=_tags)
-    _LIBRARY.impl(_name, _body, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"gemmary::{_name}", _describe, lib=_LIBRARY)
-    # The kernels take lazy views as they are, so torch need not resolve them first.
-    for _key in ("Conjugate", "Negative"):
-        _LIBRARY.impl(_name, torch.library.fallthrough_kernel, _key)
+_LIBRARY.define(f"product({ARGUMENTS}) -> Tensor[]", tags=(torch.Tag.pt2_compliant_tag,))
+_LIBRARY.impl("product", torch.compiler.disable(torch.no_grad()(run)), "CompositeExplicitAutograd")
 _LIBRARY.impl("product", torch.compiler.disable(_record), "Autograd")
-_LIBRARY.impl("launch", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("gemmary::product", describe, lib=_LIBRARY)
+# The kernels take lazy views as they are, so torch need not resolve them first.
+for _key in ("Conjugate", "Negative"):
+    _LIBRARY.impl("product", torch.library.fallthrough_kernel, _key)
+PRODUCT = torch.ops.gemmary.product.default
 flop_counter.register_flop_formula(torch.ops.gemmary.product, get_raw=True)(_flops)
 # A program's first call imports this module, when a counter may already have copied the formulas.
 for _mode in _get_current_dispatch_mode_stack():
