@@ -1,0 +1,61 @@
+"""What would be slower on gemmary's kernels than on torch's."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from gemmary.backend.fusion import Fusion
+from gemmary.backend.nodes import value
+from gemmary.backend.products import Product
+from gemmary.backend.refusal import Refusal
+from gemmary.hardware.costs import costs_of
+from gemmary.hardware.elements import ELEMENTS
+from gemmary.runtime.devices.device import DeviceProperties
+
+_TIMED_TARGET = "sm_90a"
+# The smallest sides on which `math: split` has been seen to win.
+_LEAST_SPLIT_SIDE = 1024
+# The cost model is no more accurate than this, and fewer launches also spare the host.
+_MARGIN = 1.03
+
+
+def fields_for_speed(product: Product, card: DeviceProperties) -> dict[str, Any]:
+    """What else its operation should say. It raises a `Refusal` if cuBLAS is known to be faster."""
+    if _TIMED_TARGET not in card.targets:
+        raise Refusal(f"gemmary's kernels were not chosen by timing on {card.name}")
+    if product.fields["element"] != "f32":
+        return {}
+    if torch.backends.cuda.matmul.fp32_precision == "tf32":
+        raise Refusal("cuBLAS is faster in tf32")
+    sides = *value(product.node).shape[-2:], value(product.a).shape[-1]
+    if not all(statically_known_true(side >= _LEAST_SPLIT_SIDE) for side in sides):
+        raise Refusal(f"cuBLAS is faster in f32 if a side may be under {_LEAST_SPLIT_SIDE}")
+    return {"math": "split"}
+
+
+def check_pays(fusion: Fusion, bare: Sequence[Fusion]) -> None:
+    """Refuses one that the cost model finds slower than its bare products and Inductor's kernel."""
+    card, (m, n, _, batch, *_) = fusion.example.device.properties, fusion.example.problem
+    costs, declaration = costs_of(card.name), fusion.declaration
+    moved = [each.element for each in declaration.inputs.values() if each.shape == "matrix"]
+    cycles = sum(map(_cycles, bare))
+    # Otherwise that kernel runs either way, and reads the sums in place of the results.
+    if not fusion.left:
+        sums = {
+            each.node: each.element for one in bare for each in one.declaration.results.values()
+        }
+        matrices = {x.node: x.element for x in declaration.results.values() if not x.output.rule}
+        moved += (sums | matrices).values()
+        cycles += costs.launch_cycles + costs.full_card_cycles
+    traffic = sum(ELEMENTS[each].size for each in moved) * m * n * math.prod(batch)
+    cycles += traffic / (costs.memory_bytes_per_cycle * card.multiprocessors)
+    if _cycles(fusion) > _MARGIN * cycles:
+        raise Refusal("by the cost model, Inductor's kernel is faster than such an epilogue")
+
+
+def _cycles(fusion: Fusion) -> float:
+    call = fusion.example
+    return float(call.candidates.estimates(call.problem.m)[1].min()) if call.candidates else 0
