@@ -25,6 +25,7 @@ nav:
   - installing.md
   - Recipes:
       - epilogues.md
+      - models.md
       - training.md
       - quantised.md
       - experts.md

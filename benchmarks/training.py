@@ -8,12 +8,11 @@ The calls are ordinary ones, with no CUDA graph. It needs a GPU and transformers
 import argparse
 import copy
 import random
-import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from beside_torch import LLAMA_3_8B, MODES, Call, print_times
+from beside_torch import LLAMA_3_8B, MODES, Call, print_times, time_calls
 from torch import Tensor
 from torch.nn import functional
 
@@ -22,26 +21,8 @@ import gemmary.torch
 
 PARTS = ("fused", "step", "loss")
 HIDDEN, INTERMEDIATE, VOCABULARY = 4096, 14336, 128256
-ROUNDS, CALLS = 15, 5
 
 Function = Callable[..., Tensor]
-
-
-def time_calls(calls: list[Call]) -> list[float]:
-    """They take turns, so that a card that is heating up slows them all alike."""
-
-    def microseconds(call: Call) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        call()
-        start.record()
-        for _ in range(CALLS):
-            call()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1000 / CALLS
-
-    rounds = [list(map(microseconds, calls)) for _ in range(ROUNDS)]
-    return list(map(statistics.median, zip(*rounds, strict=True)))
 
 
 def race(
