@@ -45,7 +45,8 @@ ENDINGS = [
 def drawn_graph(seed):
     """A function, and the shapes of its arguments for some number of tokens."""
     draw = random.Random(seed)
-    batch, width = draw.choice([(), (1,), (3,)]), draw.choice([6, 8, 17])
+    # On a CPU, Inductor turns one row by a matrix of up to 16 by 16 into sums.
+    batch, width = draw.choice([(), (1,), (3,)]), draw.choice([17, 18, 24])
     shapes, steps = [lambda tokens: (*batch, tokens, width)], []
 
     def argument(shape):
@@ -75,8 +76,8 @@ def drawn_graph(seed):
             [
                 (F.linear, weight),
                 (F.linear, weight, bias),
-                # Inductor turns a small batch of single rows into sums, so the first is no batch.
-                (torch.matmul, (*batch, *weight) if steps else weight),
+                (torch.matmul, (*batch, *weight)),
+                (lambda x, w, v: (x @ w).relu() - x @ v, *[(*batch, *weight)] * 2),
                 (lambda x, w, v, b: F.linear(x, w, b).tanh() * (x @ v.T), weight, weight, bias),
                 (
                     lambda x, w, b: torch.mul(*F.linear(x, w, b).chunk(2, -1)),
@@ -118,8 +119,8 @@ def check(seed, compiled, launched):
         total = sum(each.sin().sum() for each in found if each.requires_grad)
         return found, torch.autograd.grad(total, operands, allow_unused=True) if trains else ()
 
-    for tokens in (5, 9, 20) if is_dynamic else (random.Random(seed).choice([1, 6, 8, 19]),):
-        operands = [(torch.randn(s).double() / 2).requires_grad_(trains) for s in shapes(tokens)]
+    for tokens in (5, 9, 20) if is_dynamic else (random.Random(seed).choice([1, 7, 17, 24]),):
+        operands = [(torch.randn(s).double() / 3).requires_grad_(trains) for s in shapes(tokens)]
         torch.testing.assert_close(results(ours, operands), results(function, operands))
     assert launched
 
