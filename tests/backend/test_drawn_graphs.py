@@ -7,6 +7,8 @@ import pytest
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
+pytestmark = pytest.mark.slow
+
 UNARY = [
     *(F.relu, F.gelu, F.silu, F.mish, F.elu, F.hardtanh, F.softsign, F.logsigmoid, F.hardswish),
     *(torch.tanh, torch.sigmoid, torch.sin, torch.abs, torch.neg, torch.erf, torch.clone),
@@ -132,7 +134,6 @@ def test_a_rewritten_graph(seed, compiled, launched, interpreted):
     check(seed, compiled, launched)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed",
     [*range(200, 204), *(pytest.param(s, marks=pytest.mark.exhaustive) for s in range(204, 240))],

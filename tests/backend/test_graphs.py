@@ -134,6 +134,30 @@ def test_swapped_layers_are_fused_like_torchs(compiled, launched, interpreted, d
 
 
 @pytest.mark.slow
+def test_adapters_train_past_quantised_layers_and_experts(compiled, interpreted, launched, device):
+    layer = torch.nn.Linear(32, 32).bfloat16()
+    gemmary.torch.swap_linear_layers(layer, device, quantize="u4")
+    weights = drawn((32, 8), (8, 32), (4, 32, 32), (4, 32, 16), dtype=torch.bfloat16)
+    down, up, *experts = weights = [(each / 4).requires_grad_() for each in weights]
+
+    def function(x, ids, shares):
+        hidden = layer(x @ down @ up + x).tanh()
+        return gemmary.torch.experts(hidden, ids, shares, *experts, runs_on=device)
+
+    def results(function):
+        d = function(x, ids, shares)
+        return d, *torch.autograd.grad(d.sum(), weights)
+
+    ours = compiled(function, dynamic=None)
+    for tokens in (5, 9, 40):
+        x, shares = drawn((tokens, 32), (tokens, 2), dtype=torch.bfloat16)
+        ids = torch.randint(4, (tokens, 2))
+        for found, expected in zip(results(ours), results(function), strict=True):
+            assert (found - expected).norm() < 2**-6 * expected.norm()
+    assert any("tanh(" in each.formula and "b" in each.blocks for each, *_ in launched)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("is_training", [False, True])
 def test_inductors_own_kernels_do_no_more(is_training, compiled, monkeypatch):
     from torch._inductor import metrics

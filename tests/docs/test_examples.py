@@ -7,6 +7,8 @@ import pytest
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_feed_forward_example(tmp_path):
     torch = pytest.importorskip("torch")

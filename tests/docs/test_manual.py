@@ -70,6 +70,7 @@ def run_shell(script):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blocks", list(runs()))
 def test_examples(blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -26,7 +26,7 @@ def under_autocast(key: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
     """The arguments as they are if the operation takes them so, or else in autocast's type."""
     if not torch.is_tensor(given["a"]) or (dtype := autocast_dtype(given["a"])) is None:
         return given
-    firsts = {name: each[0] if isinstance(each, tuple) else each for name, each in given.items()}
+    firsts = {name: x[0] if isinstance(x, tuple) and x else x for name, x in given.items()}
     dtypes = tuple((name, each.dtype) for name, each in firsts.items() if torch.is_tensor(each))
     return {**given, **{name: _cast(given[name], to) for name, to in _casts(key, dtypes, dtype)}}
 
