@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from gemmary.cli.main import main
@@ -16,6 +18,12 @@ def _stock_costs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEMMARY_COSTS_DIR", str(tmp_path_factory.mktemp("costs")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -8,7 +8,7 @@ from gemmary.building import OnDemand
 torch = pytest.importorskip("torch")
 nn = torch.nn
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("interpreted")]
 
 WRITTEN = """\
 format: 1
@@ -145,7 +145,6 @@ def test_any_modules_name_makes_a_sound_manifest(compiled, tmp_path):
     assert len(found) == 4 and {"lambda_2", "lambda_3", "layer_0"} < {*found}
 
 
-@pytest.mark.slow
 def test_a_built_manifest_trains_the_model_with_no_compiler(
     run, cli, launched, report, tmp_path, monkeypatch
 ):
@@ -161,7 +160,6 @@ def test_a_built_manifest_trains_the_model_with_no_compiler(
     assert "Left to torch" not in report()
 
 
-@pytest.mark.slow
 def test_it_has_a_site(run, cli, tmp_path):
     pytest.importorskip("mkdocs")
     run(manifest=(file := tmp_path / "model.yaml"), trains=True)

@@ -28,6 +28,8 @@ from gemmary.docs import fields, interfaces
 from gemmary.docs.components import components
 from gemmary.docs.reference import Reference
 
+pytestmark = pytest.mark.slow
+
 MANIFESTS = [[], *([path] for path in sorted((ROOT / "manifests/examples").glob("*.yaml")))]
 
 
