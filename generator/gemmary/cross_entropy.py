@@ -15,6 +15,7 @@ from gemmary.api import matmul
 from gemmary.errors import OperandError, Status, invalid
 from gemmary.hardware.coords import ceil_div, round_up
 from gemmary.integrations.derived import pointwise_dispatcher
+from gemmary.integrations.torch_autocast import autocast_dtype
 from gemmary.integrations.torch_framework import may_write
 from gemmary.loading import device_name
 from gemmary.runtime.arrays.adapter import element_of
@@ -63,9 +64,9 @@ def linear_cross_entropy(
 
 def _dtype_of(x: Any, weight: Any) -> Any:
     """The one in which they are multiplied."""
-    dtypes, place = [x.dtype, weight.dtype], x.device.type
-    if torch.is_autocast_enabled(place):
-        dtypes = [torch.get_autocast_dtype(place) if d in _FLOATS[:3] else d for d in dtypes]
+    dtypes = [x.dtype, weight.dtype]
+    if autocast := autocast_dtype(x):
+        dtypes = [autocast if each in _FLOATS[:3] else each for each in dtypes]
     if dtypes[0] != dtypes[1] or dtypes[0] not in _FLOATS:
         message = f"x is {x.dtype} and weight is {weight.dtype}. Make them one real float."
         raise OperandError(Status.INVALID_DATA_TYPE, message)

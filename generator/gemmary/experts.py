@@ -11,6 +11,7 @@ from gemmary.errors import invalid, unsupported, wrong_type
 from gemmary.hardware.elements import ARRAY_ELEMENTS
 from gemmary.integrations.dispatch import call_stock
 from gemmary.integrations.routing import sort_ids, sum_rows
+from gemmary.integrations.torch_autocast import autocast_dtype
 from gemmary.linear import is_autocasting
 from gemmary.loading import ROUTE, SUM_ROWS
 from gemmary.runtime.arrays.namespace import dtype_name
@@ -45,8 +46,8 @@ def experts(
     `gemmary.load`.
     """
     _check(x, expert_ids, routing_weights)
-    if is_autocasting() and torch.is_autocast_enabled(place := x.device.type):
-        x, gate_up, down = _cast((x, gate_up, down), torch.get_autocast_dtype(place))
+    if is_autocasting() and (dtype := autocast_dtype(x)):
+        x, gate_up, down = _cast((x, gate_up, down), dtype)
     tokens, top_k, hidden = x.reshape(-1, x.shape[-1]), expert_ids.shape[-1], x.shape[-1]
     first, second = _as_b("gate_up", gate_up, hidden, 2), _as_b("down", down, hidden, 1)
     ids, weights = expert_ids.reshape(-1), routing_weights.reshape(-1)

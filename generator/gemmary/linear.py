@@ -7,7 +7,7 @@ import torch
 
 from gemmary.errors import OperandError, Status
 from gemmary.integrations.dispatch import call_stock, is_watching
-from gemmary.integrations.torch_autocast import autocast_dtype
+from gemmary.integrations.torch_autocast import linear_under_autocast
 from gemmary.integrations.torch_inputs import unusual_forward
 from gemmary.integrations.torch_linear import RecordedLinear, linear, stock_call
 from gemmary.library import Operation
@@ -40,7 +40,7 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
             # A parametrised or a pruned layer has no such parameter.
             operands = input, self.weight, self.bias
         if is_autocasting():
-            operands = _autocast(*operands)
+            operands = linear_under_autocast(*operands)
         if torch.is_grad_enabled() and RecordedLinear.takes(*operands):
             return RecordedLinear.apply(*operands, self.runs_on)
         try:
@@ -61,7 +61,7 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
 
     def _call(self, x: Any) -> tuple[str | Operation, dict[str, Any]]:
         """The stock function or the library's operation for that input, and its arguments."""
-        x, weight, bias = _autocast(x, self.weight, self.bias)
+        x, weight, bias = linear_under_autocast(x, self.weight, self.bias)
         if not self._products:
             return stock_call(x, weight, bias)
         operation, element, keyword = _product_for(x.dtype, self._products)
@@ -76,12 +76,6 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
         if isinstance(function, str):
             return stock_dispatcher(function, self.runs_on)
         return function._dispatcher
-
-
-def _autocast(x: Any, weight: Any, bias: Any) -> tuple[Any, Any, Any]:
-    if (dtype := autocast_dtype(x)) is None or x.dtype == torch.float64 or x.dtype.is_complex:
-        return x, weight, bias
-    return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 
 def _product_for(dtype: Any, products: Mapping[str, LinearProduct]) -> LinearProduct:

@@ -119,6 +119,14 @@ def test_fx_traces_a_layer_and_jit_is_refused(layers, launched, torch):
         torch.jit.trace(ours, x)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_traced_layer_follows_autocast(dtype, layers, torch):
+    dtype = getattr(torch, dtype)
+    (ours, theirs), x = (each[0].to(dtype) for each in layers), torch.randn(3, 8, dtype=dtype)
+    with torch.autocast(x.device.type, torch.bfloat16):
+        torch.testing.assert_close(torch.fx.symbolic_trace(ours)(x), theirs(x))
+
+
 @pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
 @pytest.mark.parametrize("is_padded", [False, True])
 def test_an_encoder_calls_its_swapped_layers(is_padded, torch, device):

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gemmary.backend.inputs import Input
-from gemmary.backend.names import result_name, unused
+from gemmary.backend.names import result_name
 from gemmary.backend.region import Region
 from gemmary.backend.results import Result
 from gemmary.epilogue.printers import to_formula
-from gemmary.epilogue.tape import Tape
+from gemmary.epilogue.tape import Tape, unused
 from gemmary.epilogue.tree import Epilogue, Name
 from gemmary.hardware.elements import ELEMENTS
 

@@ -47,12 +47,6 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", text.lower())
 
 
-def unused(name: str, taken: Collection[str]) -> str:
-    """That name, or the same with a number."""
-    numbered = (f"{name}_{number}" for number in itertools.count(2))
-    return next(each for each in itertools.chain([name], numbered) if each not in taken)
-
-
 def listed(modules: Iterable[str]) -> str:
     """Such as `mlp.{gate_proj, up_proj}, lm_head`."""
     children: dict[str, list[str]] = defaultdict(list)

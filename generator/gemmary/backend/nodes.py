@@ -13,11 +13,10 @@ from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from gemmary.backend.tables import PRODUCTS, aten
-from gemmary.hardware.elements import ARRAY_ELEMENTS
+from gemmary.integrations.torch_dtypes import DTYPE_ELEMENTS
 
 _RESHAPES = aten.view.default, aten._unsafe_view.default, aten.reshape.default
-_ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
-_ELEMENTS[torch.bool] = "u8"
+_ELEMENTS = DTYPE_ELEMENTS | {torch.bool: "u8"}
 
 
 def value(node: Node) -> Any:

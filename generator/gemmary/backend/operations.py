@@ -13,9 +13,10 @@ from gemmary.api import load
 from gemmary.backend.declaration import Declaration
 from gemmary.backend.manifest_file import append_operations, read_operations
 from gemmary.backend.matching import Match, match
-from gemmary.backend.names import listed, name_for, unused
+from gemmary.backend.names import listed, name_for
 from gemmary.backend.refusal import Refusal
 from gemmary.backend.report import Use
+from gemmary.epilogue.tape import unused
 from gemmary.errors import ManifestError
 from gemmary.library import Library
 from gemmary.runtime.dispatcher import Dispatcher

@@ -18,6 +18,12 @@ _MOST_TERMS = 16
 Record = Callable[[Function, tuple[Expression, ...]], Expression]
 
 
+def unused(name: str, taken: Collection[str]) -> str:
+    """That name, or the same with a number."""
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
+
+
 class Tape:
     """Steps in the order of their computing. Any value is a step's name, a leaf's, or a number."""
 
@@ -50,8 +56,7 @@ class Tape:
 
     def fresh(self, name: str) -> str:
         """That name, or one like it, which nothing else has."""
-        others = (f"{name}_{number}" for number in itertools.count(2))
-        name = next(each for each in itertools.chain([name], others) if each not in self._taken)
+        name = unused(name, self._taken)
         self._taken.add(name)
         return name
 

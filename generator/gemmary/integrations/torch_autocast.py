@@ -8,7 +8,7 @@ import torch
 
 from gemmary.bundle.records import contract_of
 from gemmary.integrations.derived import find_any_dispatcher
-from gemmary.integrations.torch_op import dtype_of
+from gemmary.integrations.torch_dtypes import dtype_of
 from gemmary.runtime.arrays.adapter import element_of
 
 _CAST_ELEMENTS = {"f32", "bf16", "f16"}
@@ -20,6 +20,13 @@ def autocast_dtype(tensor: Any) -> Any:
     """What autocast makes of the operands of a product where that tensor is, or None."""
     place = "cuda" if tensor.is_cuda else "cpu"
     return torch.get_autocast_dtype(place) if torch.is_autocast_enabled(place) else None
+
+
+def linear_under_autocast(x: Any, weight: Any, bias: Any) -> tuple[Any, Any, Any]:
+    """A linear layer's operands, as torch's would cast them."""
+    if (dtype := autocast_dtype(x)) is None or x.dtype == torch.float64 or x.dtype.is_complex:
+        return x, weight, bias
+    return x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
 
 
 def under_autocast(key: str, given: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from gemmary.errors import OperandError, Status, invalid, unsupported
-from gemmary.hardware.elements import ARRAY_ELEMENTS
 from gemmary.hardware.keywords import variant_value
 from gemmary.integrations import torch_vmap  # noqa: F401 (It registers the op's rule.)
 from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, flatten, with_variant_values
+from gemmary.integrations.torch_dtypes import DTYPE_ELEMENTS
 from gemmary.integrations.torch_op import call_op, call_or_record
 from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.devices.device import HOST
@@ -22,15 +22,13 @@ from gemmary.runtime.operands.checks import check_output_names
 from gemmary.runtime.packed import Packed, arrays_of
 from gemmary.runtime.quantized import Quantized, assembled
 
-_ELEMENTS = {getattr(torch, name): element for name, element in ARRAY_ELEMENTS.items()}
-
 
 def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
     given = with_variant_values(given, _variant_value)
     out, buffers = given.pop("out", None), given.pop("outputs", None)
     buffers = {} if buffers is None else output_buffers(buffers)
-    if isinstance(out, torch.Tensor) and out.dtype in _ELEMENTS:
-        given["output"] = _ELEMENTS[out.dtype]
+    if isinstance(out, torch.Tensor) and out.dtype in DTYPE_ELEMENTS:
+        given["output"] = DTYPE_ELEMENTS[out.dtype]
     elif isinstance(out, Quantized):
         given["output"] = out.element
     flat = flatten(given, torch.is_tensor, "torch")
@@ -115,7 +113,7 @@ def _columns(given: Mapping[str, Any], key: str) -> Any:
 
 def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
     shape = (*array.shape[:-3], given["a"].shape[-2], _columns(given, key))
-    return Packed(array, shape, _ELEMENTS[array.dtype], layout)
+    return Packed(array, shape, DTYPE_ELEMENTS[array.dtype], layout)
 
 
 def _fill(name: str, buffer: Any, result: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.dispatch import dispatch, is_watching
+from gemmary.integrations.torch_dtypes import dtype_of
 from gemmary.runtime.dispatcher import Dispatcher
 
 
@@ -25,7 +25,7 @@ class Torch:
         self.may_write = may_write()
 
     def like(self, element: str) -> dict[str, Any]:
-        return {"dtype": getattr(torch, ELEMENTS[element].array_name), "device": self._device}
+        return {"dtype": dtype_of(element), "device": self._device}
 
     def cast(self, array: Any, element: str) -> Any:
         dtype = self.like(element)["dtype"]

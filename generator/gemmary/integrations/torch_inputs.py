@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from gemmary.integrations.dispatch import call_stock
-from gemmary.integrations.torch_autocast import autocast_dtype
+from gemmary.integrations.torch_autocast import linear_under_autocast
 from gemmary.integrations.torch_linear import stock_call
 
 Forward = Callable[[Any, Any], Any]
@@ -36,9 +36,7 @@ def _traced(layer: Any, x: Any) -> Any:
 
 
 def product(x: Any, weight: Any, bias: Any, runs_on: Any) -> Any:
-    if dtype := autocast_dtype(x):
-        x, weight = x.to(dtype), weight.to(dtype)
-    function, given = stock_call(x, weight, bias)
+    function, given = stock_call(*linear_under_autocast(x, weight, bias))
     return call_stock(function, runs_on, given)
 
 

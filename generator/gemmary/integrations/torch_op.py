@@ -8,9 +8,9 @@ import torch
 from torch.utils import flop_counter
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, Traced, flatten
+from gemmary.integrations.torch_dtypes import dtype_of
 from gemmary.integrations.torch_gradients import call_with_gradients, record, requires_grad
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.spec import ArraySpec
@@ -48,10 +48,6 @@ def call_op(key: str, flat: Flat) -> list[Any]:
 def call_or_record(key: str, flat: Flat) -> list[Any]:
     """torch.func follows an autograd.Function only if that is called from outside any op."""
     return _record(key, *flat) if _wants_gradients(flat) else call_op(key, flat)
-
-
-def dtype_of(element: str) -> Any:
-    return getattr(torch, ELEMENTS[element].array_name)
 
 
 def outline(key: str, flat: Flat) -> Outline:
