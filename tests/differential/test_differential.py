@@ -15,7 +15,9 @@ from gemmary.catalog.portable import maths
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.loading import default_target, device_opener
 
-IN_MAKE_TEST, IN_ALL = 160, 2000
+pytestmark = pytest.mark.slow
+
+IN_CI, IN_ALL = 160, 2000
 
 
 def for_seed(number, strategy, check, shrinks=False):
@@ -50,7 +52,7 @@ def check_on(device):
 
 def parameters():
     for number in range(IN_ALL):
-        marks = [] if number < IN_MAKE_TEST else [pytest.mark.exhaustive]
+        marks = [] if number < IN_CI else [pytest.mark.exhaustive]
         yield pytest.param(number, "emulator", marks=marks)
         yield pytest.param(number, "cuda", marks=[*marks, pytest.mark.gpu])
 
@@ -99,5 +101,5 @@ def test_it_finds_formats_that_were_not_swapped_with_their_operands(monkeypatch)
         maths, "operands_of", lambda each: sound(dataclasses.replace(each, layout_d="row"))
     )
     with pytest.raises(AssertionError, match="is wrong"):
-        for number in range(IN_MAKE_TEST):
+        for number in range(IN_CI):
             for_seed(number, operations(list(ARCHITECTURES)), check_on("emulator"))
