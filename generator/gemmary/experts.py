@@ -10,10 +10,10 @@ from gemmary.api import grouped_matmul
 from gemmary.errors import invalid, unsupported, wrong_type
 from gemmary.hardware.elements import ARRAY_ELEMENTS
 from gemmary.integrations.dispatch import call_stock
-from gemmary.integrations.routing import sort_ids, sum_rows
+from gemmary.integrations.routing import sort_ids, spread_rows, sum_rows
 from gemmary.integrations.torch_autocast import autocast_dtype
 from gemmary.linear import is_autocasting
-from gemmary.loading import ROUTE, SUM_ROWS
+from gemmary.loading import ROUTE, SPREAD_ROWS, SUM_ROWS
 from gemmary.runtime.arrays.namespace import dtype_name
 from gemmary.runtime.quantized import Quantized, assembled
 
@@ -63,7 +63,7 @@ def experts(
     else:
         biased = f"acc + {_WEIGHT} * down_bias"
         rows = multiply(inner, second, epilogue=biased, down_bias=_by_group(down_bias), **weight)
-    return _Combine.apply(rows, gather, places, top_k, runs_on).reshape(x.shape)
+    return _Combine.apply(rows, places, top_k, runs_on).reshape(x.shape)
 
 
 def _check(x: Any, ids: Any, weights: Any) -> None:
@@ -151,12 +151,13 @@ class _Combine(torch.autograd.Function):  # type: ignore[misc]
     """Adds up each token's rows, in the order of its slots."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Any, tokens: Any, places: Any, top_k: int, runs_on: Any) -> Any:
-        ctx.save_for_backward(tokens)
-        ctx.runs_on, add = runs_on, _operation(SUM_ROWS, rows, runs_on)
+    def forward(ctx: Any, rows: Any, places: Any, top_k: int, runs_on: Any) -> Any:
+        ctx.save_for_backward(places)
+        ctx.top_k, ctx.runs_on, add = top_k, runs_on, _operation(SUM_ROWS, rows, runs_on)
         return sum_rows(add, rows, places, rows.shape[0] // top_k, top_k)
 
     @staticmethod
     def backward(ctx: Any, of_tokens: Any) -> tuple[Any, ...]:
-        (tokens,), add = ctx.saved_tensors, _operation(SUM_ROWS, of_tokens, ctx.runs_on)
-        return sum_rows(add, of_tokens, tokens, tokens.shape[0]), *(None,) * 4
+        # A row with no place lies past the last group, where no gradient is read.
+        (places,), spread = ctx.saved_tensors, _operation(SPREAD_ROWS, of_tokens, ctx.runs_on)
+        return spread_rows(spread, of_tokens, places, ctx.top_k), *(None,) * 3

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str] | Traversable
 
 MATMUL, BIAS_ADD, QUANTIZE = "matmul", "bias_add", "quantize"
-ROUTE, SUM_ROWS = "route", "sum_rows"
+ROUTE, SUM_ROWS, SPREAD_ROWS = "route", "sum_rows", "spread_rows"
 _STOCK_FUNCTIONS = {
     MATMUL: ("gemm", "gemm_wide", "gemm_mixed", "gemm_complex"),
     BIAS_ADD: ("bias_add",),
@@ -86,7 +86,7 @@ def stock_dispatcher(function: str, device: object) -> Dispatcher:
     if not isinstance(device, str):
         return stock_dispatcher(function, device_name(device))
     source, open_device = _stock(device)
-    if function.startswith((QUANTIZE, ROUTE, SUM_ROWS)):
+    if function.startswith((QUANTIZE, ROUTE, SUM_ROWS, SPREAD_ROWS)):
         source = _lone(*function.split(maxsplit=3))
     elif function not in _STOCK_FUNCTIONS:
         from gemmary.inline import open_operation
@@ -102,14 +102,15 @@ def _lone(function: str, element: str, *of_codes: str) -> KernelSource:
     from gemmary.building import OnDemand
     from gemmary.catalog.derivations import Derivations
     from gemmary.catalog.quantizer import draw_quantizer
-    from gemmary.catalog.routing import draw_route, draw_sum
+    from gemmary.catalog.routing import draw_route, draw_spread, draw_sum
 
     derivations = Derivations()
     if function == QUANTIZE:
         code, scale = of_codes
         derivations.add_lone(draw_quantizer(element, code, Scale.parse(scale)))
     else:
-        derivations.add_lone((draw_route if function == ROUTE else draw_sum)(element))
+        draw = {ROUTE: draw_route, SUM_ROWS: draw_sum, SPREAD_ROWS: draw_spread}[function]
+        derivations.add_lone(draw(element))
     return OnDemand(derivations)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import gemmary
 from gemmary import OperandError
+from gemmary.integrations.routing import spread_rows
 from grouped.test_gradients import assert_same_gradients, leaves
 
 pytest.importorskip("torch")
@@ -103,6 +104,18 @@ def test_no_expert_adds_nothing_whatever_its_weight(device, torch):
     weights.data[:], ids = torch.nan, torch.full((TOKENS, TOP_K), GROUPS)
     y = experts(x, ids, weights, *rest, runs_on=device)
     assert not any(each.any() for each in (y, *torch.autograd.grad(y.sum(), [x, weights, *rest])))
+
+
+def test_no_gradient_reads_the_rows_of_slots_with_no_expert(device, torch, monkeypatch):
+    def with_nan(spread, rows, order, count):
+        found = spread_rows(spread, rows, order, count)
+        found[int((order >= 0).sum()) :] = torch.nan
+        return found
+
+    monkeypatch.setattr("gemmary.experts.spread_rows", with_nan)
+    ids, operands = ids_of(torch), leaves(torch, torch.bfloat16, *SHAPES, (GROUPS, HIDDEN))
+    y = experts(operands[0], ids, *operands[1:4], down_bias=operands[4], runs_on=device)
+    assert all(each.isfinite().all() for each in torch.autograd.grad(y, operands, y.detach()))
 
 
 @pytest.mark.parametrize("is_b", [True, False])

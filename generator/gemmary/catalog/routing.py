@@ -11,7 +11,7 @@ from gemmary.catalog.lone import Lone, lone, lone_signature
 from gemmary.catalog.prototypes import helper_prototype
 from gemmary.hardware.elements import ELEMENTS
 
-_SORTING_THREADS, _SUMMING_THREADS = 1024, 128
+_SORTING_THREADS, _MOVING_THREADS = 1024, 128
 # A block with one id is the quickest, while they all run in a wave or two.
 _BLOCKS_PER_MULTIPROCESSOR = 2
 
@@ -32,20 +32,29 @@ def draw_route(element: str) -> Lone:
 
 def draw_sum(element: str) -> Lone:
     """Adds up the `rows` that each of m runs of `order` names. Runs have `ends`, or a `count`."""
-    name, size = f"sum_rows_{element}", ELEMENTS[element].size
-    others = Field("order", "indices", "order"), Field("ends", "indices", "ends"), _count("count")
+    return _moving("sum_rows", element, "m", {"order": "rows.height", "ends": "0"})
+
+
+def draw_spread(element: str) -> Lone:
+    """Copies each of the `rows` to those of m that its `count` entries of `order` name."""
+    return _moving("spread_rows", element, "rows.height", {"order": "m"})
+
+
+def _moving(header: str, element: str, height: str, bounds: Mapping[str, str]) -> Lone:
+    """A thread for each vector of `height` rows. Its indices have those `bounds`."""
+    name, size = f"{header}_{element}", ELEMENTS[element].size
+    others = *(Field(each, "indices", each) for each in bounds), _count("count")
     matrices = {"rows": element, "d": element}
-    prototype = helper_prototype(name, matrices, _SUMMING_THREADS, others=others)
-    tensors = {"rows": operand("rows", size, "rows.height", "n")}
-    tensors |= {"d": operand("d", size, "m", "n"), "ends": indices("ends", "0")}
-    tensors["order"] = indices("order", "rows.height")
-    writer, tiling = Writer(), Tiling("m", f"ceil_div(n, {WIDEST_ACCESS // size})")
-    blocks = f"ceil_div(tile_count, {_SUMMING_THREADS})"
+    prototype = helper_prototype(name, matrices, _MOVING_THREADS, others=others)
+    tensors = {"rows": operand("rows", size, "rows.height", "n"), "d": operand("d", size, "m", "n")}
+    tensors |= {each: indices(each, bound) for each, bound in bounds.items()}
+    writer, tiling = Writer(), Tiling(height, f"ceil_div(n, {WIDEST_ACCESS // size})")
+    blocks = f"ceil_div(tile_count, {_MOVING_THREADS})"
     writer.launch("m and n", prototype, tensors, ("m", "n", "0"), tiling, blocks)
     inputs = {"rows": "table", "count": "scalar"}
     elements = {"rows": element, "count": "s32", "out": element}
-    signature = lone_signature(name, element, inputs, {}, ("order", "ends"))
-    return lone(signature, elements, writer, CopyBlueprint(prototype, "sum_rows"))
+    signature = lone_signature(name, element, inputs, {}, (*bounds,))
+    return lone(signature, elements, writer, CopyBlueprint(prototype, header))
 
 
 def _sorting(name: str, element: str, inputs: Mapping[str, str], by_row: Mapping[str, str]) -> Lone:

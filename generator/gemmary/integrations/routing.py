@@ -19,5 +19,13 @@ def sum_rows(
     add: Caller, rows: Any, order: Any, height: int, count: int = 1, ends: Any = None
 ) -> Any:
     """That many sums of rows that `order` names: each of `count`, or up to its own of `ends`."""
-    nothing = {"a": zeros(rows, (height, 0)), "b": zeros(rows, (0, rows.shape[1]))}
-    return add({**nothing, "rows": rows, "order": order, "count": count, "ends": ends})
+    return add({**_moved(rows, height), "order": order, "count": count, "ends": ends})
+
+
+def spread_rows(spread: Caller, rows: Any, order: Any, count: int) -> Any:
+    """Each row in the `count` places that `order` names for it. Other places hold anything."""
+    return spread({**_moved(rows, order.shape[0]), "order": order, "count": count})
+
+
+def _moved(rows: Any, height: int) -> dict[str, Any]:
+    return {"a": zeros(rows, (height, 0)), "b": zeros(rows, (0, rows.shape[1])), "rows": rows}
