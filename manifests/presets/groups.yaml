@@ -9,22 +9,22 @@ presets:
     when: {cuts: rows, element: [f16, bf16], converts: "no"}
     kernels:
       - {operands: swapped, tile: [64x64x128, 64x128x128]}
-      - {operands: swapped, tile: 256x128x64, cluster: 1x2}
-      - {tile: 128x256x64, cluster: 2x1}
+      # Groups are seldom whole tiles, so a straight tile or a tall cluster would often idle.
+      - {operands: swapped, tile: [192x128x64, 256x128x64], cluster: 1x2}
   - targets: sm_90a
     when: {cuts: rows, element: [f16, bf16], ranges: "2"}
     kernels:
-      - {operands: swapped, tile: [16x128x256, 16x256x256, 64x256x128, 160x256x64]}
+      - {operands: swapped, tile: [32x256x128, 64x128x128, 64x256x128, 160x256x64]}
   - targets: sm_90a
     when: {cuts: rows, element: [f16, bf16]}
     kernels:
-      - {operands: swapped, tile: [16x128x256, 32x192x256, 64x256x128, 128x192x128]}
+      - {operands: swapped, tile: [16x192x256, 32x128x256, 64x192x256, 128x192x128]}
       - {operands: swapped, tile: 256x128x64, cluster: 1x2}
   - targets: sm_90a
     when: {cuts: rows, element: [e4m3, e5m2, s8, u8], converts: "no"}
     kernels:
       - {operands: swapped, tile: [32x64x256, 64x128x256]}
-      - {tile: 128x128x128, cluster: 1x2}
+      - {tile: [128x128x128, 128x192x128, 192x128x128], cluster: 1x2}
       - {tile: 128x192x128}
   - targets: sm_90a
     when: {cuts: k, element: [f16, bf16], converts: "no", ranges: "1"}
