@@ -9,6 +9,7 @@ from gemmary.api import load
 from gemmary.cross_entropy import linear_cross_entropy
 from gemmary.errors import OperandError, Status
 from gemmary.experts import experts
+from gemmary.integrations import torch_op  # noqa: F401 (An exported program needs its op.)
 from gemmary.library import Library
 from gemmary.linear import Linear
 from gemmary.linear_products import LinearProduct, linear_products
