@@ -83,28 +83,31 @@ def step(draw: random.Random) -> Iterator[Case]:
     yield f"A training step of {LAYERS} Llama-3-8B layers on {tokens} tokens", model, train
 
 
-def texts(name: str, model: torch.nn.Module, draw: random.Random) -> Iterator[Case]:
-    shape = draw.randrange(3, 32, 2), draw.randrange(65, 384, 2)
-    call = inference(input_ids=torch.randint(1000, shape), use_cache=False)
-    yield f"{name} on {shape[0]} texts of {shape[1]} tokens", model.bfloat16().eval(), call
+def on_texts(name: str, model: torch.nn.Module, count: int, draw: random.Random) -> Case:
+    ids = torch.randint(1000, (count, tokens := draw.randrange(65, 384, 2)))
+    call = inference(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+    return f"{name} on {count} texts of {tokens} tokens", model.bfloat16().eval(), call
+
+
+def bert(draw: random.Random) -> Iterator[Case]:
+    model = transformers.BertModel(transformers.BertConfig())
+    for count in draw.randrange(3, 12, 2), draw.randrange(13, 64, 2):
+        yield on_texts("BERT-base", model, count, draw)
+
+
+def gpt2(draw: random.Random) -> Iterator[Case]:
+    model = transformers.GPT2Model(transformers.GPT2Config())
+    yield on_texts("GPT-2", model, draw.randrange(3, 32, 2), draw)
 
 
 def vit(draw: random.Random) -> Iterator[Case]:
     model = transformers.ViTModel(transformers.ViTConfig()).bfloat16().eval()
-    images = torch.randn(draw.randrange(3, 64, 2), 3, 224, 224).bfloat16()
-    yield f"ViT-base on {len(images)} images", model, inference(pixel_values=images)
+    for count in draw.randrange(3, 12, 2), draw.randrange(13, 64, 2):
+        images = torch.randn(count, 3, 224, 224).bfloat16()
+        yield f"ViT-base on {count} images", model, inference(pixel_values=images)
 
 
-PARTS: dict[str, Callable[[random.Random], Iterator[Case]]] = {
-    "prefill": prefill,
-    "decode": decode,
-    "step": step,
-    "bert": lambda draw: texts(
-        "BERT-base", transformers.BertModel(transformers.BertConfig()), draw
-    ),
-    "vit": vit,
-    "gpt2": lambda draw: texts("GPT-2", transformers.GPT2Model(transformers.GPT2Config()), draw),
-}
+PARTS = {part.__name__: part for part in (prefill, decode, step, bert, vit, gpt2)}
 
 
 def race(case: Case, is_cold: bool) -> None:

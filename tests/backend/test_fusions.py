@@ -59,6 +59,10 @@ CASES = {
     "addmm_ignores_nan": (lambda x, w, b: torch.addmm(b * torch.nan, x[0], w.T, beta=0), PLAIN),
     "batch": (lambda x, batch, r: torch.baddbmm(r, x, batch).tanh(), "d = tanh(acc + residual)"),
     "gate": (lambda x, w, v: gated((x @ w.T, x @ v.T)), "d = silu(acc_left) * acc_right"),
+    "siblings": (
+        lambda x, w, v, b: [F.linear(x, each, b).unflatten(-1, (3, 8)).sin() for each in (w, v)],
+        "d = acc_right + bias; left_sums = acc_left + bias",
+    ),
     "halves": (
         lambda x, w, b: gated(F.linear(x, w, b).chunk(2, -1)),
         "d = silu(acc_left + bias) * (acc_right + bias_2)",
@@ -114,6 +118,16 @@ def test_a_sum_of_products_is_a_chain_of_residuals(compiled, launched):
     operands = operands_for(function)
     torch.testing.assert_close(compiled(function)(*operands), function(*operands))
     assert [each.formula for each, *_ in launched] == [PLAIN, *["d = residual + acc"] * 2]
+
+
+def test_a_product_with_an_epilogue_of_its_own_has_no_sibling(compiled, launched):
+    def function(x, w, v):
+        return x @ w.T, (x @ v.T).relu(), (x @ w.T.sin()).sum(-1)
+
+    operands = operands_for(function)
+    torch.testing.assert_close(compiled(function)(*operands), function(*operands))
+    formulas = [PLAIN, "d = relu(acc)", "total = row_sum(acc)"]
+    assert [each.formula for each, *_ in launched] == formulas
 
 
 def test_a_product_of_its_partners_result_is_no_gate(compiled, launched):

@@ -11,6 +11,7 @@ import pytest
 
 import gemmary
 from gemmary.building import OnDemand
+from gemmary.runtime.dispatcher import Dispatcher
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -192,8 +193,23 @@ def test_inductors_own_kernels_do_no_more(is_training, compiled, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("device", ["cuda"])
-def test_reduce_overhead_replays_a_cuda_graph(torch, launched):
+def test_inductors_padding_does_not_part_a_product_from_its_epilogue(compiled, launched):
+    def function(x, w):
+        return (x @ w.T).relu()
+
+    x, w = (each.round() for each in drawn((37, 64), (66, 64), dtype=torch.half))
+    assert torch.equal(compiled(function, force_shape_pad=True)(x, w), function(x, w))
+    assert [signature.formula for signature, *_ in launched] == ["d = relu(acc)"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"])
+def test_reduce_overhead_replays_a_cuda_graph(torch, monkeypatch):
     from gemmary.backend.compiling import backend
+
+    # The `launched` fixture would keep tensors of the graph's own memory alive.
+    launched, call = [], Dispatcher.call
+    monkeypatch.setattr(Dispatcher, "call", lambda *given: launched.append(1) or call(*given))
 
     def function(x, w, b):
         return F.linear(F.linear(x, w, b).relu(), w) + x

@@ -11,7 +11,12 @@ MODELS = {
     "llama": ("CausalLM", {"intermediate_size": 96, "num_key_value_heads": 2}, "silu(acc_left)"),
     "gpt2": ("CausalLM", {"bos_token_id": 0, "eos_token_id": 0}, "gelu_tanh("),
     "bert": ("MaskedLM", {"intermediate_size": 96}, "gelu("),
-    "vit": ("ImageClassification", {"intermediate_size": 96, "image_size": 48}, "gelu("),
+    # The errors of the usual two labels' logits would be too few to compare.
+    "vit": (
+        "ImageClassification",
+        {"intermediate_size": 96, "image_size": 48, "num_labels": 96},
+        "gelu(",
+    ),
     "qwen3_moe": (
         "CausalLM",
         {"num_experts": 8, "moe_intermediate_size": 32, "num_key_value_heads": 2},

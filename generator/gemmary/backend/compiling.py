@@ -20,6 +20,7 @@ from gemmary.backend.operations import NOT_IN_LIBRARY
 from gemmary.backend.options import Options, read_options
 from gemmary.backend.report import Report
 from gemmary.backend.rewriting import Rewriting, Setting
+from gemmary.backend.speed import takes_halves
 
 _LOG = logging.getLogger("gemmary")
 # Other operators, such as flex_attention, write their subgraphs into kernels of their own.
@@ -38,6 +39,9 @@ class Backend:
         options: Mapping[str, Any] | None = None,
     ) -> Any:
         ours, inductors = read_options(mode, options or {})
+        if ours.library or takes_halves(graph.graph, ours.device):
+            # Inductor pads for cuBLAS's sake, and that would part a product from what follows it.
+            inductors.setdefault("shape_padding", False)
         # AOTAutograd's cache cannot tell this backend from Inductor, whose own cache comes later.
         with torch._functorch.config.patch(enable_autograd_cache=False):
             return compile_fx(graph, inputs, partial(_compile, ours), inductors)

@@ -40,6 +40,12 @@ class Fusion:
         except OperandError as error:
             raise Refusal(str(error).rstrip(".")) from None
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it gives only what its products did."""
+        results = self.declaration.results.values()
+        return {each.node for each in results} == {each.node for each in self.sums.products}
+
     def splice(self) -> None:
         """Its nodes may stand before their operands, so the graph must be sorted afterwards."""
         product, (dispatcher, names, _) = self.sums.products[0].node, self.match

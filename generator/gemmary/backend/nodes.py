@@ -15,6 +15,8 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from gemmary.backend.tables import PRODUCTS, aten
 from gemmary.integrations.torch_dtypes import DTYPE_ELEMENTS
 
+NARROW_FLOATS = torch.float16, torch.bfloat16
+
 _RESHAPES = aten.view.default, aten._unsafe_view.default, aten.reshape.default
 _ELEMENTS = DTYPE_ELEMENTS | {torch.bool: "u8"}
 

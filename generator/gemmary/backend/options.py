@@ -44,6 +44,8 @@ def read_options(mode: str | None, given: Mapping[str, Any]) -> tuple[Options, d
     inductors |= torch._inductor.list_mode_options(mode) if mode else {}
     if (known | inductors)["cpp_wrapper"]:
         raise unsupported("Inductor's cpp_wrapper cannot call gemmary's kernels. Turn it off.")
+    # Under it, Inductor's kernels read a product's results without waiting for all of them.
+    inductors["triton.enable_pdl"] = False
 
     manifest, library, device = map(given.get, _OURS)
     device_opener(device := device_name(device))

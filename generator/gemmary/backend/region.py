@@ -19,7 +19,7 @@ from gemmary.backend.inputs import (
     is_needed_elsewhere,
     shape_as_input,
 )
-from gemmary.backend.nodes import are_equal, label, value
+from gemmary.backend.nodes import NARROW_FLOATS, are_equal, label, value
 from gemmary.backend.refusal import Refusal
 from gemmary.backend.sums import Frame, Sums
 from gemmary.backend.tables import POINTWISE, aten
@@ -28,8 +28,7 @@ from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arrays.adapter import element_of
 
 _CONSTANTS = {aten.full: "fill_value", aten.scalar_tensor: "s"}
-_NARROW_FLOATS = torch.float16, torch.bfloat16
-_FLOATS = {"f32": (torch.float32, *_NARROW_FLOATS), "f64": (torch.float64,)}
+_FLOATS = {"f32": (torch.float32, *NARROW_FLOATS), "f64": (torch.float64,)}
 # How far back an operand's own arithmetic is followed.
 _DEPTH = 24
 
@@ -187,7 +186,7 @@ class Region:
 def _as_compared(terms: Mapping[str, Any]) -> dict[str, Any]:
     """torch compares a tensor with a number in the tensor's type."""
     dtypes = {value(each).dtype for each in terms.values() if nodes.is_tensor(each)}
-    if not (narrow := dtypes.intersection(_NARROW_FLOATS)):
+    if not (narrow := dtypes.intersection(NARROW_FLOATS)):
         return {**terms}
     rounded = ELEMENTS[element_of("x", narrow.pop())].dtype.type
     return {n: float(rounded(x)) if isinstance(x, float) else x for n, x in terms.items()}

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -21,17 +22,17 @@ from gemmary.backend.region import Region
 from gemmary.backend.report import Report, Use
 from gemmary.backend.results import choose_results
 from gemmary.backend.speed import check_pays, fields_for_speed
-from gemmary.backend.sums import Sums, alone, following, ways_to_start
+from gemmary.backend.sums import Sums, alone, can_absorb, following, paired, ways_to_start
 from gemmary.backend.tables import OTHER_PRODUCTS
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.torch_op import PRODUCT
-from gemmary.loading import device_opener
-from gemmary.runtime.devices.device import HOST
 
 # How many nodes an epilogue may take. Each is tried if the one before gave too much.
 _LENGTHS = 48, 24, 12, 6, 3, 1, 0
 # Besides D. A gated layer's backward pass has this many.
 _MOST_MATRICES = 3
+# How many products ahead a sibling may be.
+_SIBLINGS = 3
 
 
 class Setting(NamedTuple):
@@ -54,6 +55,7 @@ class Rewriting:
         self._waiting = {x: following(x) for x in graph.nodes if product_at(x, setting.device)}
         """The products that are not yet done, in order, and what their epilogues could take."""
         self._last_before = {node: each for each, its in self._waiting.items() for node in its}
+        self._bare = {x for x in self._waiting if not can_absorb(x)}
 
     def run(self) -> None:
         for node in self._graph.nodes:
@@ -80,24 +82,24 @@ class Rewriting:
 
     def _take(self, product: Product, met: Sequence[Node]) -> None:
         """Puts in the first fusion that is not refused. What follows has `met` later products."""
-        fields, refusals = self._fields(product), []
-        for sums, length in self._attempts(product, met):
+        fields, refusals = self._fields(product), list[str]()
+        fusion = self._with_sibling(product, fields)
+        for sums, length in () if fusion else self._attempts(product, met):
             try:
-                fusion = self._fusion(sums, length, fields)
-                self._check_pays(fusion, fields)
+                fusion = self._paying_fusion(sums, length, fields)
                 break
             except Refusal as refusal:
                 refusals.append(str(refusal))
-        else:
+        if not fusion:
             raise Refusal(refusals[0])
         fusion.splice()
-        done = [each.node for each in sums.products]
+        done = [each.node for each in fusion.sums.products]
         self._waiting = {x: its for x, its in self._waiting.items() if not (x in done or x._erased)}
         purpose = "_weight_gradient" if "layout_a" in fields else "_input_gradient"
         use = Use(
             fusion.declaration.epilogue.formula,
             purpose if self._setting.kind == "backward" else "",
-            [module_of(each.node) for each in sums.products],
+            [*map(module_of, done)],
             [("what follows", refusals[0])] if refusals else [*fusion.left],
         )
         self._report.add_taken(fusion.match.dispatcher, use)
@@ -115,8 +117,16 @@ class Rewriting:
             raise Refusal("it comes after a tensor is overwritten")
         if not (self._setting.has_speed and self._setting.derives and product.is_torchs):
             return {**product.fields}
-        card = device_opener(device)(result.device.index if result.is_cuda else HOST).properties
-        return {**product.fields, **fields_for_speed(product, card)}
+        return {**product.fields, **fields_for_speed(product, device)}
+
+    def _with_sibling(self, product: Product, fields: Mapping[str, Any]) -> Fusion | None:
+        """One launch for two products, such as of keys and values, that have nothing to absorb."""
+        near = itertools.islice(self._waiting, _SIBLINGS)
+        later = (self._product(x) for x in near if x in self._bare and x in self._movable)
+        if product.node in self._bare and (both := paired(product, later)):
+            with suppress(Refusal):
+                return self._paying_fusion(both, 0, fields)
+        return None
 
     def _attempts(self, product: Product, met: Sequence[Node]) -> Iterator[tuple[Sums, int]]:
         keeps_roundings = torch._inductor.config.emulate_precision_casts
@@ -138,16 +148,17 @@ class Rewriting:
             raise Refusal("an epilogue would read and write too many matrices to keep up")
         return Fusion(sums, declaration, self._setting.operations.find(declaration), left)
 
-    def _check_pays(self, fusion: Fusion, fields: Mapping[str, Any]) -> None:
-        products, results = fusion.sums.products, fusion.declaration.results.values()
-        if not self._setting.has_speed or [each.node for each in results] == [products[0].node]:
-            return
+    def _paying_fusion(self, sums: Sums, length: int, fields: Mapping[str, Any]) -> Fusion:
+        fusion = self._fusion(sums, length, fields)
+        if not self._setting.has_speed or (fusion.is_bare and len(sums.products) == 1):
+            return fusion
         try:
-            bare = [self._fusion(alone(each), 0, fields) for each in products]
+            bare = [self._fusion(alone(each), 0, fields) for each in sums.products]
         except Refusal:
             # A library need not have them.
-            return
+            return fusion
         check_pays(fusion, bare)
+        return fusion
 
 
 def _can_read(device: str, place: torch.device) -> bool:

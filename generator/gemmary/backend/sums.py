@@ -1,4 +1,4 @@
-"""The ways in which an epilogue could start: from one product, from its halves, or from a gate."""
+"""The ways in which an epilogue could start: from one product, from its halves, or from two."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from torch.fx import Node
 from gemmary.backend import nodes
 from gemmary.backend.nodes import are_equal, value
 from gemmary.backend.products import Product
-from gemmary.backend.tables import POINTWISE, aten, prims
+from gemmary.backend.tables import POINTWISE, REDUCTIONS, aten, prims
 from gemmary.epilogue.names import HALVES, NEIGHBOURS, WHOLE
 from gemmary.runtime.packed import arrays_of
 
@@ -55,14 +55,32 @@ def following(product: Node) -> set[Node]:
     return nodes.reached([product], keeps_shape)
 
 
+def can_absorb(node: Node) -> bool:
+    """Whether an epilogue could take any use of a product's node, or of a reshaping of that."""
+    columns = value(node).shape[-1:]
+    return any(
+        can_absorb(user) and are_equal(value(user).shape[-1:], columns)
+        if nodes.is_reshape(user)
+        else nodes.function(user) in (*POINTWISE, *_SLICES) or user.target in REDUCTIONS
+        for user in node.users
+    )
+
+
 def ways_to_start(product: Product, met: Iterable[Product]) -> Iterator[Sums]:
     """The best first. Some later products are `met` by what follows this one."""
-    if other := next((each for each in met if _make_a_gate(product, each)), None):
-        roots = dict(zip(HALVES, map(_root, (product, other)), strict=True))
-        yield Sums((product, other), (product.b, other.b), roots)
+    if both := paired(product, met):
+        yield both
     if roots := _halves(product):
         yield Sums((product,), product.b, roots)
     yield alone(product)
+
+
+def paired(product: Product, later: Iterable[Product]) -> Sums | None:
+    """It and the first later one of the same A and the same shape, as one product's halves."""
+    if other := next((each for each in later if _can_pair(product, each)), None):
+        roots = dict(zip(HALVES, map(_root, (product, other)), strict=True))
+        return Sums((product, other), (product.b, other.b), roots)
+    return None
 
 
 def alone(product: Product) -> Sums:
@@ -73,7 +91,7 @@ def _root(product: Product) -> Root:
     return Root(product.node, product.formula, product.terms)
 
 
-def _make_a_gate(one: Product, other: Product) -> bool:
+def _can_pair(one: Product, other: Product) -> bool:
     return (
         one.fields == other.fields
         and all(map(_are_same, arrays_of(one.a), arrays_of(other.a)))
