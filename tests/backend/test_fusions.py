@@ -60,7 +60,7 @@ CASES = {
     "batch": (lambda x, batch, r: torch.baddbmm(r, x, batch).tanh(), "d = tanh(acc + residual)"),
     "gate": (lambda x, w, v: gated((x @ w.T, x @ v.T)), "d = silu(acc_left) * acc_right"),
     "siblings": (
-        lambda x, w, v, b: [F.linear(x, each, b).unflatten(-1, (3, 8)).sin() for each in (w, v)],
+        lambda x, w, v, b: [F.linear(x, each, b).view(2, 5, 3, 8).sin() for each in (w, v)],
         "d = acc_right + bias; left_sums = acc_left + bias",
     ),
     "halves": (

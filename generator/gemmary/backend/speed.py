@@ -19,7 +19,7 @@ from gemmary.runtime.devices.device import HOST, DeviceProperties
 _TIMED_TARGET = "sm_90a"
 # The smallest sides on which `math: split` has been seen to win.
 _LEAST_SPLIT_SIDE = 1024
-# The cost model is no more accurate than this, and fewer launches spare the host.
+# The cost model is no more accurate than this, and fewer launches also spare the host.
 _MARGIN = 1.03
 
 
@@ -51,10 +51,9 @@ def check_pays(fusion: Fusion, bare: Sequence[Fusion]) -> None:
     costs, declaration = costs_of(card.name), fusion.declaration
     inputs = () if fusion.is_bare else declaration.inputs.values()
     moved = [each.element for each in inputs if each.shape == "matrix"]
-    cycles, launches = sum(map(_cycles, bare)), len(bare)
+    cycles = sum(map(_cycles, bare))
     # Otherwise that kernel runs either way, and reads the sums in place of the results.
     if not (fusion.left or fusion.is_bare):
-        launches += 1
         sums = {
             each.node: each.element for one in bare for each in one.declaration.results.values()
         }
@@ -63,7 +62,7 @@ def check_pays(fusion: Fusion, bare: Sequence[Fusion]) -> None:
         cycles += costs.launch_cycles + costs.full_card_cycles
     traffic = sum(ELEMENTS[each].size for each in moved) * m * n * math.prod(batch)
     cycles += traffic / (costs.memory_bytes_per_cycle * card.multiprocessors)
-    if _cycles(fusion) > cycles * (_MARGIN if launches > 1 else 1):
+    if _cycles(fusion) > _MARGIN * cycles:
         raise Refusal("by the cost model, Inductor's kernel is faster than such an epilogue")
 
 
