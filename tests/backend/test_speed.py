@@ -51,6 +51,24 @@ def test_an_epilogue_that_outlasts_its_product_is_left(derived):
     assert "by the cost model" in derived(function, (4801, 256), (3072, 256))
 
 
+def test_a_residual_that_lasts_is_worth_more_than_one_that_a_norm_ends(derived):
+    def block(x, w, residual):
+        return torch.nn.functional.layer_norm(total := x @ w.T + residual, (768,)), total
+
+    def norms_after(x, w, residual):
+        return block(x, w, residual)[0]
+
+    def norms_before(x, w, residual):
+        normed, total = block(x, w, residual)
+        return normed @ w.T + total
+
+    shapes = (12017, 768), (768, 768), (12017, 768)
+    assert "residual" not in derived(norms_after, *shapes)
+    assert "runs 2, for the model's own code\n    d = acc + residual" in derived(
+        norms_before, *shapes
+    )
+
+
 @pytest.mark.parametrize("tokens", [1, 333, 4801])
 def test_berts_gelu_and_llamas_gate_are_taken(tokens, derived):
     def function(x, w, b, y, gate, up):

@@ -46,6 +46,11 @@ class Fusion:
         results = self.declaration.results.values()
         return {each.node for each in results} == {each.node for each in self.sums.products}
 
+    @property
+    def is_read_later(self) -> bool:
+        """Whether some of what follows was left for a later product's epilogue."""
+        return not all(reason for _, reason in self.left)
+
     def splice(self) -> None:
         """Its nodes may stand before their operands, so the graph must be sorted afterwards."""
         product, (dispatcher, names, _) = self.sums.products[0].node, self.match

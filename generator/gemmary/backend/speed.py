@@ -51,15 +51,18 @@ def check_pays(fusion: Fusion, bare: Sequence[Fusion]) -> None:
     costs, declaration = costs_of(card.name), fusion.declaration
     inputs = () if fusion.is_bare else declaration.inputs.values()
     moved = [each.element for each in inputs if each.shape == "matrix"]
+    matrices = {x.node: x.element for x in declaration.results.values() if not x.output.rule}
     cycles = sum(map(_cycles, bare))
     # Otherwise that kernel runs either way, and reads the sums in place of the results.
     if not (fusion.left or fusion.is_bare):
         sums = {
             each.node: each.element for one in bare for each in one.declaration.results.values()
         }
-        matrices = {x.node: x.element for x in declaration.results.values() if not x.output.rule}
         moved += (sums | matrices).values()
         cycles += costs.launch_cycles + costs.full_card_cycles
+    elif fusion.is_read_later:
+        # As a residual stream is, which that kernel would have to store too.
+        moved += matrices.values()
     traffic = sum(ELEMENTS[each].size for each in moved) * m * n * math.prod(batch)
     cycles += traffic / (costs.memory_bytes_per_cycle * card.multiprocessors)
     if _cycles(fusion) > _MARGIN * cycles:
