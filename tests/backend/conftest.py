@@ -24,6 +24,13 @@ def _without_speed(monkeypatch):
     monkeypatch.setattr("gemmary.backend.options.Options.has_speed", False)
 
 
+@pytest.fixture(autouse=True)
+def _new_sites(monkeypatch):
+    """`launched` does not see a call that a site knows, as it might from an earlier test."""
+    pytest.importorskip("torch")
+    monkeypatch.setattr("gemmary.backend.site._BY_KIND", {})
+
+
 @pytest.fixture
 def interpreted(monkeypatch):
     """Runs each rewritten graph a node at a time, which spares Inductor's seconds of compiling."""

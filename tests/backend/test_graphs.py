@@ -11,7 +11,7 @@ import pytest
 
 import gemmary
 from gemmary.building import OnDemand
-from gemmary.runtime.dispatcher import Dispatcher
+from gemmary.runtime.executable import Executable
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -47,6 +47,21 @@ def test_views_mutation_and_aliasing(compiled, launched):
 
 
 @pytest.mark.slow
+def test_a_repeated_call_reads_only_addresses(compiled, launched):
+    def function(x, w, v):
+        return (x @ w.T).relu() @ w, (x @ w.T).sigmoid() * (x @ v.T)
+
+    ours, (w, v) = compiled(function, dynamic=None), drawn((24, 16), (24, 16))
+    counts = []
+    # The second count makes the graph dynamic. The last x is not aligned to 16 bytes.
+    for tokens, skipped in (5, 0), (5, 0), (7, 0), (9, 0), (7, 0), (9, 2), (9, 1):
+        launched.clear()
+        x = drawn(16 * tokens + skipped)[0][skipped:].view(tokens, 16)
+        torch.testing.assert_close(ours(x, w, v), function(x, w, v))
+        counts.append(len(launched))
+    assert counts[:6] == [3, 0, 3, 3, 0, 0]
+
+
 def test_masks_sizes_and_infinities_pass_through_inductor(compiled, launched):
     def function(x, w, keep):
         z = (x @ w).masked_fill(~keep, -torch.inf) / x.shape[0]
@@ -208,8 +223,8 @@ def test_reduce_overhead_replays_a_cuda_graph(torch, monkeypatch):
     from gemmary.backend.compiling import backend
 
     # The `launched` fixture would keep tensors of the graph's own memory alive.
-    launched, call = [], Dispatcher.call
-    monkeypatch.setattr(Dispatcher, "call", lambda *given: launched.append(1) or call(*given))
+    launched, run = [], Executable.run
+    monkeypatch.setattr(Executable, "run", lambda *given: launched.append(1) or run(*given))
 
     def function(x, w, b):
         return F.linear(F.linear(x, w, b).relu(), w) + x

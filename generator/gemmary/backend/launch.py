@@ -7,29 +7,15 @@ last argument says of each result whether it is one.
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
+from uuid import uuid4
 
 import torch
 from torch._inductor import lowering
 from torch._inductor.select_algorithm import extern_kernels
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
-from gemmary.integrations.derived import find_any_dispatcher
-from gemmary.integrations.torch_op import ARGUMENTS, describe, results_of, run
-
-
-def _launch(
-    key: str, arrays: Any, numbers: Any, sides: Any, legend: str, masks: Any = None
-) -> list[Any]:
-    if masks or (names := _plain_names(legend)) is None:
-        return _with_masks(run, key, arrays, numbers, sides, legend, masks)
-    dispatcher = find_any_dispatcher(key)
-    return results_of(dispatcher, dispatcher.call(dict(zip(names, arrays, strict=True))))
-
-
-@cache
-def _plain_names(legend: str) -> list[str] | None:
-    """If each word is only an array's name."""
-    words = legend.split()
-    return words if all(each.isidentifier() for each in words) else None
+from gemmary.backend.site import Site
+from gemmary.integrations.torch_op import ARGUMENTS, describe, run
 
 
 def _with_masks(
@@ -48,6 +34,8 @@ def _with_masks(
     return [each.view(torch.bool) if is_mask else each for each, is_mask in results]
 
 
+_launch = partial(_with_masks, run)
+
 _LIBRARY = torch.library.Library("gemmary", "FRAGMENT")
 _LIBRARY.define(
     f"launch({ARGUMENTS}, bool[]? masks=None) -> Tensor[]",
@@ -57,14 +45,18 @@ _LIBRARY.impl("launch", _launch, "CompositeExplicitAutograd")
 torch.library.register_fake("gemmary::launch", partial(_with_masks, describe), lib=_LIBRARY)
 LAUNCH = torch.ops.gemmary.launch.default
 
-extern_kernels.gemmary_launch = _launch
+extern_kernels.gemmary_site = cache(lambda serial, *varying: Site(_launch, varying))
 _fall_back = lowering.fallback_handler(LAUNCH)
 
 
 @lowering.register_lowering(LAUNCH, type_promotion_kind=None)  # type: ignore[untyped-decorator]
 def _lower(*arguments: Any) -> Any:
-    """Inductor's code calls the body itself. Going through torch would double the host's time."""
+    """Inductor's code calls a `Site` itself. Going through torch would double the host's time."""
     results = _fall_back(*arguments)
     (kernel,) = results[0].data.data.inputs
-    kernel.set_python_kernel_name("extern_kernels.gemmary_launch")
+    layouts = ([*each.get_size(), *each.get_stride()] for each in kernel.inputs)
+    varying = [str(i) for i, each in enumerate(layouts) if has_free_symbols(each)]
+    # Code from Inductor's cache keeps its names, so they must differ between processes too.
+    site = ", ".join([str(uuid4().int), *varying])
+    kernel.set_python_kernel_name(f"extern_kernels.gemmary_site({site})")
     return results
