@@ -11,10 +11,11 @@ from typing import Any
 import torch
 from torch._inductor import cudagraph_trees
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch.fx import GraphModule
 
+from gemmary.backend import launch
 from gemmary.backend.examples import preparation_for
-from gemmary.backend.launch import LAUNCH
 from gemmary.backend.nodes import label
 from gemmary.backend.operations import NOT_IN_LIBRARY
 from gemmary.backend.options import Options, read_options
@@ -25,6 +26,8 @@ from gemmary.backend.speed import takes_halves
 _LOG = logging.getLogger("gemmary")
 # Other operators, such as flex_attention, write their subgraphs into kernels of their own.
 _CONTROL_FLOW = "cond", "while_loop", "invoke_subgraph"
+# Inductor's cache must not give code that another release's lowering wrote.
+_LOWERING = get_hash_for_files((launch.__file__,)).hex()
 
 
 class Backend:
@@ -64,7 +67,7 @@ def _compile(options: Options, module: GraphModule, inputs: Sequence[Any], **oth
     for each in _with_subgraphs(module):
         Rewriting(each.graph, setting, report).run()
         each.recompile()
-        launches += each.graph.find_nodes(op="call_function", target=LAUNCH)
+        launches += each.graph.find_nodes(op="call_function", target=launch.LAUNCH)
     if lines := [*report.lines(kind, operations.name(report.uses))]:
         _LOG.info("%s", "\n".join(lines))
     if count := report.count_left(NOT_IN_LIBRARY):
@@ -73,7 +76,8 @@ def _compile(options: Options, module: GraphModule, inputs: Sequence[Any], **oth
             f"The library has no operation for {count} of the products. {remedy}.", stacklevel=1
         )
     preparation = preparation_for(launches)
-    with ThreadPoolExecutor(1) as beside:
+    tag = torch.compiler.config.cache_key_tag + _LOWERING
+    with ThreadPoolExecutor(1) as beside, torch.compiler.config.patch(cache_key_tag=tag):
         loaded = beside.submit(preparation.load)
         compiled = compile_fx_inner(module, inputs, **others)
         loaded.result()
