@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from gemmary.api import grouped_matmul, load, matmul
+    from gemmary.contraction import einsum
     from gemmary.errors import (
         BuildError,
         BundleError,
@@ -57,6 +58,7 @@ __all__ = [
     "Quantized",
     "ScaleDeclaration",
     "Status",
+    "einsum",
     "grouped_matmul",
     "load",
     "matmul",
@@ -73,6 +75,7 @@ _HOMES = (
     "library",
     "api",
     "quantizing",
+    "contraction",
     "manifest.models",
 )
 

@@ -1,6 +1,8 @@
 """The few operations on arrays that NumPy, CuPy, torch and JAX do not spell alike."""
 
+import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from gemmary.errors import OperandError, Status
@@ -62,6 +64,19 @@ def constant(like: Any, values: Any, element: str) -> Any:
 def zeros(like: Any, shape: tuple[int, ...]) -> Any:
     """With another's element."""
     return like.new_zeros(shape) if is_torch(like) else module_of(like).zeros(shape, like.dtype)
+
+
+def strides_of(array: Any) -> tuple[int, ...]:
+    """In elements. JAX shows none, and holds an array row-major."""
+    if is_torch(array):
+        return tuple(array.stride())
+    if hasattr(array, "strides"):
+        return tuple(each // array.itemsize for each in array.strides)
+    return tuple(math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
+
+
+def permuted(array: Any, axes: Sequence[int]) -> Any:
+    return array.permute(axes) if is_torch(array) else array.transpose(axes)
 
 
 def dense(array: Any) -> Any:
