@@ -32,7 +32,7 @@ class MatrixOutput {
   template <class Destination>
   GEMMARY_DEVICE void flush(const Destination&, const Piece&) const {}
 
- private:
+ protected:
   Value values_[Piece::kRows][Piece::kColumns];
 };
 

@@ -39,7 +39,7 @@ def linear_products(library: Library, has_bias: bool) -> dict[str, LinearProduct
 
 def bias_of(signature: Signature) -> str | None:
     """The input that it adds to a plain product; nothing if it adds none; None if it does more."""
-    if signature.conjugates or signature.outputs:
+    if signature.conjugates or signature.outputs or signature.triangle:
         return None
     epilogue = parse_formula(signature.formula, signature.inputs, (), ())
     if plain_when(epilogue) is not None:

@@ -32,7 +32,7 @@ class _Form(NamedTuple):
 def match(dispatcher: Dispatcher, declaration: Declaration) -> Match | None:
     table, ours = dispatcher.tables[0], _form_of(declaration.epilogue)
     signature = table.signature
-    if signature.is_grouped:
+    if signature.is_grouped or signature.triangle:
         return None
     theirs = _read_form(signature.formula, tuple(signature.inputs.items()), (*signature.outputs,))
     if ours.steps != theirs.steps:

@@ -91,6 +91,8 @@ class Traits(NamedTuple):
     """How many of B's elements share the unit that stores them, for each of A's that do."""
     fits_ahead: bool = True
     """Whether the host fits its tiles to m, and so can choose their number and deepen the ring."""
+    folds_triangle: bool = False
+    """Whether it has a job only for each tile of a triangle, and for a few more."""
 
 
 class Contract(NamedTuple):

@@ -25,6 +25,7 @@ class Variant:
     scale_b: Scale | None = field(default=None, kw_only=True)
     scale_d: Scale | None = field(default=None, kw_only=True)
     cuts: str | None = field(default=None, kw_only=True)
+    triangle: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,14 @@ class Tactic:
 
 
 SCALE_FIELDS = ("scale_a", "scale_b", "scale_d")
-OPTIONAL_FIELDS = (*SCALE_FIELDS, "cuts")
-"""Those that most variants lack, and that a call's own arrays decide."""
+OPTIONAL_FIELDS = (*SCALE_FIELDS, "cuts", "triangle")
+"""Those that most variants lack, and that no keyword chooses."""
 VARIANT_FIELDS = tuple(each.name for each in fields(Variant) if each.name not in OPTIONAL_FIELDS)
 """Those that a call can choose by keyword."""
 TACTIC_FIELDS = tuple(each.name for each in fields(Tactic))
+
+MIRRORED = "mirrored"
+TRIANGLES = ("lower", "upper", MIRRORED)
 
 GROUPED = "gemm_grouped"
 INDICES = ("offsets", "gather", "scatter")
@@ -130,6 +134,7 @@ class Signature:
     """For each of `a`, `b` and `out` that is quantised: its block, and if it has zero points."""
     indices: Sequence[str] = ()
     """The vectors of s32 or s64 that it takes. A call must give the first."""
+    triangle: str | None = None
 
     @property
     def is_grouped(self) -> bool:
@@ -139,6 +144,12 @@ class Signature:
     def results(self) -> Mapping[str, str]:
         """The shape of any D, as `out`, and of each other output."""
         return {"out": "matrix", **self.outputs} if self.stores_d else self.outputs
+
+    @property
+    def halved(self) -> list[str]:
+        """The results of which it writes only a triangle."""
+        matrices = [name for name, shape in self.results.items() if shape == "matrix"]
+        return [] if self.triangle in (None, MIRRORED) else matrices
 
     def returned(self, results: Mapping[str, Any]) -> Any:
         """What a call gives its caller, from those results by name."""

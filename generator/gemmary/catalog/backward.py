@@ -36,7 +36,7 @@ class Result(NamedTuple):
 def differentiable_names(variant: Variant, epilogue: Epilogue) -> dict[str, str]:
     """The shape of all that may want a gradient, or nothing if the variant has no gradients."""
     elements = argument_elements(variant, epilogue)
-    if element_without_gradient(elements):
+    if variant.triangle or element_without_gradient(elements):
         return {}
     floats = {n: shape for n, shape in epilogue.inputs.items() if ELEMENTS[elements[n]].is_float}
     return {PRODUCT: "matrix", **floats}

@@ -31,6 +31,7 @@ from gemmary.catalog.prototypes import (
 )
 from gemmary.catalog.rounding import RoundingBlueprint, draw_rounding
 from gemmary.catalog.scales import before_rounding
+from gemmary.catalog.triangles import is_lower, skips_tiles
 from gemmary.catalog.types import argument_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.epilogue.reductions import RULES, Rule
@@ -115,6 +116,7 @@ def draw(
         reduce = reduce_prototype(reduce_name(operation, variant), variant, epilogue)
         blueprints.append(StripBlueprint(reduce, variant, epilogue, strip_width, "reduce"))
 
+    side = "lower" if is_lower(as_computed(variant, epilogue)) else "upper"
     product = Product(
         declared,
         design.tactic,
@@ -138,6 +140,7 @@ def draw(
         design.half_multiple,
         rounding,
         draw_groups(variant, epilogue, blueprints),
+        side if skips_tiles(variant, epilogue) else "",
     )
     return product, blueprints
 

@@ -62,6 +62,8 @@ def _variant_words(operation: str, variant: Variant) -> list[tuple[str, str]]:
         words.append((variant.math, f"math: {variant.math}"))
     if variant.cuts:
         words.append((f"by_{variant.cuts}", f"cuts: {variant.cuts}"))
+    if variant.triangle:
+        words.append((variant.triangle, f"triangle: {variant.triangle}"))
     for field in SCALE_FIELDS:
         if scale := getattr(variant, field):
             words.append((f"{field[-1]} {scale}".replace(" ", "_"), f"{field}: {scale}"))

@@ -3,6 +3,7 @@
 from gemmary.catalog.choices import Request
 from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.rejection import require
+from gemmary.catalog.triangles import FOLDED, skips_tiles
 from gemmary.hardware.architectures import Architecture, Feature
 
 WRAPPING = "scheduler/wrapping"
@@ -27,6 +28,7 @@ def split_components(split: str, request: Request) -> dict[str, str]:
     grouping = grouping_of(request.variant)
     jobs = "scheduler/stream_k" if split == "stream" else "scheduler/round_robin"
     outer = grouping.scheduler or (WRAPPING if request.epilogue.only_reduces else "")
+    outer = FOLDED if skips_tiles(request.variant, request.epilogue) else outer
     return {
         **({"jobs": jobs, "scheduler": outer} if outer else {"scheduler": jobs}),
         "grouping": grouping.header,

@@ -9,6 +9,7 @@ from gemmary.catalog.groupings import can_cut_k, grouping_of
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Rejection, require
 from gemmary.catalog.scales import before_rounding, check_scales, with_scales
+from gemmary.catalog.triangles import check_triangle
 from gemmary.catalog.types import (
     check_types,
     input_elements,
@@ -60,7 +61,7 @@ def _ungrouped_variants(entry: OperationEntry, epilogue: Epilogue) -> Iterator[V
     defaults |= {"output": ("e4m3",)} if entry.scale_d else {}
     lists = (getattr(entry, name) or defaults.get(name, ("",)) for name in VARIANT_FIELDS)
     for values in dict.fromkeys(itertools.product(*lists)):
-        given = Variant(*values)
+        given = Variant(*values, triangle=entry.triangle)
         element_b = given.element_b or given.element
         variant = replace(
             given,
@@ -137,6 +138,7 @@ def shape_in_kernel(shape: str, computed: Variant) -> str:
 def check_variant(variant: Variant, epilogue: Epilogue, target: Architecture) -> None:
     """Raises a Rejection if no kernel could compute the variant on the target."""
     grouping_of(variant).check_variant(variant)
+    check_triangle(variant)
     check_scales(variant, epilogue)
     variant = before_rounding(variant)
     _check_operands(variant)

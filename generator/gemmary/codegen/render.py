@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import MIRRORED, Variant
 from gemmary.catalog.blueprints import (
     Blueprint,
     CopyBlueprint,
@@ -19,6 +19,7 @@ from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.prototypes import fold_class
 from gemmary.catalog.rounding import RoundingBlueprint
+from gemmary.catalog.triangles import is_lower
 from gemmary.catalog.types import sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
@@ -68,6 +69,8 @@ def render(blueprint: Blueprint) -> str:
             context |= {"held_inputs": design.held_inputs, "unrolls": design.unrolls_epilogue}
             context["k_reduction"] = epilogue.k_reduction
             context |= {"design": design, "components": design.components, "operands": operands}
+    if header := context["components"].get("store"):
+        context["store"] = _store(header, context["triangle"])
     program, parameters = blueprint.prototype
     context |= {"program": program, "parameters": parameters}
     return _environment().get_template(template).render(context)
@@ -89,8 +92,21 @@ def render_instruction(
     )
 
 
+def _store(header: str, triangle: str) -> str:
+    store = f"{_class_name(header)}<Config, Piece>"
+    is_masked = triangle and header != "epilogue/no_store"
+    return f"TriangularStore<Triangle, {store}>" if is_masked else store
+
+
+def _triangle(computed: Variant) -> str:
+    """Its class, if it has one."""
+    flags = is_lower(computed), computed.triangle == MIRRORED
+    return f"Triangle<{', '.join(map(str, flags)).lower()}>" if computed.triangle else ""
+
+
 def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
     computed, typing = as_computed(variant, epilogue), typing_of(variant, epilogue)
+    triangle = _triangle(computed)
 
     def class_of(shape: str) -> str:
         return _class_name(shape_in_kernel(shape, computed))
@@ -99,6 +115,11 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
         term = typing.term_element(name, output)
         kind = fold_class(output.rule, term) if output.rule else term
         value = to_cuda(output.value, typing, term)
+        if triangle and not output.rule:
+            return {"type": f"TriangularOutput<{triangle}, {kind}, Piece>", "value": value}
+        if triangle and variant.triangle != MIRRORED:
+            is_outside = f"{triangle}::depth_of(piece.in_d(row, column)) < 0"
+            value = f"{is_outside} ? {kind}::padding() : {kind}::Term({value})"
         return {"type": f"{class_of(output.shape)}Output<{kind}, Piece>", "value": value}
 
     skipped = skippable(epilogue)
@@ -108,6 +129,7 @@ def _epilogue_context(variant: Variant, epilogue: Epilogue) -> dict[str, Any]:
     reduced_to = {shape_in_kernel(o.shape, computed) for o in epilogue.outputs.values() if o.rule}
     return {
         "pairing": pairing_of(epilogue),
+        "triangle": triangle,
         "held_inputs": {},
         "unrolls": False,
         "matrix_inputs": [name for name, shape in epilogue.inputs.items() if shape == "matrix"],

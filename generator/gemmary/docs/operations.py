@@ -92,7 +92,7 @@ def example(home: Document, signature: Signature, kernel: Kernel, target: str) -
     sides_of_b = "k, n" if signature.columns_per_output == 1 else "k, 2 * n"
     sides_of_b = f"2, {sides_of_b}" if kernel.cuts == "rows" else sides_of_b
     lines = [
-        "m, n, k = 32, 24, 64",
+        f"m, n, k = 32, {32 if kernel.triangle else 24}, 64",
         f"a = {factor('a', 'm, k', kernel.layout_a, kernel.scale_a)}",
         f"b = {factor('b', sides_of_b, kernel.layout_b, kernel.scale_b)}",
     ]
@@ -190,6 +190,7 @@ def _statuses(
         Status.SUCCESS: "The call would run.",
         Status.INVALID_PROBLEM: "The shapes disagree, "
         + ("B has an odd number of columns, " if signature.columns_per_output == 2 else "")
+        + ("D is not square, " if signature.triangle else "")
         + "an input is missing or unknown, or a result is read-only or overlaps an operand.",
         Status.INVALID_DATA_TYPE: "An operand's element"
         + (", its block or its scales' element" if signature.blocks else "")

@@ -54,6 +54,8 @@ def check_differentiable(call: Outline, remedy: str) -> None:
     for name, spec in (*call.specs.items(), *call.results.items()):
         if isinstance(spec.packing, Packing) or name.endswith(IMAG):
             cause = "packed or planar operands"
+    if call.signature.triangle:
+        cause = "a triangle"
     if "table" in call.signature.inputs.values():
         raise unsupported("Gradients of gradients do not pass through gather, scatter or experts.")
     if cause:

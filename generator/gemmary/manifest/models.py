@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from gemmary.bundle.records import TRIANGLES
 from gemmary.errors import suggest
 from gemmary.hardware.architectures import ARCHITECTURES
 from gemmary.hardware.elements import ARRAY_ELEMENTS, OPERAND_ELEMENTS, WEIGHT_ELEMENTS
@@ -282,6 +283,10 @@ class OperationEntry(Model):
     """Whether a complex A is conjugated before it is multiplied. Default: `none`."""
     transform_b: Transform = "none"
     """Whether a complex B is conjugated before it is multiplied. Default: `none`."""
+    triangle: Annotated[str, OneOf(TRIANGLES)] | None = None
+    """The half of a square D that is computed, with the diagonal. `lower` and `upper` leave the
+    rest of `out` alone, and zero in a new array. `mirrored` computes the lower half, and stores its
+    conjugate transpose too, with a real diagonal. Default: none, for all of D."""
     math: Listed[Annotated[str, OneOf(MATHS)]] = ()
     """How the elements are multiplied. Some modes trade accuracy for speed.
     Default: `native`, or `xor_popc` for `b1`."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gemmary.bundle.contract import Program
 from gemmary.bundle.records import contract_of
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec
 from gemmary.runtime.choose.candidates import Choice
 from gemmary.runtime.choose.facts import occupancy
@@ -18,7 +19,12 @@ from gemmary.runtime.operands.arguments import RIGHT, owner_of
 from gemmary.runtime.operands.checks import Operands
 from gemmary.runtime.operands.groups import cuts_of, grouped_shape
 from gemmary.runtime.operands.problem import Problem, describe_problem
-from gemmary.runtime.operands.shapes import columns_per_output, product_shape, result_specs
+from gemmary.runtime.operands.shapes import (
+    check_square,
+    columns_per_output,
+    product_shape,
+    result_specs,
+)
 
 
 class Outline:
@@ -34,6 +40,8 @@ class Outline:
             options = {**options, "cuts": cuts_of(self.specs)}
         else:
             self.shape = product_shape(a, b, columns_per_output(self.signature, self.specs))
+        if self.signature.triangle:
+            check_square(self.signature, self.shape)
         untyped = (RIGHT, *self.signature.indices)
         elements = tuple(
             each for each in whole_elements(self.specs).items() if owner_of(each[0]) not in untyped
@@ -64,12 +72,20 @@ class Call(Outline):
         return typical_problem(self.problem, cuts) if cuts else self.problem
 
     @property
+    def updated(self) -> list[str]:
+        """The given results that it writes only in part, so that a copy must start as they are."""
+        is_scattered = self.signature.is_grouped and "scatter" in self.specs
+        names = ["out"] if is_scattered else []
+        return [each for each in self.specs if owner_of(each) in (*names, *self.signature.halved)]
+
+    @property
     def takes_any_rows(self) -> bool:
         """Whether nothing in its problem but m depends on A's rows, if those are evenly spaced."""
         a, b = self.specs["a"], self.specs["b"]
         is_one_matrix = len(b.shape) == 2 and (len(a.shape) == 2 or self.signature.stacks_rows)
+        is_fixed = self.problem.is_empty or self.signature.triangle
         are_rows = not any(each.is_column_major or each.packing for each in self.results.values())
-        return is_one_matrix and are_rows and not (self.staging.offsets or self.problem.is_empty)
+        return is_one_matrix and are_rows and not (self.staging.offsets or is_fixed)
 
     def with_rows(self, specs: Mapping[str, ArraySpec]) -> "Call":
         """The same call on arrays of other rows, with no check made again.
@@ -105,7 +121,10 @@ class Call(Outline):
         facts = choice.slices, choice.row_tiles, card.multiprocessors, clusters
         steps, size, notes = evaluate(problem, *facts, "workspace", staging.size)
         if staging.offsets:
-            steps = staging.surround(steps, evaluate, self.results)
+            steps = staging.surround(steps, evaluate, self.results, self.updated)
+        for name in self.signature.halved:
+            if name not in self.specs and (spec := self.results[name]).size:
+                steps.insert(0, Clear(0, spec.size * ELEMENTS[spec.element].size, name))
         return Lowered(choice, steps, size, notes)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from gemmary.bundle.records import MIRRORED, Signature
 from gemmary.errors import invalid
 from gemmary.runtime.arrays.spec import ArraySpec, overlap
 from gemmary.runtime.arrays.transfer import borrowed, copies_on
@@ -123,7 +124,8 @@ class Executable:
         enter(device.current(stream))
         if convention.operands.originals:
             arrays = {n: (owners[slots[n]], spec) for n, spec in self._specs().items()}
-            for name, copy in enter(copies_on(device, stream, arrays, convention.written)).items():
+            copies = copies_on(device, stream, arrays, convention.written, convention.updated)
+            for name, copy in enter(copies).items():
                 values[slots[name]] = copy
         if visitors := [(adapter, owners[slot]) for adapter, slot in convention.visitors]:
             enter(borrowed(device, stream, convention.ordinal, visitors))
@@ -149,6 +151,8 @@ class Executable:
                 read = signature.inputs.get(other.removesuffix(IMAG))
                 is_same = self._given[other]._replace(writable=True) == self._given[name]
                 is_moved = name == "out" and signature.is_grouped and "scatter" in self._given
+                # A reduction reads the half that another thread fills with a mirror image.
+                is_moved |= signature.triangle == MIRRORED and _reduces(signature)
                 yield name, other, near, written == read == "matrix" and is_same and not is_moved
 
     def _check_overlaps(self, values: list[Any]) -> None:
@@ -159,3 +163,7 @@ class Executable:
             if is_suspect and overlap(self._given[name], self._given[other], distance):
                 raise invalid(f"{name} overlaps {other}, which would change while it is read.")
         self._apart = values.copy()
+
+
+def _reduces(signature: Signature) -> bool:
+    return any(shape != "matrix" for shape in signature.outputs.values())

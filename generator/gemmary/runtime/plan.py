@@ -44,7 +44,8 @@ class Plan:
         call, launches = self._call, []
         for step, launch in zip(self._lowered.steps, self._executable.image.launches, strict=True):
             if isinstance(step, Clear):
-                launches.append(f"  zero {step.size} bytes of counters")
+                what = "counters" if step.buffer == "workspace" else step.buffer
+                launches.append(f"  zero {step.size} bytes of {what}")
             else:
                 launches.append(f"  {step.program.name}: {launch[1]} blocks")
         title = f"{call.signature.name} on {call.device.properties.name}: {call.signature.formula}"

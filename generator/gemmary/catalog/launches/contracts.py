@@ -42,7 +42,8 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         converting_cycles=_converting_cycles(product),
         outer_scales=_count_outer_scales(product.variant),
         b_packing=product.b_packing,
-        fits_ahead=not product.variant.cuts,
+        fits_ahead=not (product.variant.cuts or product.visits),
+        folds_triangle=bool(product.visits),
         **mainloop_traits(product),
         **SPLITS[product.tactic.split_k].traits,
     )

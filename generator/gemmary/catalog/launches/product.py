@@ -53,6 +53,8 @@ class Product:
     rounding: Rounding | None = None
     """What turns D into codes."""
     groups: Ungrouped = field(default_factory=Ungrouped)
+    visits: str = ""
+    """`lower` or `upper`, if it skips the tiles outside that triangle of the D that it sees."""
 
     @property
     def row_unit(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from gemmary.bundle.expressions import Expression
 from gemmary.bundle.schedule import Schedule
 from gemmary.catalog.launches.copies import plane_copy
+from gemmary.catalog.launches.folding import folded
 from gemmary.catalog.launches.grids import CUTS, cut_side
 from gemmary.catalog.launches.groups import TileRows, Ungrouped
 from gemmary.catalog.launches.halves import RIGHT_TENSOR, right_half
@@ -17,6 +18,7 @@ from gemmary.catalog.launches.tensors import Tensor, operand
 from gemmary.catalog.launches.tiling import Tiling
 from gemmary.catalog.launches.wrapping import WRAP, unwrapped, wrapped
 from gemmary.catalog.launches.writer import Writer, blocks_for_warps
+from gemmary.hardware.coords import MatrixCoord
 from gemmary.hardware.elements import ELEMENTS
 
 _STRIPS_PER_MULTIPROCESSOR = 32
@@ -104,19 +106,24 @@ def _lay_tiles(writer: Writer, product: Product) -> Expression:
     tile, cluster, fit = product.tactic.tile, product.tactic.cluster, product.fit
     fewest, varies = f"ceil_div(m, {tile.m * cluster.row})", product.row_unit < tile.m
     most = product.groups.most_tile_rows(str(tile.m * cluster.row))
-    varies = varies and not most
+    varies = varies and not (most or product.visits)
     writer.let(
         "tiles_down", f"max({fewest}, row_tiles // {cluster.row})" if varies else most or fewest
     )
     writer.let("tiles_across", f"ceil_div({product.sums} * n, {tile.n * cluster.column})")
     shapes = {reduction.shape for reduction in product.reductions}
     variables = wrapped(shapes, cluster) if product.prototype.has(WRAP.name) else unwrapped(cluster)
+    width = tile.n // product.sums
+    if product.visits:
+        variables |= folded(MatrixCoord(tile.m, width) * cluster, product.visits == "lower")
     if fit:
         down, across = f"{cluster.row} * tiles_down", f"{cluster.column} * tiles_across"
         # Tiles that the device lays over groups each have room for all the rows that they can take.
-        rows = f"({down} * {tile.m})" if most else "m"
+        # A triangle's must be whole too, for the device to know which of them the diagonal crosses.
+        rows = f"({down} * {tile.m})" if most or product.visits else "m"
+        columns = f"({across} * {width})" if product.visits else "n"
         variables |= cut_side(CUTS[0], rows, down, fit.row_unit, fit.row_granule)
-        variables |= cut_side(CUTS[1], "n", across, tile.n // product.sums, fit.column_granule)
+        variables |= cut_side(CUTS[1], columns, across, width, fit.column_granule)
     for name, value in variables.items():
         writer.let(name, value)
     if varies:

@@ -29,8 +29,12 @@ def copies_on(
     stream: int,
     arrays: Mapping[str, tuple[Any, ArraySpec]],
     results: Collection[str],
+    updated: Collection[str],
 ) -> Iterator[dict[str, int]]:
-    """Yields the addresses of copies of the arrays. Afterwards it copies the results back."""
+    """Yields the addresses of copies of the arrays. Afterwards it copies the results back.
+
+    Of the results, only those that are `updated` are copied there first.
+    """
     ordered = {
         name: array.swapaxes(-1, -2) if _stays_column_major(spec) else array
         for name, (array, spec) in arrays.items()
@@ -39,7 +43,7 @@ def copies_on(
         copies = {
             n: stack.enter_context(device.scratch(a.nbytes, stream)) for n, a in ordered.items()
         }
-        for name in ordered.keys() - {*results, "workspace"}:
+        for name in ordered.keys() - {*results, "workspace"} | {*updated}:
             dense = numpy.ascontiguousarray(ordered[name])
             device.copy(copies[name], dense.ctypes.data, dense.nbytes, stream)
         yield copies

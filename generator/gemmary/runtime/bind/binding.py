@@ -36,7 +36,7 @@ def lay_out(steps: Sequence[Step], convention: Convention) -> Image:
         word, start = len(data), len(data) + _MAP_ALIGNMENT
         data += bytes(_MAP_ALIGNMENT)
         if isinstance(step, Clear):
-            pointers.append((slots["workspace"], word, step.offset))
+            pointers.append((slots[step.buffer], word, step.offset))
             launches.append((None, step.size, 0, word))
             continue
         function, blocks = device.load(convention.source, step.program), step.blocks

@@ -30,6 +30,7 @@ class Convention:
         self.made = made = [n for n in (*call.results, "workspace") if n not in operands.specs]
         self.slots = {name: slot for slot, name in enumerate([entry[0] for entry in key] + made)}
         self.written, self.ordinal = (*operands.written, *made), operands.ordinal
+        self.updated = call.updated
         adapters: dict[int, Any] = {i: entry[2] for i, entry in enumerate(key) if entry[2]}
         self.adapter: Adapter = adapters[0]
         self.marked = [(adapters[i], i) for i in map(self.slots.__getitem__, operands.written)]

@@ -71,7 +71,19 @@ def _tilings(facts: Facts, candidates: Array, sizes: Array) -> Ways:
     counts = [fewest, fewest + 1, wave / 2, waves * wave, (waves + (waves > 1)) * wave]
     which, down = _distinct(floor(np.array(counts) + 1e-9).clip(fewest, most).T)
     tiles = down * across[which]
+    if traits.folds_triangle.any():
+        tiles = _folded(each.of(which), down, tiles)
     return Ways(candidate[which], place[which], m[which], n[which], down, tiles, tiles * 0 + 1)
+
+
+def _folded(facts: Facts, down: Array, tiles: Array) -> Array:
+    """About how many jobs a triangle has, of a square of `tiles`: as in launches/folding.py."""
+    height = facts.a.tile_lines * facts.a.cluster_blocks
+    width = facts.traits.tile_columns * facts.b.cluster_blocks
+    longest = ceil((down + 1) * height / width) + (height % width > 0) * (width % height > 0)
+    return minimum(
+        tiles + (down > 1) * tiles / down, ceil(down / 2) * longest * facts.setting.batch
+    )
 
 
 def _distinct(options: Array) -> tuple[Array, Array]:

@@ -34,10 +34,11 @@ class Launch(NamedTuple):
 
 
 class Clear(NamedTuple):
-    """Zeroes some bytes of the workspace."""
+    """Zeroes some bytes of a buffer."""
 
     offset: int
     size: int
+    buffer: str = "workspace"
 
 
 Step = Launch | Clear

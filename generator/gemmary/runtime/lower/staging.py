@@ -42,11 +42,19 @@ class Staging:
                 self.size += round_up(max(1, spec.size) * ELEMENTS[element].size, 128)
 
     def surround(
-        self, steps: list[Step], evaluator: Evaluator, results: Collection[str]
+        self,
+        steps: list[Step],
+        evaluator: Evaluator,
+        results: Collection[str],
+        updated: Collection[str],
     ) -> list[Step]:
-        """The steps, between copies into the inputs' buffers and out of the results'."""
-        for name, offset in self.offsets.items():
-            buffer, is_result = self.specs[name], name in results
+        """The steps, between copies into the inputs' buffers and out of the results'.
+
+        A result that is only `updated` goes both ways.
+        """
+        ways = [(name, name in results) for name in self.offsets]
+        for name, is_result in ways + [(x, False) for x in self.offsets if x in updated]:
+            buffer, offset = self.specs[name], self.offsets[name]
             ours, theirs = _planes("workspace", offset, buffer), _planes(name, 0, self._given[name])
             if name + IMAG in self._given:
                 theirs += _planes(name + IMAG, 0, self._given[name + IMAG])

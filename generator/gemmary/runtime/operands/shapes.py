@@ -89,6 +89,12 @@ def product_shape(a: tuple[int, ...], b: tuple[int, ...], columns_per_output: in
     return Shape(tuple(reversed(batch)), m, n)
 
 
+def check_square(signature: Signature, shape: Shape) -> None:
+    if shape.m is None or shape.n is None or shape.m != shape.n:
+        found = f"but it has shape {shape.of('matrix')}"
+        raise invalid(f"{signature.name} computes a triangle, so D must be square, {found}.")
+
+
 def result_specs(
     signature: Signature,
     shape: Shape,
