@@ -62,6 +62,24 @@ def test_rows_scatter_into_a_taller_out_and_leave_the_rest(device):
     assert_array_equal(exactly(out), expected)
 
 
+def test_an_out_that_is_copied_keeps_the_rest_too(device):
+    """These planes pass through the workspace, and for a GPU they are copied from the host."""
+    a, b, planes = np.ones((2, 8), "c8"), np.ones((1, 8, 4), "c8"), np.full((2, 3, 4), 5, "f4")
+    indices = {"offsets": np.array([2]), "scatter": np.array([2, 0])}
+    gemmary.grouped_matmul(a, b, out=(*planes,), device=device, **indices)
+    assert planes[..., 0].tolist() == [[8, 5, 8], [0, 5, 0]]
+
+
+def test_a_compiled_call_keeps_the_rest_too(device, torch):
+    def function(a, b, offsets, scatter, out):
+        gemmary.grouped_matmul(a, b, offsets=offsets, scatter=scatter, out=out, device=device)
+
+    a, b, out = (torch.ones(each).half() for each in ((3, 8), (1, 8, 8), (5, 8)))
+    indices = torch.tensor([2]), torch.tensor([4, 0, 1])
+    torch.compile(function, backend="aot_eager", fullgraph=True)(a, b, *indices, out)
+    assert out[:, 0].tolist() == [8, 0, 1, 1, 8]
+
+
 def test_an_undeclared_input_may_have_a_row_for_each_group(device):
     a, b, offsets, product = small(device)
     (bias, of_bias), (factor, of_factor) = (matrices(device, "f16", *s) for s in ((4, 16), (30, 1)))

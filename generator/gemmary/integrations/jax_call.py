@@ -98,6 +98,8 @@ def _compiled(
 ) -> Callable[..., Any]:
     """XLA holds the transposes of the arrays that are `turned`. `bare` has no arrays."""
     results = dict(named_results)
+    # XLA's own new buffers hold anything, so these take the place of arrays of zeros.
+    blank = [i for i, name in enumerate(results) if name in table.signature.halved]
 
     def given_of(held: Sequence[Any]) -> dict[str, Any]:
         arrays = [Transposed(x) if turn else x for x, turn in zip(held, turned, strict=True)]
@@ -105,7 +107,7 @@ def _compiled(
 
     def launch(context: Any, buffers: list[Any], *arrays: Any) -> None:
         *written, workspace = buffers
-        given, outputs = given_of(arrays), wrapped(results, written)
+        given, outputs = given_of(arrays[: len(turned)]), wrapped(results, written)
         given |= {"out": outputs.pop("out", None), "outputs": outputs, "workspace": workspace}
         is_on_gpu = workspace.__dlpack_device__()[0] != 1
         Plan(table, given).run(context.stream if is_on_gpu else None)
@@ -118,7 +120,11 @@ def _compiled(
         size = call.lower(call.choose()).workspace_size
         buffers = [*results.values(), dense_spec("u8", (max(1, size),))]
         shapes = [jax.ShapeDtypeStruct(s.shape, ELEMENTS[s.element].dtype) for s in buffers]
-        *written, _ = buffer_callback(launch, shapes, vmap_method="sequential")(*held)
+        aliases = dict(enumerate(blank, len(held)))
+        callback = buffer_callback(
+            launch, shapes, vmap_method="sequential", input_output_aliases=aliases
+        )
+        *written, _ = callback(*held, *(jax.numpy.zeros_like(shapes[i]) for i in blank))
         return varying_like(written, held)
 
     compiled: Callable[..., Any] = jax.jit(run)

@@ -13,13 +13,14 @@ from gemmary.hardware.keywords import variant_value
 from gemmary.integrations import torch_vmap  # noqa: F401 (It registers the op's rule.)
 from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, flatten, with_variant_values
+from gemmary.integrations.torch_buffers import fill, scattered_over, scatters_rows, triangle_over
 from gemmary.integrations.torch_dtypes import DTYPE_ELEMENTS
 from gemmary.integrations.torch_op import call_op, call_or_record
 from gemmary.runtime.arrays.blocking import CODES, Blocking
 from gemmary.runtime.devices.device import HOST
 from gemmary.runtime.operands.arguments import output_buffers
 from gemmary.runtime.operands.checks import check_output_names
-from gemmary.runtime.packed import Packed, arrays_of
+from gemmary.runtime.packed import Packed
 from gemmary.runtime.quantized import Quantized, assembled
 
 
@@ -31,6 +32,7 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
         given["output"] = DTYPE_ELEMENTS[out.dtype]
     elif isinstance(out, Quantized):
         given["output"] = out.element
+    scatter = given.pop("scatter") if scatters_rows(key, given, out) else None
     flat = flatten(given, torch.is_tensor, "torch")
     if not (is_compiled := torch.compiler.is_dynamo_compiling()):
         _refuse_what_cannot_follow(flat)
@@ -53,7 +55,11 @@ def call_as_custom_op(key: str, given: Mapping[str, Any]) -> Any:
         if is_matrix and layout not in ("row", "col"):
             array = _packed(array, layout, given, key)
         buffer = out if name == "out" else buffers.get(name)
-        results[name] = array if buffer is None else _fill(name, buffer, array)
+        if name == "out" and scatter is not None:
+            array = scattered_over(out, array, scatter)
+        if buffer is not None:
+            array = fill(name, buffer, triangle_over(buffer, array, key, name))
+        results[name] = array
     if "out" not in results:
         return results
     d = results.pop("out")
@@ -114,20 +120,3 @@ def _columns(given: Mapping[str, Any], key: str) -> Any:
 def _packed(array: Any, layout: str, given: Mapping[str, Any], key: str) -> Packed:
     shape = (*array.shape[:-3], given["a"].shape[-2], _columns(given, key))
     return Packed(array, shape, DTYPE_ELEMENTS[array.dtype], layout)
-
-
-def _fill(name: str, buffer: Any, result: Any) -> Any:
-    """A graph holds only pure functions, so a given buffer is filled by a copy."""
-    if isinstance(result, Quantized) and getattr(buffer, "_blocking", ()) != result._blocking:
-        raise invalid(f"{name} must be a Quantized with the result's element, shape and block.")
-    sources = arrays_of(result)
-    pairs = list(zip(arrays_of(buffer), sources, strict=False))
-    if isinstance(buffer, tuple):
-        pairs = [(buffer[0], sources[0].real), (buffer[1], sources[0].imag)]
-    for to, source in pairs:
-        if to.shape != source.shape or to.dtype != source.dtype:
-            message = f"{name} must have shape {source.shape} and hold {source.dtype}."
-            raise OperandError(Status.INVALID_PROBLEM, message)
-    for to, source in pairs:
-        to.copy_(source)
-    return buffer
