@@ -157,3 +157,12 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def assert_rest_of_triangle(triangle, d, before):
+    """What lies outside it is its mirror image, or else is as it was."""
+    outside = ~np.tri(d.shape[-1], dtype=bool)
+    outside = outside.T if triangle == "upper" else outside
+    expected = d.swapaxes(-1, -2).conj() if triangle == "mirrored" else before
+    np.testing.assert_array_equal(d[..., outside], np.broadcast_to(expected, d.shape)[..., outside])
+    assert triangle != "mirrored" or not d.diagonal(0, -1, -2).imag.any()

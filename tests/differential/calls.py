@@ -21,7 +21,7 @@ from gemmary.profiler.factors import exact_factors
 from gemmary.profiler.reference import expected, product, shares_of_bound
 from gemmary.runtime.operands.shapes import RowGroups, Shape
 from quantised.drawn import quantised
-from support import catalog_of, library_of, manifest_of
+from support import assert_rest_of_triangle, catalog_of, library_of, manifest_of
 
 # Every range is under 100. Into a wider one Hypothesis mixes numbers from whichever modules have
 # been imported, and a seed would then depend on the tests that ran before.
@@ -68,6 +68,7 @@ class Call:
         # The manual's limit: the right half must start aligned, and cannot be repacked.
         if epilogue.sum_names == HALVES and kernel.layout_b.startswith("col_interleaved"):
             n = round_up(n, kernel.alignment)
+        m = n if kernel.triangle else m
         self._shape, of_a, of_b = self._batched(m, n, k)
         self._d = self._shape.of("matrix")
         self.shapes = (*of_a, m, k), (*of_b, k, n * epilogue.columns_per_output)
@@ -119,6 +120,8 @@ class Call:
         values = {}
         for name, shape in epilogue.inputs.items():
             values[name], arguments[name] = self._input(name, shape, memory, is_exact)
+        buffers = {"out": arguments["out"], **arguments["outputs"]} if kernel.triangle else {}
+        before = {name: memory.values(x).copy() for name, x in buffers.items() if x is not None}
         plan = self._operation.plan(**arguments, **self._options)
         note(plan.explain())
         results = plan.run()
@@ -129,6 +132,9 @@ class Call:
 
         a, b = (x.conj() if name in epilogue.conjugates else x for name, x in (("a", a), ("b", b)))
         results = {name: memory.values(each) for name, each in results.items()}
+        for name, output in epilogue.results.items():
+            if kernel.triangle and not output.rule:
+                assert_rest_of_triangle(kernel.triangle, results[name], before.get(name, 0))
         return self._compare(plan.kernel, results, a, b, values, is_exact)
 
     def _compare(self, kernel, results, a, b, values, is_exact, first_row=0):
@@ -152,7 +158,7 @@ class Call:
         first, *_ = references.values()
         if isinstance(first, Winners):
             return (first.allowed.sum(-1) == 1).mean()
-        return np.isfinite(first.error).mean()
+        return min(1, np.isfinite(first.error).mean() * (2 if kernel.triangle else 1))
 
     def _broadcast(self, shape):
         """A shape that broadcasts to that one."""

@@ -88,7 +88,10 @@ class Grower:
         self.set(self.fields, "element", schemas["element"])
         if "scale_b" in schemas and self.chance(2 / 8):
             self.declare_scales()
-        self.grow(self.fields, "OperationEntry", left_out=1 / 4, skip={"kernels", *SCALE_FIELDS})
+        rare = {"triangle", *SCALE_FIELDS}
+        self.grow(self.fields, "OperationEntry", left_out=1 / 4, skip={"kernels", *rare})
+        if "triangle" in schemas and self.chance(1 / 8):
+            self.set(self.fields, "triangle", schemas["triangle"])
         if "scale_d" in schemas and self.chance(1 / 8):
             self.fields["scale_d"] = self.draw(BLOCKS)
             if not self.catalog():

@@ -38,11 +38,15 @@ class Winners(NamedTuple):
 
 
 def evaluate(
-    epilogue: Epilogue, values: Mapping[str, Estimate], typing: Typing, setting: Setting
+    epilogue: Epilogue,
+    values: Mapping[str, Estimate],
+    typing: Typing,
+    setting: Setting,
+    is_reduced: Any = None,
 ) -> dict[str, Estimate | Winners]:
     """Any D, as `out`, and the other outputs, before they are converted to their elements.
 
-    `values` has the sums and the inputs.
+    `values` has the sums and the inputs. Reductions take only the terms where `is_reduced`.
     """
     epilogue, real = guarded(epilogue), ELEMENTS[typing.arithmetic.real]
     known = dict(values)
@@ -65,6 +69,8 @@ def evaluate(
             is_exact = typing.reduces_integers(name, output)
             if output.rule and not is_exact and typing.is_integer(output.value):
                 terms = _as_real(terms, real)
+            if output.rule and is_reduced is not None:
+                terms = _padded(output.rule, terms, is_reduced)
             terms = Estimate(*(np.broadcast_to(each, shape) for each in terms))
             results[name] = _reduce(output, terms, ELEMENTS["s64"] if is_exact else real)
     return results
@@ -101,6 +107,14 @@ def _as_real(integers: Estimate, real: Element) -> Estimate:
     value = _exactly(integers.value, real).value
     is_rounded = (integers.error > 0) | (np.abs(value) > _LARGEST_EXACT_INTEGER)
     return Estimate(value, integers.error + is_rounded * 2 * real.rounding * np.abs(value))
+
+
+def _padded(rule: Rule, terms: Estimate, is_kept: Any) -> Estimate:
+    """With a value that changes no result in place of each term that is not kept."""
+    is_integer = np.asarray(terms.value).dtype.kind == "i"
+    lowest, highest = (-(2**63), 2**63 - 1) if is_integer else (-np.inf, np.inf)
+    padding = 0 if rule.name == "sum" else highest if rule.name.endswith("min") else lowest
+    return Estimate(np.where(is_kept, terms.value, padding), np.where(is_kept, terms.error, 0.0))
 
 
 def _reduce(output: Output, terms: Estimate, real: Element) -> Estimate | Winners:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import Kernel, contract_of, is_scaled
+from gemmary.bundle.records import MIRRORED, Kernel, contract_of, is_scaled
 from gemmary.catalog.scales import before_rounding
 from gemmary.epilogue.evaluation import Estimate, Winners
 from gemmary.epilogue.names import NEIGHBOURS, Setting
@@ -83,10 +83,11 @@ class Filling:
             result = result.unpack() if isinstance(result, Packed) else result
             result = result.dequantize() if isinstance(result, Quantized) else result
             result = result if case.batch_of("d") else result[None]
+            is_complex = bool(ELEMENTS[self._elements[name]].part)
+            if self._kernel.triangle == MIRRORED and shape == "matrix":
+                yield 0 if _is_hermitian(case.arrays, result, is_complex) else np.inf
             folded = [spans[axis] for axis in ("batch", *AXES[shape])]
-            extremes = _extremes(
-                case.arrays, result, folded, bool(ELEMENTS[self._elements[name]].part)
-            )
+            extremes = _extremes(case.arrays, result, folded, is_complex)
 
             has_rows = "row" in AXES[shape]
             height = (
@@ -109,6 +110,7 @@ class Filling:
         """How much of each axis the reference of a result of that shape must cover."""
         # A reduction needs all that it reduces, and an index does not repeat.
         whole = {*AXES["matrix"]} - {*AXES[shape]} | self._case.epilogue.counted_axes
+        whole |= {*AXES["matrix"]} if self._kernel.triangle else set()
         return self._periods | {axis: n for axis, n in self._extents.items() if axis in whole}
 
     def _at(self, values: Any, rows: Any, columns: Any) -> Any:
@@ -183,6 +185,16 @@ class Filling:
         for to, source in zip(arrays_of(operand), arrays_of(filled), strict=True):
             to[...] = source
         return pattern.values
+
+
+def _is_hermitian(arrays: Arrays, result: Any, is_complex: bool) -> bool:
+    """Whether it is so exactly. A NaN mirrors a NaN."""
+    for part, sign in ((result.real, 1), (result.imag, -1)) if is_complex else ((result, 1),):
+        values = arrays.widened(part)
+        image = sign * values.swapaxes(-1, -2)
+        if not ((values == image) | ((values != values) & (image != image))).all():
+            return False
+    return True
 
 
 def _extremes(arrays: Arrays, result: Any, periods: Sequence[int], is_complex: bool) -> list[Any]:

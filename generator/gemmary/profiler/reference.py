@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import Kernel, Variant, is_scaled
+from gemmary.bundle.records import MIRRORED, Kernel, Variant, is_scaled
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.types import arithmetic_element, output_elements, typing_of
@@ -71,7 +71,10 @@ def expected(
     inputs: Mapping[str, Any],
     setting: Setting,
 ) -> dict[str, Estimate | Winners]:
-    """The reference value and error bound of each output. `inputs` broadcast with D."""
+    """The reference value and error bound of each output. `inputs` broadcast with D.
+
+    It decides nothing about the part of a matrix that lies outside any triangle.
+    """
     kernel = before_rounding(declared)
     known = {name: Estimate(inputs.get(name, 0.0)) for name in epilogue.inputs}
     names = epilogue.sum_names
@@ -82,14 +85,28 @@ def expected(
             known[name] = Estimate(*(np.split(each, len(names), -1)[index] for each in acc))
     elements = {"out": kernel.output, **output_elements(kernel, epilogue)}
     arithmetic = arithmetic_element(kernel)
-    results = evaluate(epilogue, known, typing_of(kernel, epilogue), setting)
+    inside = is_in_triangle(kernel.triangle, setting.rows, setting.columns)
+    is_reduced = None if kernel.triangle == MIRRORED else inside
+    results = evaluate(epilogue, known, typing_of(kernel, epilogue), setting, is_reduced)
     converted = {
         name: _converted(each, elements[name], arithmetic) if isinstance(each, Estimate) else each
         for name, each in results.items()
     }
     if declared.scale_d and isinstance(d := converted["out"], Estimate):
         converted["out"] = _as_codes(d, declared.output)
+    for name, each in converted.items() if kernel.triangle else ():
+        if isinstance(each, Estimate) and not epilogue.results[name].rule:
+            is_real = (kernel.triangle == MIRRORED) & (setting.rows == setting.columns)
+            value = np.where(is_real, np.real(each.value), each.value)
+            converted[name] = Estimate(value, np.where(inside, each.error, np.inf))
     return converted
+
+
+def is_in_triangle(triangle: str | None, rows: Any, columns: Any) -> Any:
+    """Whether those places of D are computed, or None if all are."""
+    if triangle is None:
+        return None
+    return rows <= columns if triangle == "upper" else rows >= columns
 
 
 def _as_codes(result: Estimate, element: str) -> Estimate:

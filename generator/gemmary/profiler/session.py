@@ -7,7 +7,7 @@ from functools import cache
 
 from gemmary.building import OnDemand
 from gemmary.bundle.contract import Program
-from gemmary.bundle.records import Kernel
+from gemmary.bundle.records import Kernel, contract_of
 from gemmary.errors import BuildError, OperandError, Status, suggest
 from gemmary.hardware.coords import GemmCoord
 from gemmary.hardware.elements import ELEMENTS
@@ -121,6 +121,7 @@ class Session:
         kernel, traffic = plan.kernel, case.traffic()
         flops = (8 if ELEMENTS[kernel.element].part else 2) * row.m * row.n * row.k
         flops *= 1 if kernel.cuts else row.batch
+        flops //= 2 if contract_of(kernel).traits.folds_triangle else 1
         floor = floor_microseconds(self.card.name, kernel, flops, traffic)
         error = verify(case, kernel, plan.run)
         verified = Measurement(row, "", kernel.name, error, flops, traffic, floor)
