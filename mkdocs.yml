@@ -31,6 +31,7 @@ nav:
       - experts.md
       - split-k.md
       - complex.md
+      - triangles.md
       - bundles.md
       - tuning.md
       - emulator.md

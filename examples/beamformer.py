@@ -3,7 +3,7 @@
     python examples/beamformer.py [--device emulator]
 
 One kernel conjugates the steering vectors, forms every beam from f16 samples and adds up each
-beam's power.
+beam's power. The antennas' covariance then gives the same powers without the beams.
 """
 
 import argparse
@@ -40,10 +40,15 @@ def main() -> None:
     weights = gemmary.pack(steering(BEAM_DEGREES), "c32", "col")
     _, outputs = library["beamform"](weights, gemmary.pack(voltages, "c32"))
 
-    found = sorted(BEAM_DEGREES[np.argsort(outputs["power"])[-len(SOURCE_DEGREES) :]].tolist())
-    print(f"The strongest of {len(BEAM_DEGREES)} beams point to {found} degrees.")
-    if found != SOURCE_DEGREES:
-        sys.exit(f"The sources are at {SOURCE_DEGREES}.")
+    covariance, phases = gemmary.gram(voltages.T, device=device), steering(BEAM_DEGREES)
+    steered = gemmary.einsum("bi,ij->bj", phases, covariance, device=device)
+    powers = gemmary.einsum("bj,bj->b", steered, phases.conj(), device=device).real
+
+    for method, each in ("beams", outputs["power"]), ("covariance", powers):
+        found = sorted(BEAM_DEGREES[np.argsort(each)[-len(SOURCE_DEGREES) :]].tolist())
+        print(f"By the {method}, the strongest sources are at {found} degrees.")
+        if found != SOURCE_DEGREES:
+            sys.exit(f"They are really at {SOURCE_DEGREES}.")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def main() -> None:
     )
     errors = {}
     for math in ("native", "split", "tf32"):
-        gram = gemmary.matmul(x.T, x, math=math, device=device)
+        gram = gemmary.gram(x, math=math, device=device)
         errors[math] = np.abs(gram / exact - 1).max()
         print(f"  {math:7}{errors[math]:.1e}")
     if not errors["split"] <= 2**-20:

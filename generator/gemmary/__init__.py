@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from gemmary.api import grouped_matmul, load, matmul
+    from gemmary.api import gram, grouped_matmul, load, matmul
     from gemmary.contraction import einsum
     from gemmary.errors import (
         BuildError,
@@ -59,6 +59,7 @@ __all__ = [
     "ScaleDeclaration",
     "Status",
     "einsum",
+    "gram",
     "grouped_matmul",
     "load",
     "matmul",

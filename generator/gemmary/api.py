@@ -1,10 +1,12 @@
 """The ways in: a library of operations, or a product that needs no manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from gemmary.bundle.records import MIRRORED
 from gemmary.bundle.tuning import read_tuning
+from gemmary.errors import invalid
 from gemmary.integrations.dispatch import call_stock, is_compiling
 from gemmary.library import Library
 from gemmary.loading import (
@@ -13,6 +15,7 @@ from gemmary.loading import (
     device_opener,
     open_source,
 )
+from gemmary.runtime.arrays.namespace import library_of
 from gemmary.runtime.choose.candidates import remember
 from gemmary.runtime.dispatcher import REMEMBERED_KEYS
 from gemmary.runtime.quantized import Quantized
@@ -92,6 +95,27 @@ def grouped_matmul(
     return call_stock(function, device, given)
 
 
+def gram(
+    x: Any,
+    *,
+    device: Any = "cuda",
+    epilogue: "str | Mapping[str, Any] | EpilogueDeclaration | None" = None,
+    **keywords: Any,
+) -> Any:
+    """`x.conj().mT @ x`, for half the work. It is exactly Hermitian, with a real diagonal.
+
+    It takes `matmul`'s keywords. Only the lower triangle of a `c`, or of any other input, counts.
+    """
+    parts = x if isinstance(x, tuple) else (x,)
+    for each in parts:
+        if library_of(each, "x") and each.ndim < 2:
+            raise invalid(f"x has shape {tuple(each.shape)}. Pass a matrix, or a batch of them.")
+    turned = tuple(each.swapaxes(-1, -2) for each in parts)
+    given = {"a": turned if isinstance(x, tuple) else turned[0], "b": x, **keywords}
+    fields = ("transform_a", "conjugate"), ("triangle", MIRRORED)
+    return call_stock(function_for(epilogue or "linear_combination", given, fields), device, given)
+
+
 def _plain_function(given: Mapping[str, Any]) -> str:
     """For a product of quantised operands with no keywords, which is worth remembering."""
     key = tuple(
@@ -106,11 +130,17 @@ def _plain_function(given: Mapping[str, Any]) -> str:
     return function if None in key else remember(_PLAIN_FUNCTIONS, key, function, REMEMBERED_KEYS)
 
 
-def function_for(epilogue: Any, given: Mapping[str, Any], is_grouped: bool = False) -> str:
-    """The text by which `call_stock` knows the operation that a call declares."""
+def function_for(
+    epilogue: Any,
+    given: Mapping[str, Any],
+    fields: Sequence[tuple[str, str]] = (),
+    is_grouped: bool = False,
+) -> str:
+    """The text by which `call_stock` knows the operation that a call and some `fields` declare."""
     from gemmary import inline
 
     form = inline.grouped_form_of(given) if is_grouped else inline.form_of(given)
+    form += tuple((name, "", value) for name, value in fields)
     if is_compiling():
         from gemmary.integrations.torch_call import inline_text
 
