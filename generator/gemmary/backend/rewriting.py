@@ -82,16 +82,8 @@ class Rewriting:
 
     def _take(self, product: Product, met: Sequence[Node]) -> None:
         """Puts in the first fusion that is not refused. What follows has `met` later products."""
-        fields, refusals = self._fields(product), list[str]()
-        fusion = self._with_sibling(product, fields)
-        for sums, length in () if fusion else self._attempts(product, met):
-            try:
-                fusion = self._paying_fusion(sums, length, fields)
-                break
-            except Refusal as refusal:
-                refusals.append(str(refusal))
-        if not fusion:
-            raise Refusal(refusals[0])
+        fields = self._fields(product)
+        fusion, refusals = self._first_fusion(product, met, fields)
         fusion.splice()
         done = [each.node for each in fusion.sums.products]
         self._waiting = {x: its for x, its in self._waiting.items() if not (x in done or x._erased)}
@@ -118,6 +110,20 @@ class Rewriting:
         if not (self._setting.has_speed and self._setting.derives and product.is_torchs):
             return {**product.fields}
         return {**product.fields, **fields_for_speed(product, device)}
+
+    def _first_fusion(
+        self, product: Product, met: Sequence[Node], fields: Mapping[str, Any]
+    ) -> tuple[Fusion, list[str]]:
+        """The first fusion that is not refused, and why those before it were."""
+        if fusion := self._with_sibling(product, fields):
+            return fusion, []
+        refusals: list[str] = []
+        for sums, length in self._attempts(product, met):
+            try:
+                return self._paying_fusion(sums, length, fields), refusals
+            except Refusal as refusal:
+                refusals.append(str(refusal))
+        raise Refusal(refusals[0])
 
     def _with_sibling(self, product: Product, fields: Mapping[str, Any]) -> Fusion | None:
         """One launch for two products, such as of keys and values, that have nothing to absorb."""

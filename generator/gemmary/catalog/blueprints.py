@@ -116,7 +116,6 @@ def draw(
         reduce = reduce_prototype(reduce_name(operation, variant), variant, epilogue)
         blueprints.append(StripBlueprint(reduce, variant, epilogue, strip_width, "reduce"))
 
-    side = "lower" if is_lower(as_computed(variant, epilogue)) else "upper"
     product = Product(
         declared,
         design.tactic,
@@ -140,9 +139,16 @@ def draw(
         design.half_multiple,
         rounding,
         draw_groups(variant, epilogue, blueprints),
-        side if skips_tiles(variant, epilogue) else "",
+        _visited_side(variant, epilogue),
     )
     return product, blueprints
+
+
+def _visited_side(variant: Variant, epilogue: Epilogue) -> str:
+    """The triangle whose tiles the kernel visits, as it sees D, or "" if it visits all."""
+    if not skips_tiles(variant, epilogue):
+        return ""
+    return "lower" if is_lower(as_computed(variant, epilogue)) else "upper"
 
 
 def _draw_block_copies(prototype: Prototype, blueprints: list[Blueprint]) -> dict[str, InPlace]:
