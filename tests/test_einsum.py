@@ -7,12 +7,9 @@ import pytest
 
 import gemmary
 from gemmary import OperandError
+from support import whole_numbers
 
 SIZES = dict(zip("abcdZ", (2, 3, 4, 5, 3), strict=True))
-
-
-def whole_numbers(*shape):
-    return np.random.default_rng(len(shape)).integers(-3, 4, shape).astype(np.float64)
 
 
 def drawn_case(draw):
@@ -26,7 +23,7 @@ def drawn_case(draw):
             shape[at:at] = [draw.choice([n, n, 1]) for n in (2, 3)[draw.randint(0, 2) :]]
         order = draw.sample(range(len(shape)), len(shape))
         steps = [draw.choice([1, 1, 1, 2, -1]) for _ in shape]
-        stored = whole_numbers(*(shape[i] * abs(steps[i]) for i in order))
+        stored = whole_numbers(*(shape[i] * abs(steps[i]) for i in order), dtype=float)
         view = stored.transpose(np.argsort(order))[(*(slice(None, None, x) for x in steps), ...)]
         terms.append("".join(labels))
         operands.append(view)
@@ -50,7 +47,7 @@ def test_drawn_contractions(seed, device):
     [("ik,kj", ((3, 0), (0, 4))), ("bik,kj", ((0, 3, 2), (2, 4))), ("ik,kj->j", ((0, 1), (5, 2)))],
 )
 def test_empty_axes(subscripts, shapes, device):
-    operands = [whole_numbers(*each) for each in shapes]
+    operands = [whole_numbers(*each, dtype=float) for each in shapes]
     found = gemmary.einsum(subscripts, *operands, device=device)
     np.testing.assert_array_equal(found, np.einsum(subscripts, *operands), strict=True)
 
@@ -71,7 +68,7 @@ def test_empty_axes(subscripts, shapes, device):
 )
 def test_it_copies_only_what_no_strides_express(subscripts, copied, launched):
     terms = subscripts.partition("->")[0].split(",")
-    operands = [whole_numbers(*map(SIZES.get, each)) for each in terms]
+    operands = [whole_numbers(*map(SIZES.get, each), dtype=float) for each in terms]
     gemmary.einsum(subscripts, *operands, device="emulator")
     ((_, given, _),) = launched
     pairs = zip("ab", operands, strict=True)
@@ -126,7 +123,7 @@ def test_torch_differentiates_and_compiles_it(torch, device):
 
 def test_jax_traces_it():
     jax = pytest.importorskip("jax")
-    a, b = (whole_numbers(*each).astype(np.float32) for each in ((2, 3, 4), (4, 5, 2)))
+    a, b = (whole_numbers(*each, dtype=np.float32) for each in ((2, 3, 4), (4, 5, 2)))
     traced = jax.jit(lambda a, b: gemmary.einsum("bik,kjb->ij", a, b, device="emulator"))
     with jax.default_device(jax.devices("cpu")[0]):
         np.testing.assert_array_equal(traced(a, b), np.einsum("bik,kjb->ij", a, b))
