@@ -12,7 +12,7 @@ from gemmary.building import build
 from gemmary.bundle import index
 from gemmary.bundle.contract import Remark
 from gemmary.bundle.expressions import checked
-from gemmary.bundle.schedule import Launch
+from gemmary.bundle.schedule import Launch, Loop
 from gemmary.catalog.launches.splits import SPLITS
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.loading import open_bundle
@@ -56,6 +56,20 @@ def test_the_runtime_launches_whatever_the_schedule_says(monkeypatch):
         plan = operation.plan(a, b, c=c, out=c)
         np.testing.assert_array_equal(plan.run(), times * exact_product(a, b))
         assert ("a has 9 rows." in plan.explain()) == (times == 2)
+
+
+def test_a_loop_repeats_its_steps_and_keeps_its_variables(monkeypatch):
+    source = source_of(TINY)
+    written = source.schedule(source.kernels("op", None)[0])
+    *others, product = (step for step in written.steps if isinstance(step, Launch))
+    product = product._replace(condition="wanted")
+    loop = Loop("5", (("wanted", "turn % 2"),), (product,))
+    definitions = *written.definitions, ("wanted", "1")
+    looped = written._replace(definitions=definitions, steps=(*others, loop, product))
+    monkeypatch.setattr(source, "schedule", lambda kernel: looped)
+    a, b, c = np.ones((8, 16), "f2"), np.ones((24, 16), "f2").T, np.zeros((8, 24), "f2")
+    library_of(source, "emulator")["op"](a, b, c=c, out=c)
+    assert (c == (2 + 1) * 16).all()
 
 
 def test_the_runtime_names_no_mainloop_split_or_helper():

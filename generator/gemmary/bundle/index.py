@@ -8,7 +8,17 @@ from typing import Any
 from gemmary.bundle.contract import Contract, Program, Remark, Traits
 from gemmary.bundle.expressions import checked
 from gemmary.bundle.records import SCALE_FIELDS, Kernel, Signature, contract_of
-from gemmary.bundle.schedule import Clear, Launch, Pointer, Scalar, Schedule, TensorMap, Word
+from gemmary.bundle.schedule import (
+    Clear,
+    Launch,
+    Loop,
+    Pointer,
+    Scalar,
+    Schedule,
+    Step,
+    TensorMap,
+    Word,
+)
 from gemmary.hardware.coords import GemmCoord, MatrixCoord
 from gemmary.hardware.scales import Scale
 
@@ -49,12 +59,12 @@ def schedule_member(kernel: str) -> str:
 
 def encode(record: Any) -> Any:
     """A record as JSON holds it, with its fields by name."""
-    if isinstance(record, Schedule | Launch | Clear | TensorMap | Contract | Program | Traits):
+    if isinstance(record, Schedule | Step | TensorMap | Contract | Program | Traits):
         record = record._asdict()
     if isinstance(record, dict):
         return {name: encode(value) for name, value in record.items()}
     # The many small records, such as words, stay as lists.
-    if isinstance(record, tuple) and record and isinstance(record[0], Launch | Clear | TensorMap):
+    if isinstance(record, tuple) and record and isinstance(record[0], Step | TensorMap):
         return list(map(encode, record))
     return record
 
@@ -108,7 +118,10 @@ def _schedule(entry: Entry) -> Schedule:
     )
 
 
-def _step(entry: Entry) -> Launch | Clear:
+def _step(entry: Entry) -> Step:
+    if "turns" in entry:
+        steps = tuple(map(_step, entry["steps"]))
+        return Loop(checked(entry["turns"]), _definitions(entry["definitions"]), steps)
     if "program" not in entry:
         return Clear(**{name: checked(value) for name, value in entry.items()})
     return Launch(

@@ -1,6 +1,6 @@
 """A kernel's launches, as data: each grid and parameter is an expression in the problem."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gemmary.bundle.contract import Program, Remark
@@ -74,11 +74,22 @@ class Clear(NamedTuple):
     size: Expression
 
 
+class Loop(NamedTuple):
+    """Some steps, once for each `turn` below the count. Its variables hide those outside it."""
+
+    turns: Expression
+    definitions: Definitions
+    steps: tuple["Step", ...]
+
+
+Step = Launch | Clear | Loop
+
+
 class Schedule(NamedTuple):
     """All that is queued, in order, for a problem of two batch axes."""
 
     definitions: Definitions
-    steps: tuple[Launch | Clear, ...]
+    steps: tuple[Step, ...]
     workspace_size: Expression
     notes: tuple[Remark, ...]
     """For `Plan.explain`."""
@@ -87,6 +98,14 @@ class Schedule(NamedTuple):
 
     def programs(self) -> Iterator[Program]:
         """Every one that it may launch."""
-        yield from (step.program for step in self.steps if isinstance(step, Launch))
+        yield from _programs(self.steps)
         for each in self.staging.values():
             yield from each.programs()
+
+
+def _programs(steps: Iterable[Step]) -> Iterator[Program]:
+    for step in steps:
+        if isinstance(step, Launch):
+            yield step.program
+        elif isinstance(step, Loop):
+            yield from _programs(step.steps)

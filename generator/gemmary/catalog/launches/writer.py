@@ -5,7 +5,17 @@ from typing import Any
 
 from gemmary.bundle.contract import Remark
 from gemmary.bundle.expressions import Expression
-from gemmary.bundle.schedule import Clear, Launch, Pointer, Scalar, Schedule, TensorMap, Word
+from gemmary.bundle.schedule import (
+    Clear,
+    Launch,
+    Loop,
+    Pointer,
+    Scalar,
+    Schedule,
+    Step,
+    TensorMap,
+    Word,
+)
 from gemmary.catalog.launches.grids import cuts_words
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.tensors import WIDEST_ACCESS, Tensor, choice, term
@@ -19,7 +29,7 @@ class Writer:
 
     def __init__(self) -> None:
         self._definitions: dict[str, Expression] = {}
-        self._steps: list[Launch | Clear] = []
+        self._steps: list[Step] = []
         self._notes: list[Remark] = []
         self._used = "reserved"
 
@@ -77,6 +87,10 @@ class Writer:
 
     def clear(self, condition: Expression, place: Tensor, size: Expression) -> None:
         self._steps.append(Clear(condition, place.offset, size))
+
+    def repeat(self, turns: Expression, body: "Writer") -> None:
+        """Adds a loop of another writer's variables and steps, which reserve no memory."""
+        self._steps.append(Loop(turns, tuple(body._definitions.items()), tuple(body._steps)))
 
     def launch(
         self,

@@ -60,10 +60,7 @@ class Evaluator:
 
     def __init__(self, source: schedule.Schedule) -> None:
         constants: Scope = {}
-        lines = ["__steps = []", *map(" = ".join, source.definitions)]
-        for number, step in enumerate(source.steps):
-            lines.append(f"if {step.condition}:")
-            lines += (f"    {line}" for line in _step(step, f"__{number}", constants))
+        lines = ["__steps = []", *_body(source, "_", constants)]
         notes = _remarks(source.notes, "__notes", constants)
         lines.append(f"return __steps, {source.workspace_size}, {notes}")
         self._function = _function(VARIABLES, lines, constants)
@@ -87,6 +84,20 @@ def layout_check(
     constants: Scope = {}
     said = _remarks(refusals, "__refusals", constants)
     return _function("mnk", [f"return {said}, {_tuple(copy_passes)}"], constants)
+
+
+def _body(source: schedule.Schedule | schedule.Loop, key: str, constants: Scope) -> Iterator[str]:
+    yield from map(" = ".join, source.definitions)
+    for number, step in enumerate(source.steps):
+        own = f"{key}_{number}"
+        if isinstance(step, schedule.Loop):
+            # As a function, it keeps its variables to itself.
+            yield f"def {own}(turn):"
+            yield from (f"    {line}" for line in _body(step, own, constants))
+            yield f"for __turn in __range({step.turns}): {own}(__turn)"
+        else:
+            yield f"if {step.condition}:"
+            yield from (f"    {line}" for line in _step(step, own, constants))
 
 
 def _step(step: schedule.Launch | schedule.Clear, key: str, constants: Scope) -> Iterator[str]:
@@ -146,7 +157,7 @@ def _function(variables: Iterable[str], lines: list[str], constants: Scope) -> C
     reads = "".join(f"_{n} = __tensors.get({n!r}, __ABSENT)\n    " for n in operands_in(body))
     header = f"def __evaluate(__tensors, {', '.join(variables)}):\n    "
     scope = {"__builtins__": {}, "__ABSENT": Tensor(), "__refuse": _refuse, "__Said": Said}
-    scope |= {"__Launch": Launch, "__Clear": Clear, **FUNCTIONS, **constants}
+    scope |= {"__Launch": Launch, "__Clear": Clear, "__range": range, **FUNCTIONS, **constants}
     body = with_operand_prefix(body, "_").replace(".outer_stride", ".batch_strides[-2]")
     exec(header + reads + body.replace(".inner_stride", ".batch_strides[-1]"), scope)
     return cast(Callable[..., Any], scope["__evaluate"])
