@@ -72,6 +72,12 @@ def torch(device):
 
 
 @pytest.fixture
+def always_residues(monkeypatch):
+    """`math: split` takes residues of f64 and c128 however small the product is."""
+    monkeypatch.setattr("gemmary.catalog.launches.residues.is_faster", lambda _: "m and n and k")
+
+
+@pytest.fixture
 def launched(monkeypatch):
     """The operation and the arguments of each call that runs."""
     from gemmary.runtime.dispatcher import Dispatcher

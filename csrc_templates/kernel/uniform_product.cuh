@@ -35,13 +35,15 @@ class UniformProduct {
     const Place place;
     Warp warp(params, work, place);
     typename Config::KReduction k_reduction(params, work, arch::thread_index() / 32);
-    Config::Mainloop::run(params, work, warp, k_reduction);
+    const bool is_reconstructed = Config::Reconstruction::applies(params);
+    if (!is_reconstructed) Config::Mainloop::run(params, work, warp, k_reduction);
     k_reduction.store(params, work);
     // From here on the stages' memory is reused.
     arch::sync_block();
     typename Warp::Result sums;
     sums.warp_origin = {place.origin().m, place.origin().n / Pairing::kRanges};
     warp.collect(place, sums);
+    if (is_reconstructed) Config::Reconstruction::run(params, work, sums);
     auto&& result = Pairing::arranged(sums);
     OuterScales<Config>::apply(params, work, result);
     add_partitions(place, result);

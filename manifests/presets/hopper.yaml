@@ -84,7 +84,7 @@ presets:
       - {tile: 64x128x64, cluster: 2x1}
       - {tile: 32x32x64}
   - targets: sm_90a
-    when: {element: c128, math: native}
+    when: {element: c128, math: [native, split]}
     kernels:
       - {tile: 64x64x16, warp_tile: 32x32x16, instruction: 16x8x4}
       - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x8}

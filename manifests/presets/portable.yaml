@@ -46,7 +46,7 @@ presets:
 
   # f32 and f64.
   - targets: *all
-    when: {math: split}
+    when: {element: f32, math: split}
     kernels:
       - {tile: 64x64x32}
   - targets: *all

@@ -105,7 +105,7 @@ def test_d_is_real_where_its_expression_is(device):
         ("element: f32, output: c64", "needs complex operands"),
         ("element: f32, kind: gemm_complex", "f32 is real"),
         ("element: c32, math: 3m", "Try math: native"),
-        ("element: f64, math: split", "Try math: native"),
+        ("element: f64, math: tf32", "Try math: native"),
     ],
 )
 def test_mismatched_types_are_refused(fields, complaint):

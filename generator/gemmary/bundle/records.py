@@ -100,6 +100,16 @@ def is_promoted(variant: Variant) -> bool:
     return (is_fp8 and variant.math != "fast_accum") or scales_along_k(variant)
 
 
+def is_paired(variant: Variant) -> bool:
+    """Whether `math: split` makes each of its values a pair of narrower floats."""
+    return variant.math == "split" and variant.element in ("f32", "c64")
+
+
+def has_residues(variant: Variant) -> bool:
+    """Whether `math: split` may make its values residues, and is otherwise the native product."""
+    return variant.math == "split" and not is_paired(variant)
+
+
 def contract_of(kernel: Kernel) -> Contract:
     """A kernel's contract, which is no part of the record that users see."""
     return kernel._contract

@@ -21,6 +21,7 @@ from gemmary.catalog.launches.groups import (
 from gemmary.catalog.launches.parameters import Field, Prototype
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import AlongK, Reduction
+from gemmary.catalog.moduli import Moduli
 from gemmary.catalog.names import reduce_name
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.prototypes import (
@@ -48,6 +49,9 @@ class CopyBlueprint:
     role: str
     flags: tuple[tuple[str, bool], ...] = ()
     """Its Config's constants."""
+    moduli: Moduli | None = None
+    thread_bound: int = 0
+    """More threads than it has, if several blocks should share a multiprocessor's registers."""
 
 
 @dataclass(frozen=True)

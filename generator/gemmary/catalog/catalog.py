@@ -13,6 +13,7 @@ from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.schedules import write_schedule
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.catalog.parsing import operation_in
+from gemmary.catalog.residues import with_residues
 from gemmary.epilogue.names import HALVES
 from gemmary.epilogue.tree import Epilogue
 from gemmary.errors import ManifestError
@@ -108,6 +109,8 @@ class Catalog:
 
     def _draw(self, name: str, operation: str, variant: Variant, design: Design) -> Kernel:
         product, blueprints = draw(name, operation, variant, design, self.epilogues[operation])
+        if design.moduli:
+            product = with_residues(product, design, blueprints)
         self._products[name] = product
         self._keep(name, operation, blueprints)
         return write_kernel(operation, product, MAINLOOPS[design.tactic.mainloop].traits)

@@ -9,6 +9,7 @@ from gemmary.bundle.records import Tactic, Variant
 from gemmary.catalog.encodings import PLAIN, Encoding, codes_class
 from gemmary.catalog.launches.grids import Fit
 from gemmary.catalog.launches.scales import BlockArray, block_arrays
+from gemmary.catalog.moduli import Moduli
 from gemmary.catalog.variants import is_transposed, multiplied_elements
 from gemmary.hardware.elements import ELEMENTS, Element
 from gemmary.hardware.instructions import Instruction
@@ -123,3 +124,5 @@ class Design:
     """Whether it waits for the kernel before it by itself, and so may be launched early."""
     thread_bound: int = 0
     """More threads than it has, if it should leave registers for another kernel."""
+    moduli: Moduli | None = None
+    """Those of the residues that it multiplies or joins."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gemmary.bundle.records import INDICES, Variant
+from gemmary.bundle.records import INDICES, Variant, is_paired
 from gemmary.catalog.launches.groups import STRETCHES
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.rejection import Unsuited, require
@@ -63,7 +63,7 @@ class GroupsOfRows(Groups):
         return replace(variant, layout_a=variant.layout_a.replace("col", "row"))
 
     def check_warpgroup(self, variant: Variant, is_a_k_major: bool, ranges: int) -> None:
-        if not is_a_k_major or variant.math == "split":
+        if not is_a_k_major or is_paired(variant):
             raise Unsuited("mainloop", "warp_specialized has no complex or split grouped products")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from gemmary.bundle.backward import K_SUMS
 from gemmary.bundle.contract import Program
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, has_residues
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.groupings import grouping_of
 from gemmary.catalog.launches.grids import CUTS
@@ -13,6 +13,7 @@ from gemmary.catalog.launches.groups import STRETCHES
 from gemmary.catalog.launches.halves import RIGHT_FIELD, RIGHT_TENSOR
 from gemmary.catalog.launches.parameters import Field, Prototype, lay_out
 from gemmary.catalog.launches.reductions import partials_of
+from gemmary.catalog.launches.residues import RECONSTRUCTING
 from gemmary.catalog.launches.scales import RIGHT_START
 from gemmary.catalog.launches.splits import SPLITS
 from gemmary.catalog.launches.wrapping import WRAP
@@ -61,6 +62,7 @@ def product_prototype(name: str, variant: Variant, design: Design, epilogue: Epi
     fields += CUTS if design.fit else ()
     fields += [WRAP] if design.components["scheduler"] == WRAPPING else []
     fields += grouping_of(variant).fields
+    fields += RECONSTRUCTING if design.moduli and has_residues(variant) else ()
     if epilogue.k_reduction:
         fields.append(Field("k_sums", "matrix", partials_of(K_SUMS), sum_element(variant)))
         fields += Field("slots_down", "count"), Field("slots_across", "count")

@@ -28,7 +28,8 @@ from gemmary.manifest.models import OperationEntry
 _MATHS = {
     "f32": ("native", "tf32", "split"),
     "c64": ("native", "tf32", "split", "3m"),
-    "c128": ("native", "3m"),
+    "f64": ("native", "split"),
+    "c128": ("native", "split", "3m"),
     "e4m3": ("native", "fast_accum"),
     "e5m2": ("native", "fast_accum"),
     "b1": ("xor_popc", "and_popc"),

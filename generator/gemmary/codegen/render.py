@@ -39,9 +39,9 @@ def render(blueprint: Blueprint) -> str:
     """The text of the program's .cu file."""
     context: dict[str, Any]
     match blueprint:
-        case CopyBlueprint(_, role, flags):
-            template, context = "copy.cu.j2", {"flags": dict(flags)}
-            context["components"] = {"kernel": f"kernel/{role}"}
+        case CopyBlueprint(_, role, flags, moduli, thread_bound):
+            template, context = "copy.cu.j2", {"flags": dict(flags), "moduli": moduli}
+            context |= {"thread_bound": thread_bound, "components": {"kernel": f"kernel/{role}"}}
         case FoldBlueprint(_, fold):
             template, context = "fold.cu.j2", {"fold": fold}
             context["components"] = {"kernel": "kernel/fold"}
@@ -67,7 +67,7 @@ def render(blueprint: Blueprint) -> str:
                 design.instruction, *majors, design.narrower_instructions
             )
             context |= {"held_inputs": design.held_inputs, "unrolls": design.unrolls_epilogue}
-            context["k_reduction"] = epilogue.k_reduction
+            context |= {"k_reduction": epilogue.k_reduction, "moduli": design.moduli}
             context |= {"design": design, "components": design.components, "operands": operands}
     if header := context["components"].get("store"):
         context["store"] = _store(header, context["triangle"])
@@ -213,6 +213,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         cxx=lambda value: str(value).lower(),
         side=lambda side: side or "kWholeSide",
+        limbs=lambda limbs: "{" + ", ".join(float(each).hex() for each in limbs) + "}",
         field_type=_field_type,
         class_name=_class_name,
         operands=_asm_operands,

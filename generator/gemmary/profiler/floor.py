@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, has_residues
+from gemmary.catalog.moduli import moduli_of
 from gemmary.hardware.elements import ELEMENTS
 
 
@@ -26,9 +27,12 @@ def floor_microseconds(card: str, variant: Variant, flops: int, traffic: int) ->
     if (sustained := _CARDS.get(card)) is None:
         return None
     wider = max(ELEMENTS[variant.element], ELEMENTS[variant.element_b], key=lambda each: each.bits)
-    if (
-        rate := sustained.teraflops.get(variant.math) or sustained.teraflops.get(wider.real)
-    ) is None:
+    rate = sustained.teraflops.get(variant.math) or sustained.teraflops.get(wider.real)
+    if has_residues(variant):
+        # A complex multiply-add counts as four.
+        parts = 2 if wider.part else 1
+        rate = sustained.teraflops["u8"] * parts**2 / len(moduli_of(parts).planes)
+    if rate is None:
         return None
     arithmetic = flops * (0.75 if variant.math == "3m" else 1) / rate
     return 1e-6 * max(arithmetic, traffic / sustained.terabytes)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmary.bundle.records import MIRRORED, Kernel, Variant, is_scaled
+from gemmary.bundle.records import MIRRORED, Kernel, Variant, is_paired, is_scaled
 from gemmary.catalog.mainloops import MAINLOOPS
 from gemmary.catalog.scales import before_rounding
 from gemmary.catalog.types import arithmetic_element, output_elements, typing_of
@@ -15,7 +15,7 @@ from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.elements import ELEMENTS
 
 # What one product may lose before it is summed.
-_OPERAND_ROUNDING = {"tf32": 2 * 2.0**-11, "split": 3 * 2.0**-22}
+_TF32_ROUNDING, _PAIR_ROUNDING = 2 * 2.0**-11, 3 * 2.0**-22
 # Below this, the low one of a pair of tf32s is subnormal.
 _MIN_SPLIT_IN_FULL = 2.0**-111
 
@@ -38,7 +38,7 @@ def product(kernel: Kernel, a: Any, b: Any, is_exact: bool = False) -> Estimate:
 
 def _relative_error(kernel: Kernel, k: int) -> float:
     relative = summing_error(k, ELEMENTS[kernel.accumulator].rounding)
-    relative += _OPERAND_ROUNDING.get(kernel.math, 0)
+    relative += _TF32_ROUNDING * (kernel.math == "tf32") + _PAIR_ROUNDING * is_paired(kernel)
     if kernel.element in ("e4m3", "e5m2") and MAINLOOPS[kernel.mainloop].uses_wgmma:
         # This wgmma truncates each term to 13 bits of the largest. Promoted runs then average out.
         runs = 1 if kernel.math == "fast_accum" else max(1, k / 128)
@@ -59,7 +59,7 @@ def _magnitudes(values: Any, kernel: Kernel, element: str) -> Any:
     magnitudes = np.minimum(np.abs(values), ELEMENTS["f64"].highest)
     if kernel.op_class == "simt" or is_scaled(kernel):
         return magnitudes
-    is_tf32_pair = kernel.math == "split" and not MAINLOOPS[kernel.mainloop].uses_wgmma
+    is_tf32_pair = is_paired(kernel) and not MAINLOOPS[kernel.mainloop].uses_wgmma
     least = _MIN_SPLIT_IN_FULL if is_tf32_pair else ELEMENTS[element].min_normal
     return np.maximum(magnitudes, least, where=magnitudes > 0, out=magnitudes)
 

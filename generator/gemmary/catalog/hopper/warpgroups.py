@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from gemmary.bundle.records import Variant, is_promoted
+from gemmary.bundle.records import Variant, is_paired, is_promoted
 from gemmary.catalog.design import Operand, converted_in_registers, operands_of
 from gemmary.catalog.encodings import DECOMPOSED
 from gemmary.catalog.rejection import Unsuited, require
@@ -79,7 +79,7 @@ def group_math(variant: Variant, may_convert: bool) -> GroupMath:
         formats = (a.element.name, a.element.name, "f32")
         return GroupMath("warp/converting_warpgroup", (a, b), formats, parts=1)
     parts = 2 if a.element.part else 1
-    if variant.math == "split":
+    if is_paired(variant):
         a = replace(a, shared_element=ELEMENTS["f32"], k_major=True, encoding=DECOMPOSED)
         b = replace(a, interleave=b.interleave)
         return GroupMath("warp/split_warpgroup", (a, b), ("f16", "f16", "f32"), parts, term_sets=2)

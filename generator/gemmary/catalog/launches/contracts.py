@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gemmary.bundle.contract import Contract, Remark, Traits
-from gemmary.bundle.records import Kernel, Variant, is_promoted, is_scaled, scales_along_k
+from gemmary.bundle.records import (
+    Kernel,
+    Variant,
+    is_paired,
+    is_promoted,
+    is_scaled,
+    scales_along_k,
+)
 from gemmary.catalog.launches.halves import ARE_APART
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.splits import SPLITS
@@ -109,7 +116,7 @@ def warpgroup_traits(product: Product) -> dict[str, Any]:
     """Of a mainloop in which wgmma reads its operands from shared memory, unless they are codes."""
     tile, share = product.tactic.tile, product.tactic.warp_tile
     multiply_adds, bits = _real_products(product)
-    bits = 16 if product.variant.math == "split" else bits
+    bits = 16 if is_paired(product.variant) else bits
     width = share.m if product.tactic.operands == "swapped" else share.n
     a_bits = ELEMENTS[product.variant.element_b].bits if _converting_cycles(product) else bits
     return {
@@ -156,7 +163,7 @@ def _widest_bits(product: Product) -> int:
 def _real_products(product: Product) -> tuple[int, int]:
     """The real multiply-adds in one step of K, and the bits of their factors."""
     variant, bits = product.variant, _widest_bits(product)
-    multiply_adds = product.tactic.tile.product() * (3 if variant.math == "split" else 1)
+    multiply_adds = product.tactic.tile.product() * (3 if is_paired(variant) else 1)
     if ELEMENTS[variant.element].part:
         return multiply_adds * (3 if variant.math == "3m" else 4), bits // 2
     return multiply_adds, bits

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gemmary.bundle.expressions import Expression
 from gemmary.bundle.records import Tactic, Variant
@@ -14,6 +15,17 @@ from gemmary.catalog.launches.reductions import Reduction
 from gemmary.catalog.launches.rounding import Rounding
 from gemmary.catalog.launches.tensors import Tensor, operand
 from gemmary.hardware.elements import ELEMENTS
+
+
+class Residues(NamedTuple):
+    """The programs that leave a product's sums as residues, for its own kernel to join."""
+
+    planes: int
+    measurers: tuple[Prototype, Prototype]
+    takers: tuple[Prototype, Prototype]
+    """Those two have one for A, and one for B."""
+    product: "Product"
+    """What multiplies the planes."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,7 @@ class Product:
     groups: Ungrouped = field(default_factory=Ungrouped)
     visits: str = ""
     """`lower` or `upper`, if it skips the tiles outside that triangle of the D that it sees."""
+    residues: Residues | None = None
 
     @property
     def row_unit(self) -> int:

@@ -10,6 +10,7 @@ from gemmary.catalog.launches.multiplying import write_multiplying
 from gemmary.catalog.launches.parameters import Prototype
 from gemmary.catalog.launches.product import Product
 from gemmary.catalog.launches.reductions import Reduction
+from gemmary.catalog.launches.residues import write_residues
 from gemmary.catalog.launches.scales import write_block_arrays
 from gemmary.catalog.launches.tensors import operand
 from gemmary.catalog.launches.tiling import Tiling
@@ -39,6 +40,8 @@ def write_schedule(product: Product) -> Schedule:
         size = product.rounding.value_size
         tensors["d"] = writer.scratch("values", "m and n", size, ("m", "n"), groups.batch)
 
+    if product.residues:
+        tensors |= write_residues(writer, product, product.residues)
     write_multiplying(writer, product, tensors, spacing)
     if product.rounding:
         product.rounding.write(writer, tensors["d"], groups.batch)

@@ -17,6 +17,11 @@ _ANY_SLICES, _MOST_CLUSTER_SLICES = 2**31, 8
 _LEAST_STEPS_IN_A_SHARE = 4
 _RESIDENT_REDUCING_WARPS = 32
 
+UNEVEN_LINES = Field("uneven_lines", "address", "@uneven_lines", "s32")
+"""The count of the lines that residues do not suit."""
+FIRST_K = Field("first_k", "count")
+"""Where a panel starts."""
+
 
 class Cut(NamedTuple):
     """How a product's launch shares out K."""
@@ -157,6 +162,13 @@ class Stream(Split):
         )
 
 
+class Modular(Split):
+    """Of a product of residues, which takes a launch for each panel of K. No manifest names it."""
+
+    def fields(self, sum_element: str) -> tuple[Field, ...]:
+        return UNEVEN_LINES, FIRST_K
+
+
 def _strips(product: Product) -> tuple[Expression, Expression]:
     """The rows and columns of the strips in which parallel slices are added up."""
     return "ceil_div(m, piece_rows)", f"ceil_div(n, {product.strip_width})"
@@ -189,4 +201,5 @@ SPLITS = {
     "cluster": Cluster(),
     "serial": Serial(),
     "stream": Stream(),
+    "modular": Modular(),
 }

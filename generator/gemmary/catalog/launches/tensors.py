@@ -55,8 +55,11 @@ class Tensor(NamedTuple):
 
     def from_range(self, index: int, spacing: Expression) -> "Tensor":
         """From one of some ranges of its columns, which start that many columns apart."""
-        shift = f"{index} * {spacing} * {self.column_stride} * {self.element_size}"
-        return self._replace(offset=f"({self.offset} + {shift})") if index else self
+        return self.moved(f"{index} * {spacing} * {self.column_stride}") if index else self
+
+    def moved(self, elements: Expression) -> "Tensor":
+        """Starting that much further on in memory."""
+        return self._replace(offset=f"({self.offset} + ({elements}) * {self.element_size})")
 
     def words(self, field: Field) -> list[Word]:
         """The members of a `Matrix` that follow its address."""

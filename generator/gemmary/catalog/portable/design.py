@@ -3,21 +3,24 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gemmary.bundle.records import Tactic, Variant, is_scaled, scales_along_k
+from gemmary.bundle.records import Tactic, Variant, has_residues, is_scaled, scales_along_k
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design, Operand, operands_of
 from gemmary.catalog.family import Draft
 from gemmary.catalog.groupings import grouping_of
+from gemmary.catalog.moduli import moduli_of
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.portable.maths import warp_math
 from gemmary.catalog.portable.warps import WarpShape, shape_warp
 from gemmary.catalog.rejection import Unsuited, require
 from gemmary.catalog.splits import checked_split, split_components
 from gemmary.catalog.types import sum_element
+from gemmary.hardware.architectures import Feature
 from gemmary.hardware.coords import MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
 
 _MAX_ACCESSES = 64
+_FROM_RESIDUES, _NO_RECONSTRUCTION = "residues/from_residues", "residues/no_reconstruction"
 
 
 def design_multistage(draft: Draft) -> Design:
@@ -87,12 +90,14 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
     piece_width = _piece_width(variant, warp, warp_tile.n // pairing.sums)
     piece_bytes = warp.band.row * piece_width * ELEMENTS[variant.output].size
     split = checked_split(draft.request, arch)
-    exchanges_partials = partitions > 1 or split == "cluster"
+    # Residues need tensor cores for bytes, and sides that the host knows.
+    reconstructs = has_residues(variant) and arch.has(Feature.MMA_TURING) and not variant.cuts
+    stages_sums = partitions > 1 or split == "cluster" or reconstructs
     # These uses follow one another, each in the same memory.
     shared_bytes = max(
         stages * sum(tile_bytes),
         warps * warp.scratch_bytes,
-        tile.mn.product() * ELEMENTS[sum_element(variant)].size if exchanges_partials else 0,
+        tile.mn.product() * ELEMENTS[sum_element(variant)].size if stages_sums else 0,
         warps // partitions * piece_bytes if store == "staged" and epilogue.d else 0,
     )
     rule = (
@@ -128,6 +133,7 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
             "warp": warp.header,
             "sources": grouping_of(variant).iterators,
             "mainloop": f"mainloop/{draft.mainloop.name}",
+            "reconstruction": _FROM_RESIDUES if reconstructs else _NO_RECONSTRUCTION,
             "grid": "scheduler/even_grid",
             **split_components(split, draft.request),
             "pairing": pairing.header,
@@ -148,6 +154,7 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
         piece_width=piece_width,
         slots=(tile.m // warp.band.row, tile.n // warp_tile.n),
         math=math.device_class if warp.takes_math else "",
+        moduli=moduli_of(2 if a.element.part else 1) if reconstructs else None,
     )
 
 

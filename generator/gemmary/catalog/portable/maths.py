@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import Variant, is_paired
 from gemmary.catalog.design import operands_of
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import FORMAT_ELEMENTS
@@ -28,7 +28,7 @@ def warp_math(variant: Variant, instruction_rows: int = 1) -> WarpMath:
         a = b = variant.math
     if variant.math == "tf32":
         wrappers.append("Tf32")
-    if variant.math == "split":
+    if is_paired(variant):
         a, b, sums = "tf32", "tf32", 2
         wrappers.append("SplitTf32")
     if variant.math == "3m":
