@@ -35,19 +35,21 @@ def shim(tmp_path_factory):
     return library
 
 
-def gemm_for(element, trans_a, trans_b, uplo):
+def gemm_for(element, math, trans_a, trans_b, uplo):
     transforms = {"a": trans_a, "b": trans_b} if ELEMENTS[element].part else {}
     fields = "".join(f"transform_{x}: conjugate, " for x, t in transforms.items() if t == "C")
+    fields += f"math: {math}, "
     if uplo in TRIANGLES:
         fields += f"triangle: {TRIANGLES[uplo]}, " + HERMITIAN * ("C" in (trans_a, trans_b))
     kernels = "[{tile: 16x16x16, warp_tile: 16x16x16, stages: 2, alignment: 1}]"
     declaration = (
         f"{{element: {element}, {fields}layout_a: col, layout_d: col, kernels: {kernels}}}"
     )
-    return operation_of(declaration, "emulator")
+    # That architecture's tiles of residues are the smallest, and so the quickest to emulate.
+    return operation_of(declaration, "emulator", arch="sm_80" if math == "split" else "sm_90a")
 
 
-def serve(connection, element, spoil):
+def serve(connection, element, math, spoil):
     dtype, operations = ELEMENTS[element].dtype, {}
 
     def receive(leading, columns):
@@ -65,14 +67,14 @@ def serve(connection, element, spoil):
         alpha, beta = receive(2, 1).ravel()
         a, b, stored_c = factor(trans[0], lda, m, k), factor(trans[1], ldb, k, n), receive(ldc, n)
         if trans not in operations:
-            operations[trans] = gemm_for(element, *trans)
+            operations[trans] = gemm_for(element, math, *trans)
         c = stored_c[:m]
         operations[trans](a, b, alpha=alpha * spoil, beta=beta, c=c, out=c)
         connection.write(stored_c.tobytes("F"))
         connection.flush()
 
 
-def run_tester(letter, sizes, shim, folder, spoil=1, routine="GEMM"):
+def run_tester(letter, sizes, shim, folder, spoil=1, routine="GEMM", math="native"):
     """Returns its report, since it exits 0 whatever it finds."""
     settings = (TESTERS / f"{letter}blat3.in").read_text().splitlines()
     # Only that routine, and not its error exits.
@@ -90,7 +92,7 @@ def run_tester(letter, sizes, shim, folder, spoil=1, routine="GEMM"):
             pass_fds=[theirs.fileno()],
         )
     with tester, ours, ours.makefile("rwb") as connection:
-        serve(connection, ELEMENT_OF[letter], spoil)
+        serve(connection, ELEMENT_OF[letter], math, spoil)
     return (folder / f"{letter}blat3.out").read_text()
 
 
@@ -113,6 +115,16 @@ def test_gemm_passes_the_computational_tests(letter, sizes, shim, tmp_path):
 def test_a_triangle_passes_those_of_a_rank_k_update(name, sizes, shim, tmp_path):
     report = run_tester(name[0].lower(), sizes, shim, tmp_path, routine=name[1:])
     assert re.search(rf"{name} +PASSED THE COMPUTATIONAL TESTS", report), report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sizes", [[0, 9], pytest.param([0, 1, 2, 9], marks=pytest.mark.exhaustive)], ids=len
+)
+@pytest.mark.parametrize("letter", "dz")
+def test_so_does_split_when_it_takes_residues(letter, sizes, shim, tmp_path, always_residues):
+    report = run_tester(letter, sizes, shim, tmp_path, math="split")
+    assert re.search(rf"{letter.upper()}GEMM +PASSED THE COMPUTATIONAL TESTS", report), report
 
 
 def test_a_slightly_wrong_product_would_fail(shim, tmp_path):
