@@ -48,10 +48,18 @@ def swapped(fields, entry):
         ("element: e4m3, element_b: e5m2, layout_b: col", "tile: 32x128x128, stages: 2"),
         ("element: s8, element_b: u8, layout_b: col", "tile: 48x64x128, stages: 2"),
         ("element: f32, math: tf32, layout_b: col", "tile: 24x64x32, stages: 2"),
+        ("element: f32, math: tf32, layout_b: row", "tile: 40x256x32, cluster: 2x1, stages: 2"),
+        (f"element: f32, math: tf32, layout_b: row, {HALVES}", "tile: 24x128x16, stages: 2"),
     ],
 )
 def test_elements_layouts_and_tiles(fields, entry, device):
     assert kernel_error(*swapped(fields, entry), device) <= 1
+
+
+def test_a_row_major_b_of_tf32_is_read_in_place():
+    fields = "element: f32, math: tf32, layout_b: row, kernels: {operands: swapped, tile: 24x64x32}"
+    a, b = whole_numbers(24, 64, dtype="f4"), whole_numbers(64, 64, dtype="f4")
+    assert "repacked" not in operation_of(f"{{{fields}}}", "emulator").plan(a, b).explain()
 
 
 def test_only_a_lean_epilogue_leaves_registers_for_192_sums():

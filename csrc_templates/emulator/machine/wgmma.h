@@ -40,11 +40,13 @@ inline void decode_operand(WgmmaOperand& values, uint64_t descriptor, Format for
   }
 }
 
-// The same for a warp's 16 rows of an A of 16-bit elements that is in registers.
+// The same for a warp's 16 rows of an A that is in registers.
 inline void decode_registers(WgmmaOperand& values, const WarpWgmma& pending) {
+  const int packed = 32 / bits_of(pending.instruction.a);
   for (int lane = 0; lane < 32; ++lane) {
-    for (int i = 0; i < 8; ++i) {
-      values[i / 4 * 8 + lane % 4 * 2 + i % 2][lane / 4 + i / 2 % 2 * 8] =
+    for (int i = 0; i < 4 * packed; ++i) {
+      const int word = i / packed;
+      values[(word / 2 * 4 + lane % 4) * packed + i % packed][lane / 4 + word % 2 * 8] =
           element_in(pending.instruction.a, pending.a_registers[lane], i);
     }
   }

@@ -241,9 +241,9 @@ def _count_consumers(place: Place, math: GroupMath, tile: GemmCoord, group_tile:
 def _budget_registers(math: GroupMath, sums: int, consumers: int, is_lean: bool) -> tuple[int, int]:
     """A producer's registers and a consumer's, or zeros if none need move between them."""
     producer, consumer, max_sums = _REGISTER_BUDGETS[consumers]
-    if (math.term_sets or math.converts) and consumers == 2:
+    if (math.term_sets or math.has_fragments) and consumers == 2:
         max_sums = _MAX_SUMS_WITH_TERMS
-    elif math.converts:
+    elif math.has_fragments:
         max_sums = _MAX_SUMS_WITH_FRAGMENTS
     elif math.term_sets and any(each.companions for each in math.operands):
         max_sums = _MAX_SUMS_WITH_SCALED_TERMS

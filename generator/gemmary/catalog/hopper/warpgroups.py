@@ -11,8 +11,9 @@ from gemmary.hardware.coords import GemmCoord
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.hardware.instructions import Instruction, wgmma
 
-# What a thread holds of each band of codes, on their way through registers.
+# What a thread holds of each band of B, on its way through registers.
 _FRAGMENT_REGISTERS = 16
+_TRANSPOSING = "warp/transposing_warpgroup"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,13 @@ class GroupMath:
 
     @property
     def converts(self) -> bool:
-        """Whether B's codes pass through registers."""
+        """Whether B is codes, which are converted in registers."""
         return bool(self.operands[1].codes)
+
+    @property
+    def has_fragments(self) -> bool:
+        """Whether B passes through registers."""
+        return self.converts or self.header == _TRANSPOSING
 
     @property
     def band(self) -> int:
@@ -44,7 +50,7 @@ class GroupMath:
         return self.instruction(8).shape.k
 
     def instruction(self, columns: int) -> Instruction:
-        if (found := wgmma(*self.formats, columns * self.parts, self.converts)) is None:
+        if (found := wgmma(*self.formats, columns * self.parts, self.has_fragments)) is None:
             raise Unsuited(
                 "mainloop", "wgmma cannot multiply {} by {} into {}".format(*self.formats)
             )
@@ -54,13 +60,15 @@ class GroupMath:
         """With those of any terms or fragments."""
         bands = group_tile.m // self.band
         sums = (bands + self.term_sets) * group_tile.n * self.parts // 2
-        return sums + (bands * _FRAGMENT_REGISTERS if self.converts else 0)
+        return sums + (bands * _FRAGMENT_REGISTERS if self.has_fragments else 0)
 
     def check_tile(self, group_tile: GemmCoord) -> None:
         if self.formats[2] == "s32" and group_tile.n > 32:
             require(group_tile.n % 16 == 0, "tile", "for integers, N beyond 32 is a multiple of 16")
         if self.converts:
             require(group_tile.k % 64 == 0, "tile", "to convert B, K must be a multiple of 64")
+        elif self.has_fragments:
+            require(group_tile.k <= 32, "tile", "to read a row-major B as tf32, K is at most 32")
         for operand in self.operands:
             operand.encoding.check_warpgroup_tile(group_tile, self.band)
 
@@ -87,6 +95,8 @@ def group_math(variant: Variant, may_convert: bool) -> GroupMath:
     formats = (a.element.real, b.element.real, sums)
     if variant.math == "tf32" and parts == 1:
         formats = ("tf32", "tf32", "f32")
+        if may_convert and not b.k_major:
+            return GroupMath(_TRANSPOSING, (a, b), formats, parts)
     # An operand that lies the wrong way is repacked.
     if parts == 2:
         # Only across K do the parts lie as lines of their own.

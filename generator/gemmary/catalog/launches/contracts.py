@@ -97,9 +97,10 @@ def _count_outer_scales(variant: Variant) -> int:
 
 
 def _waiting(product: Product) -> dict[str, Any]:
-    """The traits of a warpgroup that works on scaled operands between its multiplications."""
+    """The traits of a warpgroup that works on its operands or sums between multiplications."""
     variant, tile, share = product.variant, product.tactic.tile, product.tactic.warp_tile
-    if _converting_cycles(product):
+    transposes = variant.math == "tf32" and not product.prototype.field("b").transposed
+    if transposes or _converting_cycles(product):
         return {"waits": 1}
     if not (is_scaled(variant) and is_promoted(variant)):
         return {}
