@@ -334,7 +334,7 @@ FUNCTIONS = {
         _activation(
             "gelu",
             lambda x: 0.5 * x * (1 + _erf(x / np.sqrt(2))),
-            16,
+            20,
             slope="0.5 * (1 + erf(0.7071067811865476 * x))"
             " + 0.3989422804014327 * x * exp(-0.5 * x * x)",
         ),

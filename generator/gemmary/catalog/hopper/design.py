@@ -38,6 +38,9 @@ _BUDGET_TO_GATHER_K = 56, 224
 # A tile that starts on a multiple of this many columns can move any element in 16-byte vectors.
 _VECTOR_COLUMNS = 16
 _MAX_UNROLLED_EFFORT = 24
+# The same for a thread with over 160 results. Longer code is as fast when a kernel runs again and
+# again, but takes 10 microseconds more to fetch when other kernels have run between.
+_MAX_EFFORT_OF_MANY, _MANY_RESULTS = 19, 160
 # What a matrix output adds to an epilogue's effort. Staging it takes little code.
 _STORING_EFFORT = 9
 
@@ -174,7 +177,7 @@ def design_warp_specialized(draft: Draft) -> Design:
         held_inputs=memory.held_inputs,
         held_turns=memory.held_turns,
         unrolls_epilogue=(is_staged or epilogue.only_reduces)
-        and _is_short(variant, epilogue, memory),
+        and _is_short(variant, epilogue, memory, group_tile.mn.product() // 128 // pairing.sums),
         input_barrier_offset=memory.input_barrier_offset,
         dependent_launch=True,
         thread_bound=512 if makes_room else 0,
@@ -191,14 +194,15 @@ def _is_lean(variant: Variant, epilogue: Epilogue, sums: int) -> bool:
     return all(elements[name] == variant.output for name in epilogue.stored)
 
 
-def _is_short(variant: Variant, epilogue: Epilogue, memory: Memory) -> bool:
+def _is_short(variant: Variant, epilogue: Epilogue, memory: Memory, results: int) -> bool:
     """Whether an epilogue is cheap to unroll. A plain one has an unrolled copy of its own."""
     loaded = [name for name in epilogue.inputs if name not in memory.held_inputs]
     shapes = {shape_in_kernel(epilogue.inputs[name], variant) for name in loaded}
+    most = _MAX_EFFORT_OF_MANY if results > _MANY_RESULTS and epilogue.d else _MAX_UNROLLED_EFFORT
     return (
         shapes <= {"scalar", "per_row"}
         and all(f"{name}_output" in memory.boxes for name in epilogue.stored)
-        and epilogue.effort <= _MAX_UNROLLED_EFFORT + _STORING_EFFORT * min(2, len(epilogue.stored))
+        and epilogue.effort <= most + _STORING_EFFORT * min(2, len(epilogue.stored))
         and arithmetic_element(variant) == "f32"
         and plain_when(epilogue) is None
     )
