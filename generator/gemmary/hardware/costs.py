@@ -107,6 +107,8 @@ class Costs(NamedTuple):
     store_bytes_per_cycle: float
     input_bytes_per_cycle: float
     """Of an epilogue's other matrices."""
+    swapped_input_share: float
+    """On those, where a thread's neighbouring sums lie down a column."""
     instructions_per_cycle: float
     """Of its expressions."""
     unaligned_store_cycles: float

@@ -170,7 +170,8 @@ class CostModel:
         is_looped, pieces = 1 - traits.unrolls_epilogue, _WIDEST_PIECE / traits.piece_columns
         is_unaligned = (setting.d_alignment > 0) & (setting.d_alignment < 16)
         each = setting.d_size / costs.store_bytes_per_cycle
-        each += setting.other_sizes / costs.input_bytes_per_cycle
+        inputs = setting.other_sizes * (1 + costs.swapped_input_share * self._is_fitted)
+        each += inputs / costs.input_bytes_per_cycle
         each += (setting.d_alignment == 0) * costs.scattered_store_cycles
         each += is_unaligned * (
             costs.unaligned_store_cycles + costs.unaligned_piece_cycles * pieces
