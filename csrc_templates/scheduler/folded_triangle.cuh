@@ -2,7 +2,8 @@
 //
 // The triangle's first row of tiles and its last together are about as long as its second and its
 // last but one, and so on. The host describes a grid of such pairs, whose tiles Config::Jobs deals
-// out. A few at the end of a pair may stand for nothing.
+// out. Each row runs inwards from its own end of the pair, starting at D's edge, so that tiles one
+// above another still share their columns of B. A few in the middle may stand for nothing.
 #pragma once
 
 #include "scheduler/tiling.cuh"
@@ -38,20 +39,19 @@ class FoldedTriangle {
   // Turns a place in the grid of pairs into one in D's grid, if it stands for any.
   GEMMARY_DEVICE bool unfold(MatrixCoord& tile) const {
     const int partner = (params_.problem.m - 1) / kHeight - tile.row;
-    Span columns = columns_of(tile.row);
-    if (tile.column >= columns.length() && partner > tile.row) {
-      tile = {partner, tile.column - columns.length()};
-      columns = columns_of(partner);
-    }
-    tile.column += columns.start;
-    return tile.column < columns.end;
+    if (tile.column >= length_of(tile.row) && partner > tile.row)
+      tile = {partner, params_.tiling.tile_columns - 1 - tile.column};
+    if (tile.column >= length_of(tile.row)) return false;
+    if constexpr (!Config::Triangle::kIsLower) tile.column = columns() - 1 - tile.column;
+    return true;
   }
 
-  // The tiles that one row has in the triangle.
-  GEMMARY_DEVICE Span columns_of(u32 row) const {
-    const int all = (params_.problem.n - 1) / kWidth + 1;
-    if constexpr (!Config::Triangle::kIsLower) return {int(row * kHeight / kWidth), all};
-    return {0, min(all, int(((row + 1) * kHeight - 1) / kWidth + 1))};
+  GEMMARY_DEVICE int columns() const { return (params_.problem.n - 1) / kWidth + 1; }
+
+  // How many tiles one row has in the triangle.
+  GEMMARY_DEVICE int length_of(u32 row) const {
+    if constexpr (!Config::Triangle::kIsLower) return columns() - row * kHeight / kWidth;
+    return min(columns(), int(((row + 1) * kHeight - 1) / kWidth + 1));
   }
 
   const typename Config::Params& params_;

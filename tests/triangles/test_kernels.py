@@ -9,6 +9,7 @@ from gemmary import ManifestError
 from gemmary.bundle.expressions import FUNCTIONS
 from gemmary.catalog.launches.folding import folded
 from gemmary.hardware.coords import MatrixCoord, ceil_div
+from gemmary.hardware.elements import ELEMENTS
 from gemmary.profiler.workload import Row
 from support import (
     assert_rest_of_triangle,
@@ -57,7 +58,7 @@ def test_results(case, device):
 @pytest.mark.parametrize("case", CASES[:4], ids=lambda case: " ".join(case)[:60])
 def test_the_rest_is_kept_or_zero(case, device):
     operation = operation_of(declared(*case), device)
-    dtype = np.dtype("bfloat16" if "bf16" in case[1] else "float16")
+    dtype = ELEMENTS["bf16" if "bf16" in case[1] else "f16"].dtype
     a, before = whole_numbers(200, 24, dtype=dtype), 3 + whole_numbers(200, 200, dtype=dtype)
     inputs = {"r": before} if "r:" in case[1] else {}
     for out, rest in (None, 0), (before.copy(), before):

@@ -95,7 +95,7 @@ def render_instruction(
 def _store(header: str, triangle: str) -> str:
     store = f"{_class_name(header)}<Config, Piece>"
     is_masked = triangle and header != "epilogue/no_store"
-    return f"TriangularStore<Triangle, {store}>" if is_masked else store
+    return f"TriangularStore<Triangle, Piece, {store}>" if is_masked else store
 
 
 def _triangle(computed: Variant) -> str:
