@@ -23,8 +23,8 @@ from gemmary.profiler.timing import time_contenders
 MODES = {
     "f32": ("native", "tf32", "split"),
     "c64": ("native", "tf32", "split", "3m"),
-    "f64": ("native",),
-    "c128": ("native", "3m"),
+    "f64": ("native", "split"),
+    "c128": ("native", "split", "3m"),
     "e4m3": ("native", "fast_accum"),
 }
 SIDES, DEPTHS, TIMED_SIDE = (128, 1024), (256, 1024, 4096, 16384, 65536), 4096

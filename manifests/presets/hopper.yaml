@@ -8,6 +8,22 @@ presets:
       - {tile: 192x128x64, warp_tile: 192x128x64, cluster: 1x2}
       - {tile: 64x256x64, warp_tile: 64x256x64}
       - {tile: [128x64x64, 64x64x128, 64x32x128]}
+  # Taking turns hides the stores of a mirror image, and a square cluster suits the diagonal.
+  - targets: sm_90a
+    when: {element: [f16, bf16], triangle: mirrored, converts: "no", interleaved: "no", output_bits: "16"}
+    kernels:
+      - {tile: 128x128x64, warp_tile: 128x128x64, cluster: 2x2}
+      - {tile: 128x256x64, cluster: 2x1}
+      - {tile: [192x192x64, 128x128x64, 64x64x64]}
+  - targets: sm_90a
+    when: {element: f64, triangle: [lower, upper, mirrored]}
+    kernels:
+      - {tile: 64x64x16, warp_tile: 32x32x16, stages: 4}
+      - {tile: 32x32x16, stages: 4}
+  - targets: sm_90a
+    when: {element: c128, math: [native, split], triangle: [lower, upper, mirrored]}
+    kernels:
+      - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x8}
   - targets: sm_90a
     when: {element: [f16, bf16], layout_a: row, converts: "no", interleaved: "no", output_bits: "16"}
     kernels:
@@ -57,6 +73,12 @@ presets:
     when: {element: [e4m3, e5m2, s8, u8], converts: "no", interleaved: "no"}
     kernels:
       - {tile: 128x128x128}
+  # Only a swapped kernel reads this B in place.
+  - targets: sm_90a
+    when: {element: f32, math: tf32, layout_a: row, layout_b: row, layout_d: row, interleaved: "no", ranges: "1"}
+    kernels:
+      - {operands: swapped, tile: 192x192x32, cluster: 2x1}
+      - {operands: swapped, tile: [256x128x32, 128x128x32, 64x128x32]}
   - targets: sm_90a
     when: {element: f32, math: tf32, interleaved: "no"}
     kernels:
@@ -73,11 +95,17 @@ presets:
     when: {element: f32, math: split, interleaved: "no"}
     kernels:
       - {tile: [128x128x64, 128x64x64]}
+      # For problems too thin to pay for decomposing.
+      - {op_class: simt, tile: 64x64x16, warp_tile: 32x32x16, stages: 4}
   - targets: sm_90a
     when: {element: c64, math: split}
     kernels:
       - {tile: 64x64x64, cluster: 2x1}
       - {tile: 64x32x64}
+  - targets: sm_90a
+    when: {element: c64, math: native}
+    kernels:
+      - {tile: [64x64x16, 32x64x16, 32x32x16], warp_tile: 32x16x16}
   - targets: sm_90a
     when: {element: c32}
     kernels:

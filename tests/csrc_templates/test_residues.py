@@ -264,3 +264,11 @@ def test_only_a_large_product_takes_residues(element):
     for sides in (512, 512, 512), (64, 8192, 8192), (8192, 8192, 64), (5, 5, 0):
         assert "take_residues" not in planned(element, *sides).explain()
     assert "products of residues" in planned(element, 8192, 8192, 8192).explain()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("element", DTYPES)
+def test_an_ordinary_large_call_is_right(element):
+    source, row = source_of(f"{{element: {element}, math: split}}"), Row(3301, 3590, 4099)
+    assert "products of residues" in planned(element, row.m, row.n, row.k).explain()
+    assert kernel_error(source, source.kernels("op", ["sm_90a"])[0], "cuda", row) <= 1

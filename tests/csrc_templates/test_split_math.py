@@ -8,6 +8,7 @@ from support import kernel_error, operation_of, source_of
 ENTRIES = {
     "wgmma": "mainloop: warp_specialized, tile: 128x40x64, store: direct",
     "mma": "mainloop: multistage, tile: 32x32x16",
+    "simt": "op_class: simt, tile: 32x32x16",
 }
 M, N, K = 70, 50, 200
 

@@ -1,7 +1,7 @@
 """Operations and kernels, as a bundle stores them and the runtime reads them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from gemmary.bundle.contract import Contract
@@ -103,6 +103,11 @@ def is_promoted(variant: Variant) -> bool:
 def is_paired(variant: Variant) -> bool:
     """Whether `math: split` makes each of its values a pair of narrower floats."""
     return variant.math == "split" and variant.element in ("f32", "c64")
+
+
+def as_multiplied(variant: Variant, op_class: str | None) -> Variant:
+    """Pairs are for tensor cores. Without those, `math: split` is the native product."""
+    return replace(variant, math="native") if is_paired(variant) and op_class == "simt" else variant
 
 
 def has_residues(variant: Variant) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from gemmary.bundle.backward import element_without_gradient
-from gemmary.bundle.records import GROUPED, TACTIC_FIELDS, VARIANT_FIELDS, Variant
+from gemmary.bundle.records import GROUPED, TACTIC_FIELDS, VARIANT_FIELDS, Variant, as_multiplied
 from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design
 from gemmary.catalog.groupings import grouping_of
@@ -145,7 +145,8 @@ class Expansion:
         is_split = self._entry.kind == "gemm_splitk_parallel" or not self._entry.kernels
         if is_split and not choices.split_k:
             choices = replace(choices, split_k=grouping_of(variant).splits[0])
-        return Request(as_computed(variant, self._epilogue), self._epilogue, choices)
+        computed = as_computed(as_multiplied(variant, choices.op_class), self._epilogue)
+        return Request(computed, self._epilogue, choices)
 
     def _barren_values(self) -> list[Skip]:
         """One skip for each cause that leaves a written value with no kernel."""

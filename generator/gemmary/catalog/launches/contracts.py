@@ -5,8 +5,10 @@ from typing import Any
 
 from gemmary.bundle.contract import Contract, Remark, Traits
 from gemmary.bundle.records import (
+    MIRRORED,
     Kernel,
     Variant,
+    as_multiplied,
     is_paired,
     is_promoted,
     is_scaled,
@@ -24,6 +26,11 @@ MainloopTraits = Callable[[Product], dict[str, Any]]
 _REGISTERS, _PROMOTED_RUN = 64 * 1024, 128
 # About how many a thread takes to convert and scale one code, by csrc_templates/encoding/codes.cuh.
 _CONVERTING_INSTRUCTIONS = {"u4": 2.25, "s4": 2.25, "e2m1": 3.25, "nf4": 3.75}
+# Fitted on an H100: the multiply-adds that copying an element to shared memory takes the place of,
+# and the share that a real operand adds if its loads from there run along K.
+_SIMT_COPYING, _SIMT_K_MAJOR = 4, 0.04
+# What scattering an element's mirror image costs, as instructions of an epilogue.
+_MIRRORING_INSTRUCTIONS = 60
 _NOT_REPACKED = (
     "Interleaved operands are not repacked: make them, and any matrix input of an interleaved D, "
     "with gemmary.pack."
@@ -33,6 +40,7 @@ _NOT_REPACKED = (
 def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTraits) -> Kernel:
     """The kernel's record, with its contract."""
     of_a, of_b = (preparation.passes(factor) for factor, preparation in product.factors())
+    mirroring = _MIRRORING_INSTRUCTIONS * (product.variant.triangle == MIRRORED)
     traits = Traits(
         tile_columns=product.tactic.tile.n // product.sums,
         row_unit=product.row_unit,
@@ -40,7 +48,7 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         a_is_k_major=not product.prototype.field("a").transposed,
         b_is_k_major=product.prototype.field("b").transposed,
         sum_bytes=product.sum_bytes,
-        epilogue_instructions=product.epilogue_instructions,
+        epilogue_instructions=product.epilogue_instructions + mirroring,
         unrolls_epilogue=product.unrolls_epilogue,
         piece_columns=product.piece_width,
         reductions=sum(each.effort for each in product.reductions),
@@ -142,14 +150,27 @@ def warp_traits(product: Product) -> dict[str, Any]:
     rate = rate * 2 // 3 if variant.math == "tf32" else rate
     narrow_loads = (128 / _widest_bits(product) / tactic.alignment) ** 0.5
     gathers_bytes = bits == 8 and (variant.layout_a, variant.layout_b) != ("row", "col")
+    slowness = narrow_loads * (2 if gathers_bytes else 1) * _simt_slowness(product)
     # An estimate, since a kernel is chosen before it is compiled.
     registers = min(255, 100 + product.sum_registers * 16 // 15)
     return {
         "most_resident": max(1, _REGISTERS // (registers * threads)),
-        "math_cycles": multiply_adds / rate * narrow_loads * (2 if gathers_bytes else 1),
+        "math_cycles": multiply_adds / rate * slowness,
         "fragment_loads": 1 / tactic.warp_tile.m + 1 / tactic.warp_tile.n,
         "loading_warps": threads // 32,
     }
+
+
+def _simt_slowness(product: Product) -> float:
+    """Of a SIMT kernel of floats, against a tile of 64 by 64 whose operands lie across K."""
+    tactic, prototype = product.tactic, product.prototype
+    if tactic.op_class != "simt" or tactic.instruction.k > 1:
+        return 1
+    k_major = (not prototype.field("a").transposed) + prototype.field("b").transposed
+    copying = _SIMT_COPYING * (1 / tactic.tile.m + 1 / tactic.tile.n - 2 / 64)
+    return (
+        1 + copying + _SIMT_K_MAJOR * k_major / (2 if ELEMENTS[product.variant.element].part else 1)
+    )
 
 
 def register_staged_traits(product: Product) -> dict[str, Any]:
@@ -163,7 +184,7 @@ def _widest_bits(product: Product) -> int:
 
 def _real_products(product: Product) -> tuple[int, int]:
     """The real multiply-adds in one step of K, and the bits of their factors."""
-    variant, bits = product.variant, _widest_bits(product)
+    variant, bits = as_multiplied(product.variant, product.tactic.op_class), _widest_bits(product)
     multiply_adds = product.tactic.tile.product() * (3 if is_paired(variant) else 1)
     if ELEMENTS[variant.element].part:
         return multiply_adds * (3 if variant.math == "3m" else 4), bits // 2

@@ -201,11 +201,13 @@ def _readable(kernels: Sequence[Kernel], problem: Problem, symmetric: bool) -> l
 
 
 def _least_copying(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Drops each that has a rival, differing only in layout, which copies and fills no more."""
+    """Drops each that has a rival, differing only in layout, which is no worse in any way."""
 
     def is_no_worse(one: Candidate, other: Candidate) -> bool:
         copies_no_more = all(map(le, one.copy_passes, other.copy_passes))
-        return copies_no_more and _fills_b_with_zeros(one) <= _fills_b_with_zeros(other)
+        fills_no_more = _fills_b_with_zeros(one) <= _fills_b_with_zeros(other)
+        mine, others = (contract_of(each.kernel).traits.math_cycles for each in (one, other))
+        return copies_no_more and fills_no_more and mine <= others
 
     rivals: dict[object, list[Candidate]] = defaultdict(list)
     for each in candidates:
