@@ -26,6 +26,8 @@ M, N, K = 37, 21, 700
 DTYPES = {"f64": np.float64, "c128": np.complex128}
 SMALL = "tile: 32x32x16"
 
+pytestmark = pytest.mark.slow
+
 
 def products(element, device):
     declaration = f"{{element: {element}, math: [split, native], kernels: {{{SMALL}}}}}"
