@@ -44,8 +44,6 @@ SUITES = {
 }
 _BANKS = "The compiler's choice of registers leaves the SIMT units waiting on register banks."
 _CAUSES = {
-    "tf32": "wgmma cannot read this layout of B, so it is copied first.",
-    "f32_split": "Rewriting the operands takes longer than so small a product.",
     "f32": _BANKS,
     "c64": _BANKS,
 }

@@ -38,7 +38,7 @@ def fields_for_speed(product: Product, device: str) -> dict[str, Any]:
     if product.fields["element"] != "f32":
         return {}
     if torch.backends.cuda.matmul.fp32_precision == "tf32":
-        raise Refusal("cuBLAS is faster in tf32")
+        raise Refusal("gemmary is not known to make a model faster in tf32")
     sides = *value(product.node).shape[-2:], value(product.a).shape[-1]
     if not all(statically_known_true(side >= _LEAST_SPLIT_SIDE) for side in sides):
         raise Refusal(f"cuBLAS is faster in f32 if a side may be under {_LEAST_SPLIT_SIDE}")
