@@ -254,10 +254,30 @@ def test_a_bundle_has_all_that_it_launches(tmp_path, only_residues):
     np.testing.assert_array_equal(library["op"](a, b), a @ b)
 
 
+def test_gradients_come_from_residues_too(device, torch, only_residues):
+    declaration = "{element: f64, math: split, layout_b: row, epilogue: {d: 2 * acc}}"
+    a, b, dy = (torch.tensor(signs(*shape)) for shape in [(9, 50), (50, 11), (9, 11)])
+    operation = operation_of(declaration, device)
+    operation(a.requires_grad_(), b.requires_grad_()).backward(dy)
+    assert torch.equal(a.grad, 2 * dy @ b.T) and torch.equal(b.grad, 2 * a.T @ dy)
+
+
+def test_groups_take_the_native_product(device, always_residues):
+    operation = operation_of("{kind: gemm_grouped, element: f64, math: split}", device)
+    a, b = signs(9, 50), signs(2, 50, 11)
+    d = operation(a, b, offsets=np.array([4, 9], np.int32))
+    np.testing.assert_array_equal(d, np.vstack([a[:4] @ b[0], a[4:] @ b[1]]))
+
+
+def test_the_workspace_is_bounded_however_deep_k_is():
+    sums = 8 * 4096 * 4096
+    assert 2**31 < planned("f64", 4096, 4096, 2**16).workspace_size <= 2 * sums + 2**32
+
+
 def planned(element, m, n, k):
-    """Of operands that take no memory."""
+    """Of operands that are never touched, and so take no memory."""
     library = library_of(source_of(f"{{element: {element}, math: split}}"), "emulator", limit=2**62)
-    a, b = (np.broadcast_to(DTYPES[element](1), shape) for shape in [(m, k), (k, n)])
+    a, b = (np.empty(shape, DTYPES[element]) for shape in [(m, k), (k, n)])
     return library["op"].plan(a, b)
 
 

@@ -9,6 +9,7 @@ from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.launches.product import Product, Residues
+from gemmary.catalog.launches.residues import skips_with
 from gemmary.catalog.launches.splits import FIRST_K, UNEVEN_LINES
 from gemmary.catalog.moduli import Moduli
 from gemmary.catalog.names import kernel_name
@@ -29,8 +30,7 @@ def with_residues(product: Product, design: Design, blueprints: list[Blueprint])
     """Adds those programs, and returns the product with them."""
     assert design.moduli
     (measure_a, take_a), (measure_b, take_b) = (_passes(x, design.moduli) for x in design.operands)
-    # With neighbours for a pairing, the sums are not a square.
-    visits = product.visits if product.sums == product.ranges else ""
+    visits = product.visits if skips_with(product) else ""
     inner, blueprint = _multiplier(
         product.variant.element, design.tactic.arch, visits, design.moduli
     )

@@ -168,9 +168,8 @@ def _simt_slowness(product: Product) -> float:
         return 1
     k_major = (not prototype.field("a").transposed) + prototype.field("b").transposed
     copying = _SIMT_COPYING * (1 / tactic.tile.m + 1 / tactic.tile.n - 2 / 64)
-    return (
-        1 + copying + _SIMT_K_MAJOR * k_major / (2 if ELEMENTS[product.variant.element].part else 1)
-    )
+    parts = 2 if ELEMENTS[product.variant.element].part else 1
+    return 1 + copying + _SIMT_K_MAJOR * k_major / parts
 
 
 def register_staged_traits(product: Product) -> dict[str, Any]:

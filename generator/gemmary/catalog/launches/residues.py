@@ -79,8 +79,15 @@ def write_residues(writer: Writer, product: Product, residues: Residues) -> dict
     return {field.operand: each for field, each in zip(RECONSTRUCTING, tensors, strict=True)}
 
 
+def skips_with(product: Product) -> bool:
+    """Whether the residues' product can skip the same tiles. Neighbours' sums are not a square."""
+    return bool(product.visits) and product.sums == product.ranges
+
+
 def is_faster(product: Product) -> Expression:
     """Whether residues would take less time than the native product, for one matrix."""
+    if product.visits and not skips_with(product):
+        return "0"
     saved, taking, joining = _COSTS[ELEMENTS[product.variant.element].size]
     columns = f"{product.sums} * n"
     sums = f"m * {columns}{' // 2' if product.visits else ''}"
