@@ -82,7 +82,10 @@ class ProductBlueprint:
     variant: Variant
     epilogue: Epilogue
     design: Design
-    role = "product"
+
+    @property
+    def role(self) -> str:
+        return self.design.components["kernel"].removeprefix("kernel/")
 
 
 Blueprint = CopyBlueprint | FoldBlueprint | RoundingBlueprint | StripBlueprint | ProductBlueprint
