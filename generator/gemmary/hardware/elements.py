@@ -26,6 +26,11 @@ class Element:
     """The element of a complex number's two parts, whose range and precision it has."""
 
     @property
+    def parts(self) -> int:
+        """How many real numbers make up one."""
+        return 2 if self.part else 1
+
+    @property
     def real(self) -> str:
         return self.part or self.name
 

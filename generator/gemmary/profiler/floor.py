@@ -30,8 +30,7 @@ def floor_microseconds(card: str, variant: Variant, flops: int, traffic: int) ->
     rate = sustained.teraflops.get(variant.math) or sustained.teraflops.get(wider.real)
     if has_residues(variant):
         # A complex multiply-add counts as four.
-        parts = 2 if wider.part else 1
-        rate = sustained.teraflops["u8"] * parts**2 / len(moduli_of(parts).planes)
+        rate = sustained.teraflops["u8"] * wider.parts**2 / len(moduli_of(wider.parts).planes)
     if rate is None:
         return None
     arithmetic = flops * (0.75 if variant.math == "3m" else 1) / rate

@@ -50,7 +50,7 @@ def plan_copy(
     along K.
     """
     encoding, size = operand.encoding, operand.shared_element.size
-    lines = encoding.lines(2 if operand.element.part else 1)
+    lines = encoding.lines(operand.element.parts)
     if operand.k_major:
         rows, columns = extent * lines // ranges, depth // operand.element.per_byte
     else:

@@ -86,7 +86,7 @@ def group_math(variant: Variant, may_convert: bool) -> GroupMath:
             raise Unsuited("accumulator", "a converted B is summed in f32")
         formats = (a.element.name, a.element.name, "f32")
         return GroupMath("warp/converting_warpgroup", (a, b), formats, parts=1)
-    parts = 2 if a.element.part else 1
+    parts = a.element.parts
     if is_paired(variant):
         a = replace(a, shared_element=ELEMENTS["f32"], k_major=True, encoding=DECOMPOSED)
         b = replace(a, interleave=b.interleave)

@@ -168,8 +168,7 @@ def _simt_slowness(product: Product) -> float:
         return 1
     k_major = (not prototype.field("a").transposed) + prototype.field("b").transposed
     copying = _SIMT_COPYING * (1 / tactic.tile.m + 1 / tactic.tile.n - 2 / 64)
-    parts = 2 if ELEMENTS[product.variant.element].part else 1
-    return 1 + copying + _SIMT_K_MAJOR * k_major / parts
+    return 1 + copying + _SIMT_K_MAJOR * k_major / ELEMENTS[product.variant.element].parts
 
 
 def register_staged_traits(product: Product) -> dict[str, Any]:

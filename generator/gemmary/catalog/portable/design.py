@@ -154,7 +154,7 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
         piece_width=piece_width,
         slots=(tile.m // warp.band.row, tile.n // warp_tile.n),
         math=math.device_class if warp.takes_math else "",
-        moduli=moduli_of(2 if a.element.part else 1) if reconstructs else None,
+        moduli=moduli_of(a.element.parts) if reconstructs else None,
     )
 
 
