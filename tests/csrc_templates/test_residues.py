@@ -219,6 +219,13 @@ def test_any_strides_and_broadcasts(device, only_residues):
     np.testing.assert_array_equal(fetch(d), a @ b)
 
 
+def test_one_column_of_d_may_come_from_two_of_b(device, only_residues):
+    fields = "element: f64, math: split, layout_b: col, epilogue: {d: acc_left * acc_right}"
+    a, b = signs(9, 50), (signs(2, 50) * [[1], [1000]]).T
+    d = operation_of(f"{{{fields}, kernels: {{{SMALL}}}}}", device)(a, b)
+    np.testing.assert_array_equal(d, (a @ b[:, :1]) * (a @ b[:, 1:]))
+
+
 def test_the_halves_may_be_two_arrays(device, only_residues):
     fields = "element: f64, math: split, layout_b: col, epilogue: {d: acc_left * acc_right}"
     a, left, right = signs(9, 50), signs(11, 50).T, signs(50, 11) * 4

@@ -98,7 +98,8 @@ def is_faster(product: Product) -> Expression:
 def _lines_of(product: Product, of_rows: Tensor, of_columns: Tensor) -> Iterator[_Lines]:
     size = ELEMENTS[product.variant.element].size
     yield _Lines(operand("a", size, "m", "k"), "0", "lines_of_a", "padded_a", of_rows)
-    b, right = (operand(name, size, "k", "n").transposed() for name in ("b", RIGHT_HALF))
+    columns = f"({product.ranges} * lines_of_b)"
+    b, right = (operand(name, size, "k", columns).transposed() for name in ("b", RIGHT_HALF))
     yield (left := _Lines(b, "0", "lines_of_b", "padded_b", of_columns))
     if product.ranges > 1:
         yield left._replace(
