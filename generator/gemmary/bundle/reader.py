@@ -23,7 +23,7 @@ class Bundle:
         self, file: str, whole: bytes, decoder_for: Callable[[int], type[index.Decoder]]
     ) -> None:
         """`decoder_for` gives the class that reads the index of a format."""
-        self._name, self._whole, self._decoder_for = file, whole, decoder_for
+        self._name, self.whole, self._decoder_for = file, whole, decoder_for
         with self._decoding():
             self._archive = zipfile.ZipFile(io.BytesIO(whole))
             contents = json.loads(index_text := self._archive.read(index.INDEX))
@@ -54,7 +54,7 @@ class Bundle:
         self.tuning = parse_tuning(self._read(index.TUNING), file)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bundle, (self._name, self._whole, self._decoder_for), {"tuning": self.tuning}
+        return Bundle, (self._name, self.whole, self._decoder_for), {"tuning": self.tuning}
 
     def derived(self) -> "Bundle":
         """A view with the operations that its `backwards` call, in place of the manifests' own."""

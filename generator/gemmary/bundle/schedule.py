@@ -96,16 +96,20 @@ class Schedule(NamedTuple):
     staging: Mapping[str, "Schedule"]
     """By real element: how to copy `from_real` and `from_imag` to `to_real` and `to_imag`."""
 
+    def launches(self) -> Iterator[Launch]:
+        """All of its own, which leaves out those of staging."""
+        return _launches(self.steps)
+
     def programs(self) -> Iterator[Program]:
         """Every one that it may launch."""
-        yield from _programs(self.steps)
+        yield from (launch.program for launch in self.launches())
         for each in self.staging.values():
             yield from each.programs()
 
 
-def _programs(steps: Iterable[Step]) -> Iterator[Program]:
+def _launches(steps: Iterable[Step]) -> Iterator[Launch]:
     for step in steps:
         if isinstance(step, Launch):
-            yield step.program
+            yield step
         elif isinstance(step, Loop):
-            yield from _programs(step.steps)
+            yield from _launches(step.steps)

@@ -109,13 +109,18 @@ def _already_holds(path: Path, index_checksum: bytes) -> bool:
         return archive.read(index.INDEX_CHECKSUM) == index_checksum
 
 
+def add_members(archive: zipfile.ZipFile, members: Mapping[str, bytes]) -> None:
+    """So that the same members give the same bytes."""
+    for name in sorted(members):
+        # A bare ZipInfo has a fixed date.
+        member = zipfile.ZipInfo(name)
+        member.external_attr = 0o644 << 16
+        archive.writestr(member, members[name], zipfile.ZIP_DEFLATED)
+
+
 def _zipped(members: Mapping[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name in sorted(members):
-            # A bare ZipInfo has a fixed date.
-            member = zipfile.ZipInfo(name)
-            member.external_attr = 0o644 << 16
-            archive.writestr(member, members[name], zipfile.ZIP_DEFLATED)
+        add_members(archive, members)
         archive.comment = bytes(index.SEAL_BYTES)
     unsealed = buffer.getvalue()[: -index.SEAL_BYTES]
     return unsealed + index.checksum(unsealed).encode()

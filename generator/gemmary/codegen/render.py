@@ -23,6 +23,7 @@ from gemmary.catalog.triangles import is_lower
 from gemmary.catalog.types import sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
+from gemmary.codegen.templates import environment_for
 from gemmary.epilogue.names import BUILT_INS, Setting
 from gemmary.epilogue.printers import cuda_name, to_cuda
 from gemmary.epilogue.scaling import guarded, plain_when, skippable
@@ -202,14 +203,7 @@ def _asm_slots(count: int, first: int = 0) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES_FOLDER),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
+    environment = environment_for(TEMPLATES_FOLDER)
     environment.filters.update(
         cxx=lambda value: str(value).lower(),
         side=lambda side: side or "kWholeSide",

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from gemmary.bundle.contract import Program
-from gemmary.emulator.machine import EntryPoint, entry_point_of, run_request
+from gemmary.emulator.machine import EntryPoint, entry_point_of, native_entry_point_of, run_request
 from gemmary.emulator.settings import Settings
 from gemmary.emulator.tensor_maps import encode_tensor_map, replace_address
 from gemmary.errors import DeviceError, OperandError, Status, invalid
@@ -43,6 +43,7 @@ class Emulator:
         self._settings, self.name = settings, f"emulator:{settings}"
         self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
         self._functions = weakref.WeakKeyDictionary()
+        self._machine = settings.seed, min(settings.timeout, 2**31), settings.check_banks
         arch = ARCHITECTURES[settings.arch]
         self.properties = DeviceProperties(
             name=f"the {arch.name} emulator",
@@ -76,9 +77,13 @@ class Emulator:
     def load(self, source: KernelSource, program: Program) -> _Function:
         functions = self._functions.setdefault(source, {})
         if program.name not in functions:
-            binary = compile_for_host(program.name, source.source(program.name), source.headers)
-            functions[program.name] = _Function(program, entry_point_of(binary))
+            functions[program.name] = _Function(program, entry_point_of(_binary(source, program)))
         return functions[program.name]
+
+    def native_function(self, source: KernelSource, program: Program) -> tuple[int, ...]:
+        """With the members of the `Program` in integrations/xla/emulator.cpp."""
+        sizes = program.parameter_bytes, program.threads, program.shared_bytes
+        return 0, native_entry_point_of(_binary(source, program)), *sizes, *self._machine
 
     def resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
         return max(1, self.properties.multiprocessors // cluster_blocks) * cluster_blocks
@@ -92,7 +97,7 @@ class Emulator:
     def run(
         self, launches: Sequence[Launch], stream: int, memory: Memory, values: list[Any]
     ) -> None:
-        settings, mistakes = self._settings, []
+        mistakes = []
         regions = _words(*(number for region in memory.regions(values) for number in region))
         for function, size, cluster_blocks, word in launches:
             address = ctypes.c_uint64.from_address(word).value
@@ -106,7 +111,7 @@ class Emulator:
                 ctypes.addressof(regions),
                 *(program.parameter_bytes, len(regions) // len(Region._fields)),
                 *(size, cluster_blocks, program.threads, program.shared_bytes),
-                *(settings.seed, min(settings.timeout, 2**31), settings.check_banks),
+                *self._machine,
             )
             fault = (run_request(entry_point, request) or b"").decode()
             if fault.startswith(_OF_AN_OPERAND):
@@ -142,6 +147,10 @@ class Emulator:
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         ctypes.memmove(to, source, size)
+
+
+def _binary(source: KernelSource, program: Program) -> bytes:
+    return compile_for_host(program.name, source.source(program.name), source.headers)
 
 
 def _words(*values: int) -> Any:

@@ -1,7 +1,6 @@
 """A kernel that has been compiled with the emulator's machine: loading it, and launching it."""
 
 import ctypes
-import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -9,8 +8,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from gemmary.errors import DeviceError
 from gemmary.locks import thread_lock
+from gemmary.toolchain.host import open_library
 
 EntryPoint = Callable[[Any], bytes | None]
 """Takes a Request, of csrc_templates/emulator/machine/state.h. Returns what went wrong, or None."""
@@ -23,18 +22,16 @@ _POLL_SECONDS = 0.1
 @cache
 def entry_point_of(binary: bytes) -> EntryPoint:
     """Loads a kernel's shared library, once, and returns its launch function."""
-    try:
-        with tempfile.NamedTemporaryFile(prefix="gemmary-", suffix=".so") as file:
-            file.write(binary)
-            file.flush()
-            entry_point = ctypes.CDLL(file.name).gemmary_launch
-    except OSError as error:
-        raise DeviceError(
-            f"The emulator cannot load its kernel from {tempfile.tempdir or 'a temporary folder'}: "
-            f"{error.strerror or error}. Set TMPDIR to a folder with room, where programs may run."
-        ) from None
+    entry_point = open_library(binary, "The emulator").gemmary_launch
     entry_point.restype = ctypes.c_char_p
     return entry_point
+
+
+@cache
+def native_entry_point_of(binary: bytes) -> int:
+    """That function's address in another copy, for C++ that does not take `run_request`'s lock."""
+    entry_point = open_library(binary, "The emulator").gemmary_launch
+    return ctypes.cast(entry_point, ctypes.c_void_p).value or 0
 
 
 def run_request(entry_point: EntryPoint, request: Any) -> bytes | None:

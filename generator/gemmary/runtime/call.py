@@ -113,6 +113,13 @@ class Call(Outline):
         tuned = self.candidates.tuned(typical := self.typical, self.table.source.tuning)
         return tuned or self.candidates.cheapest(typical.m)
 
+    def admit(self, choice: Choice) -> None:
+        """Raises if it is too much work for its device."""
+        m, n, k, batch, *_ = self.problem
+        m, n = (n, m) if choice.transposed else (m, n)
+        count = 1 if self.signature.is_grouped else math.prod(batch)
+        self.device.admit(m, n, k, count, choice.kernel.tile)
+
     def lower(self, choice: Choice) -> "Lowered":
         """Evaluates the chosen kernel's schedule."""
         kernel, card, staging = choice.kernel, self.device.properties, self.staging

@@ -1,7 +1,6 @@
 """The one path that runs a call, whether it is new, repeated or planned."""
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -24,10 +23,8 @@ class Executable:
 
     def __init__(self, convention: Convention, call: Call, lowered: Lowered) -> None:
         self._convention, operands, size = convention, call.operands, lowered.workspace_size
-        adapter, (m, n, k, batch, *_) = convention.adapter, call.problem
-        m, n = (n, m) if lowered.choice.transposed else (m, n)
-        count = 1 if call.signature.is_grouped else math.prod(batch)
-        convention.device.admit(m, n, k, count, lowered.choice.kernel.tile)
+        adapter = convention.adapter
+        call.admit(lowered.choice)
         self._given = given = operands.originals or operands.specs
         new = [self._stored(n, spec) for n, spec in call.results.items() if n not in given]
         self._new = [(spec, adapter.allocator(spec, convention.ordinal)) for spec in new]

@@ -114,6 +114,10 @@ class _Function:
         # Building a configuration takes longer than launching with it.
         self.configuration = lru_cache(256)(self._configure)
 
+    def words(self) -> tuple[int, ...]:
+        """The members of driver.h's `Function`."""
+        return int(self.handle), self._threads, self._shared_bytes, self._is_dependent
+
     def _configure(self, blocks: int, cluster_blocks: int, stream: int, early: bool = True) -> Any:
         attributes, names = [], driver.CUlaunchAttributeID
         if self._is_dependent and early:
@@ -175,6 +179,10 @@ class Gpu:
                 handle = _checked(driver.cuModuleGetFunction(module, program.name.encode()))
                 functions[program.name] = _Function(handle, program, self.properties)
         return functions[program.name]
+
+    def native_function(self, source: KernelSource, program: Program) -> tuple[int, ...]:
+        words = self.load(source, program).words()
+        return self._context or 0, *words
 
     def module(self, image: bytes) -> Any:
         """A loaded cubin. A captured graph may outlive its library, so none is ever unloaded."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from gemmary.bundle.contract import Program
@@ -9,6 +10,9 @@ from gemmary.bundle.records import Kernel, Signature
 from gemmary.bundle.schedule import Schedule
 from gemmary.bundle.tuning import Tuning
 from gemmary.hardware.coords import GemmCoord
+
+DRIVER_HEADER = Path(__file__).with_name("driver.h")
+"""How C and C++ launch a program."""
 
 HOST = -1
 """The ordinal of arrays that are on no GPU."""
@@ -89,6 +93,9 @@ class Device(Hashable, Protocol):
 
     def load(self, source: KernelSource, program: Program) -> Any:
         """A function for a Launch."""
+
+    def native_function(self, source: KernelSource, program: Program) -> tuple[int, ...]:
+        """The program's context, and then the words with which C++ launches it there."""
 
     def resident_blocks(self, function: Any, cluster_blocks: int) -> int:
         """How many blocks a persistent kernel should have."""
