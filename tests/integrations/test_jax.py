@@ -8,6 +8,8 @@ import pytest
 
 import gemmary
 from gemmary import OperandError
+from gemmary.loading import device_opener
+from gemmary.runtime.devices.device import HOST
 from support import exact_product, operation_of, whole_numbers
 
 # Otherwise JAX takes most of the GPU's memory from the other tests.
@@ -104,6 +106,108 @@ def test_a_transposed_weight_is_not_copied(put, device):
         compiled = jax.jit(function).lower(*operands).compile()
         np.testing.assert_array_equal(compiled(*operands), expected)
         assert not re.search(r" (transpose|copy|fusion)\(", compiled.as_text())
+
+
+def custom_calls(function, *operands):
+    """The targets of the compiled function's custom calls, and all of its text."""
+    text = jax.jit(function).lower(*operands).compile().as_text()
+    return re.findall(r'custom_call_target="(.*?)"', text), text
+
+
+def test_a_call_runs_no_python(put, device):
+    operation = operation_of(FUSED, device)
+    layer = jax.jit(lambda a, b, bias: operation(a, b, bias=bias, split_k_slices=2)[0])
+    operands = put(A), put(B), put(BIAS)
+    assert custom_calls(layer, *operands)[0] == [f"gemmary.{device}"]
+    d, _ = operation(A, B, bias=BIAS, split_k_slices=2)
+    np.testing.assert_array_equal(layer(*operands), d)
+
+
+def test_with_no_compiler_for_its_target_a_call_goes_through_python(
+    put, device, monkeypatch, caplog
+):
+    from gemmary.integrations.xla import target
+
+    operation = operation_of(FUSED, device)
+    expected, _ = operation(A, B, bias=BIAS)
+    # That call has loaded its kernel, as a bundle's would be.
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setattr(target, "_target", target._target.__wrapped__)
+    layer = jax.vmap(lambda a, b: operation(a, b, bias=put(BIAS))[0], (0, None))
+    (called,), _ = custom_calls(layer, put(A), put(B))
+    assert "python" in called and "Install g++" in caplog.text
+    np.testing.assert_array_equal(layer(put(A), put(B)), expected)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "axes", "is_one_call"),
+    [
+        ([(24, 40), (16, 40), (16,), ()], (0, None, None, None), True),
+        ([(40,), (16, 40), (16,), ()], (0, None, None, None), True),
+        ([(40,), (16, 40), (16,), ()], (None, 0, 0, None), True),
+        ([(24, 40), (40,), (), ()], (1, 1, None, None), True),
+        ([(2, 24, 40), (16, 40), (16,), ()], (None, None, 1, None), True),
+        ([(24, 40), (2, 16, 40), (2, 16), ()], (2, None, None, None), True),
+        ([(24, 40), (16, 40), (16,), ()], (0, None, None, 0), False),
+    ],
+)
+def test_vmap_is_one_call_unless_a_scalar_is_mapped(shapes, axes, is_one_call, put, device):
+    operation = operation_of(FUSED, device)
+
+    def ours(a, w, bias, alpha):
+        d, outputs = operation(a, w.mT if w.ndim > 1 else w, bias=bias, alpha=alpha)
+        return d, outputs["total"]
+
+    def theirs(a, w, bias, alpha):
+        product = a @ w.mT if w.ndim > 1 else a @ w
+        d = jax.nn.relu(alpha * product + (bias[..., None, :] if bias.ndim > 1 else bias))
+        return d, product.sum(-1) if w.ndim > 1 else product
+
+    shapes = [x if i is None else (*x[:i], 3, *x[i:]) for x, i in zip(shapes, axes, strict=True)]
+    *arrays, alpha = (put(whole_numbers(*shape, 2)[..., 0]) for shape in shapes)
+    operands = *arrays, 1 + abs(alpha.astype("float32"))
+    found, expected = (jax.vmap(each, axes)(*operands) for each in (ours, theirs))
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(one, other.astype(one.dtype), strict=True)
+    called, text = custom_calls(jax.vmap(ours, axes), *operands)
+    assert len(called) == 1 and (" while(" not in text) == is_one_call
+
+
+def test_vmap_copies_no_weight_and_has_gradients(put, device):
+    def layer(x, weight):
+        return gemmary.matmul(x, weight.T, device=device)
+
+    x, weights = put(A), put(whole_numbers(2, 16, 40))
+    for axes, operands in (((0, None), (x[0], weights[0])), (0, (x, weights))):
+        _, text = custom_calls(jax.vmap(layer, axes), *operands)
+        assert not re.search(r" (transpose|copy|fusion)\(", text)
+
+    def gradients(layer):
+        def loss(x, weight):
+            return layer(x, weight).sum()
+
+        overall = jax.grad(lambda w: jax.vmap(loss, (0, None))(x[0], w).sum())(weights[0])
+        return overall, jax.vmap(jax.vmap(jax.grad(loss, 1), (0, None)))(x, weights)
+
+    for one, other in zip(gradients(layer), gradients(lambda x, w: x @ w.T), strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
+def test_a_quantised_weight_is_shared_by_one_batched_call(put, device):
+    codes = whole_numbers(128, 16, dtype=np.int8)
+    weight = gemmary.Quantized(put(codes), put(np.ones((1, 16), np.float16)), "s8", "per_column")
+    rows, x = jax.vmap(lambda x: gemmary.matmul(x, weight, device=device)), whole_numbers(5, 128)
+    np.testing.assert_array_equal(rows(put(x)), exact_product(x, codes))
+    assert " while(" not in custom_calls(rows, put(x))[1]
+
+
+def test_a_target_refuses_arrays_of_another_platform():
+    from gemmary.integrations.xla.target import target_for
+
+    library = target_for(device_opener("emulator")(HOST))._library
+    jax.ffi.register_ffi_target("misplaced", jax.ffi.pycapsule(library.gemmary_misplaced_call))
+    with jax.default_device(jax.devices("cpu")[0]), pytest.raises(Exception, match="not where"):
+        jax.ffi.ffi_call("misplaced", jax.ShapeDtypeStruct((1,), "uint8"))().block_until_ready()
 
 
 def test_numpys_a_goes_with_a_traced_b(put, device):

@@ -14,8 +14,8 @@ def is_transposed(array: Any) -> bool:
 
     A wrong answer costs that copy, and nothing else.
     """
-    while hasattr(array, "primal"):
-        array = array.primal
+    while hasattr(array, "primal") or getattr(array, "batch_dim", None) == 0:
+        array = array.primal if hasattr(array, "primal") else array.val
     step = getattr(array, "parent", None)
     if step is None or step.primitive.name != "transpose":
         return False
