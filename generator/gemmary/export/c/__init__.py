@@ -1,0 +1,1 @@
+"""Prints a bundle's launches as C."""
