@@ -52,7 +52,7 @@ def _remove(path: Path) -> None:
 
 
 def _renew_property_locks() -> None:
-    modules = [module for name, module in sys.modules.items() if name.startswith("gemmary.")]
+    modules = [module for name, module in sys.modules.items() if name.startswith(f"{__package__}.")]
     classes = [
         each for module in modules for each in vars(module).values() if isinstance(each, type)
     ]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import nullcontext
+from importlib.util import find_spec
 from typing import Any
 
 from gemmary.bundle.contract import Program
@@ -90,7 +91,9 @@ def _load(wanted: Collection[_Load], others: Iterable[_Load]) -> None:
             for device, source, program in others:
                 if (device, source, program) not in wanted:
                     pool.submit(device.load, source, program)
-            finished = _with_progress(finished, len(loads))
+            # An exported wheel does without it.
+            if find_spec("rich"):
+                finished = _with_progress(finished, len(loads))
         for load in finished:
             load.result()
     finally:

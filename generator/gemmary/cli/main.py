@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gemmary import __version__
-from gemmary.cli import demo, fit, housekeeping, inspect, make, profile, tune
+from gemmary.cli import demo, export, fit, housekeeping, inspect, make, profile, tune
 from gemmary.cli.options import errors
 from gemmary.errors import BundleError, GemmaryError, ManifestError, OperandError
 from gemmary.files import user_path
@@ -40,6 +40,7 @@ def _expanded(argument: object) -> object:
 _add(inspect.check)
 _add(inspect.list_operations, "list")
 _add(make.build)
+_add(export.export)
 _add(make.docs)
 _add(profile.profile)
 _add(tune.tune)

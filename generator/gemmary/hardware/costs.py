@@ -11,7 +11,7 @@ from typing import NamedTuple
 import platformdirs
 
 from gemmary.errors import BundleError
-from gemmary.files import user_path, write_whole
+from gemmary.files import PACKAGE, user_path, write_whole
 
 _FORMAT = 1
 _STOCK, _DEFAULT_CARD = Path(__file__).with_name("cards"), "NVIDIA H100 80GB HBM3"
@@ -151,7 +151,7 @@ class Costs(NamedTuple):
 
 def costs_path(card: str) -> Path:
     """Where `gemmary fit` keeps a card's costs."""
-    folder = os.environ.get("GEMMARY_COSTS_DIR") or platformdirs.user_data_dir("gemmary")
+    folder = os.environ.get("GEMMARY_COSTS_DIR") or platformdirs.user_data_dir(PACKAGE)
     return user_path(folder) / _file_name(card)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch.utils import flop_counter
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from gemmary.files import PACKAGE
 from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, Traced, flatten
 from gemmary.integrations.torch_dtypes import dtype_of
@@ -20,6 +21,8 @@ from gemmary.runtime.operands.groups import depth_of
 from gemmary.runtime.operands.shapes import Shape
 from gemmary.runtime.packed import arrays_of
 
+_NAMESPACE = PACKAGE.replace(".", "_")
+NAME = f"{_NAMESPACE}::product"
 ARGUMENTS = "str key, Tensor[] arrays, Scalar[]? numbers, SymInt[] sides, str legend"
 
 
@@ -41,7 +44,7 @@ def flat_of(arrays: Sequence[Any], numbers: Any, sides: Sequence[int], legend: s
 
 
 def call_op(key: str, flat: Flat) -> list[Any]:
-    results: list[Any] = torch.ops.gemmary.product(key, *arguments_of(flat))
+    results: list[Any] = _OVERLOADS(key, *arguments_of(flat))
     return results
 
 
@@ -117,17 +120,18 @@ def _flops(key: str, *arguments: Any, out_val: Any = None) -> int:
     return 2 * sums * call.signature.columns_per_output * depth_of(call.signature, call.specs)
 
 
-_LIBRARY = torch.library.Library("gemmary", "FRAGMENT")
+_LIBRARY = torch.library.Library(_NAMESPACE, "FRAGMENT")
 _LIBRARY.define(f"product({ARGUMENTS}) -> Tensor[]", tags=(torch.Tag.pt2_compliant_tag,))
 _LIBRARY.impl("product", torch.compiler.disable(torch.no_grad()(run)), "CompositeExplicitAutograd")
 _LIBRARY.impl("product", torch.compiler.disable(_record), "Autograd")
-torch.library.register_fake("gemmary::product", describe, lib=_LIBRARY)
+torch.library.register_fake(NAME, describe, lib=_LIBRARY)
 # The kernels take lazy views as they are, so torch need not resolve them first.
 for _key in ("Conjugate", "Negative"):
     _LIBRARY.impl("product", torch.library.fallthrough_kernel, _key)
-PRODUCT = torch.ops.gemmary.product.default
-flop_counter.register_flop_formula(torch.ops.gemmary.product, get_raw=True)(_flops)
+_OVERLOADS = getattr(torch.ops, _NAMESPACE).product
+PRODUCT = _OVERLOADS.default
+flop_counter.register_flop_formula(_OVERLOADS, get_raw=True)(_flops)
 # A program's first call imports this module, when a counter may already have copied the formulas.
 for _mode in _get_current_dispatch_mode_stack():
     if isinstance(_counter := getattr(_mode, "counter", None), flop_counter.FlopCounterMode):
-        _counter.flop_registry[torch.ops.gemmary.product] = _flops
+        _counter.flop_registry[_OVERLOADS] = _flops

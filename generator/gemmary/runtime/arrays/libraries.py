@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy
 
-from gemmary.errors import OperandError, Status
+from gemmary.errors import OperandError, Status, wrong_type
+from gemmary.files import PACKAGE
 from gemmary.hardware.elements import ARRAY_ELEMENTS
 from gemmary.runtime.arrays.adapter import Adapter, element_of, empty_by, strided_spec
 from gemmary.runtime.arrays.foreign import CUDA_ARRAY_INTERFACE, DLPACK, Transposed
@@ -177,8 +178,12 @@ def adapter_of(name: str, array: object) -> Adapter:
         return DLPACK
     if hasattr(array, "__cuda_array_interface__"):
         return CUDA_ARRAY_INTERFACE
+    kind = type(array).__name__
+    if kind in ("Packed", "Quantized") and not type(array).__module__.startswith(f"{PACKAGE}."):
+        remedy = f"Make it with {PACKAGE.partition('.')[0]}.{kind}"
+        raise wrong_type(f"{name} is another package's {kind}. {remedy}.")
     remedy = "Pass an array of NumPy, or any with DLPack or __cuda_array_interface__"
-    raise OperandError(Status.INVALID_DATA_TYPE, f"{name} is a {type(array).__name__}. {remedy}.")
+    raise wrong_type(f"{name} is a {kind}. {remedy}.")
 
 
 def is_jax_tracer(array: object) -> bool:
