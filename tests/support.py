@@ -39,6 +39,14 @@ def gpu_absence():
     return ""
 
 
+@cache
+def cuda_headers():
+    """The folder that holds cuda.h, or nothing."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    return find_nvidia_header_directory("cudart") or ""
+
+
 def serving_rows(seed=None, workload="serving"):
     rows = read_workload(ROOT / f"manifests/workloads/{workload}.csv")
     return rows if seed is None else redrawn(rows, seed)
