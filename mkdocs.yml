@@ -33,6 +33,7 @@ nav:
       - complex.md
       - triangles.md
       - bundles.md
+      - exporting.md
       - tuning.md
       - emulator.md
       - publishing.md

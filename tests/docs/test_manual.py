@@ -23,7 +23,7 @@ import pytest
 from gemmary.epilogue import parser
 from gemmary.manifest import limits
 from gemmary.profiler.report import suite_ratios
-from support import ROOT
+from support import ROOT, cuda_headers
 
 README, MANUAL = ROOT / "README.md", ROOT / "site_docs"
 PAGES = sorted(MANUAL.glob("*.md"))
@@ -34,6 +34,7 @@ FENCE = re.compile(
 COMMANDS = """
 gemmary() { "$PYTHON" -m gemmary "$@"; }
 mkdocs() { "$PYTHON" -m mkdocs "$@"; }
+pip() { "$PYTHON" -m pip "$@"; }
 """
 
 
@@ -61,7 +62,7 @@ def run_shell(script):
     path = os.pathsep.join([str(ROOT / "generator"), *sys.path])
     done = subprocess.run(
         ["bash", "-e", "-c", COMMANDS + script],
-        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": path},
+        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": path, "CPATH": cuda_headers()},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -73,8 +74,12 @@ def run_shell(script):
 @pytest.mark.slow
 @pytest.mark.parametrize("blocks", list(runs()))
 def test_examples(blocks, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
+    run_blocks(blocks, tmp_path, monkeypatch)
+
+
+def run_blocks(blocks, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
     names, printed = {}, None
     for block in blocks:
         if block.file:
