@@ -1,6 +1,6 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
-DEVICE_CODE = $(shell find csrc_templates generator tests -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
+DEVICE_CODE = $(shell find benchmarks csrc_templates generator tests -regex '.*\.\(c\|cpp\|cuh\|h\)')
 
 .PHONY: demo test test-slow test-all test-cu12 test-lowest lint format site
 

@@ -1,6 +1,5 @@
 // A stand-in for libcuda.so.1: an H100, or an A100 if STAND_IN_MAJOR is 8, with the host's
-// memory. It is built on the real cuda.h,
-// so a caller's own declarations must agree with that.
+// memory. It is built on the real cuda.h, so a caller's own declarations must agree with that.
 //
 // With STAND_IN_COMPILER set, it runs each kernel on the emulator. That command takes a program's
 // name, and prints its bytes of parameters and the path of its shared library. Otherwise a cubin
@@ -95,6 +94,7 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return contexts.pop_back(), CUDA_SUCCESS;
 }
 
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return *stream = CUstream(14), CUDA_SUCCESS; }
 CUresult cuStreamGetCtx(CUstream, CUcontext* context) { return *context = kPrimary, CUDA_SUCCESS; }
 
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
