@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -91,21 +92,30 @@ def test_nothing_of_64_bits_is_silently_narrowed(put, device):
         gemmary.load(device=device)["token_loss"](put(A), put(B), label=np.arange(24))
 
 
-def test_a_transposed_weight_is_not_copied(put, device):
+@pytest.mark.parametrize("wrapper", [partial, jax.jit, jax.checkpoint], ids=lambda x: x.__name__)
+def test_neither_a_transposed_weight_nor_its_gradient_is_copied(wrapper, put, device):
+    @wrapper
     def layer(x, weight):
         return gemmary.matmul(x, weight.T, device=device)
 
-    def gradients(x, weight, incoming):
-        return jax.vjp(layer, x, weight)[1](incoming)[0]
+    def step(x, weight, incoming):
+        y, backward = jax.vjp(layer, x, weight)
+        return y, *backward(incoming)
 
-    x, weight, incoming = put(A[0]), put(B.T.copy()), put(whole_numbers(24, 16))
-    for function, operands, expected in (
-        (layer, (x, weight), exact_product(A[0], B)),
-        (gradients, (x, weight, incoming), exact_product(whole_numbers(24, 16), B.T)),
-    ):
-        compiled = jax.jit(function).lower(*operands).compile()
-        np.testing.assert_array_equal(compiled(*operands), expected)
-        assert not re.search(r" (transpose|copy|fusion)\(", compiled.as_text())
+    x, incoming = A[0], whole_numbers(24, 16)
+    operands = put(x), put(B.T.copy()), put(incoming)
+    compiled = jax.jit(step).lower(*operands).compile()
+    factors = (x, B), (incoming, B.T), (incoming.T, x)
+    for found, pair in zip(compiled(*operands), factors, strict=True):
+        np.testing.assert_array_equal(found, exact_product(*pair))
+    for text in compiled.as_text(), custom_calls(layer, *operands[:2])[1]:
+        assert not re.search(r"\[\d+,\d+\]\S* (transpose|copy|fusion)\(", text)
+
+
+def test_a_symbolic_size_is_refused(device):
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("tokens, 40"), "float16")
+    with pytest.raises(OperandError, match="a has a symbolic size"):
+        jax.eval_shape(partial(gemmary.matmul, device=device), x, B)
 
 
 def custom_calls(function, *operands):
@@ -234,8 +244,9 @@ for kind in AxisType.Auto, AxisType.Explicit:
         with pytest.raises(Exception, match="a is sharded.*shard_map"):
             function(shards, w)
     mapped = jax.shard_map(product, mesh=mesh, in_specs=(P("i"), P()), out_specs=P("i"))
-    d = jax.jit(mapped)(shards, w)
-    assert not d.is_fully_replicated and (np.asarray(d) == x).all()
+    for function in mapped, jax.jit(mapped):
+        d = function(shards, jax.device_put(w, copies.sharding))
+        assert not d.is_fully_replicated and (np.asarray(d) == x).all()
     of_x, of_w = jax.jit(jax.grad(lambda *given: mapped(*given).sum(), (0, 1)))(shards, w)
     assert (np.asarray(of_x) == 1).all() and (np.asarray(of_w).T == x.sum(0)).all()
 """

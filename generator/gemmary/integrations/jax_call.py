@@ -11,7 +11,12 @@ from gemmary.errors import OperandError, Status
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.flat import Flat, flatten, with_variant_values
 from gemmary.integrations.jax_gradients import with_gradients
-from gemmary.integrations.jax_placement import is_transposed, refuse_shards, varying_like
+from gemmary.integrations.jax_placement import (
+    is_in_shard_map,
+    is_transposed,
+    refuse_shards,
+    varying_like,
+)
 from gemmary.integrations.xla.product import TRACED, Product, results_of
 from gemmary.runtime.bind.convention import pack_scalar
 from gemmary.runtime.dispatcher import Dispatcher
@@ -46,10 +51,13 @@ def call_in_jax(dispatcher: Dispatcher, given: Mapping[str, Any]) -> Any:
         refuse_shards(name, array)
         turned.append(owner_of(name) in ("a", *OF_B) and not spec.packing and is_transposed(array))
     bare = Flat((), tuple(flat.numbers), tuple(flat.sides), flat.legend)
-    run = _compiled(Product(call.table, bare, tuple(turned)))
-    if any(isinstance(each, jax.core.Tracer) for each in flat.arrays):
-        run = with_gradients(run, dispatcher, call, bare, call_in_jax)
-    written = run(*varying_like(flat.arrays, flat.arrays))
+    product = Product(call.table, bare, tuple(turned))
+    run, held = _compiled(product), product.turn(flat.arrays)
+    if any(isinstance(each, jax.core.Tracer) for each in held):
+        run = with_gradients(run, dispatcher, product, product.outline(held), call_in_jax)
+        # Only a compiled shard_map takes a custom VJP with symbolic zeros.
+        run = jax.jit(run) if is_in_shard_map() else run
+    written = run(*varying_like(held, held))
     return call.signature.returned(wrapped(results, written))
 
 
@@ -64,9 +72,5 @@ def _is_narrowed(element: str) -> bool:
 
 @lru_cache(256)
 def _compiled(product: Product) -> Callable[..., Any]:
-    def run(*arrays: Any) -> Any:
-        pairs = zip(arrays, product.turned, strict=True)
-        return product(*(x.mT if turn else x for x, turn in pairs))
-
-    compiled: Callable[..., Any] = jax.jit(run)
+    compiled: Callable[..., Any] = jax.jit(product.__call__)
     return compiled

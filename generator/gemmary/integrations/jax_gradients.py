@@ -12,6 +12,7 @@ from gemmary.integrations.backward import BackwardPass, kept, operands_to_keep, 
 from gemmary.integrations.derived import check_differentiable, derived_for
 from gemmary.integrations.flat import Flat
 from gemmary.integrations.framework import Call
+from gemmary.integrations.xla.product import Product
 from gemmary.runtime.call import Outline
 from gemmary.runtime.dispatcher import Dispatcher
 
@@ -48,37 +49,43 @@ class Wanted(tuple[str, ...]):
 def with_gradients(
     run: Callable[..., Sequence[Any]],
     dispatcher: Dispatcher,
+    product: Product,
     call: Outline,
-    flat: Flat,
     jax_call: Call,
 ) -> Callable[..., Any]:
-    """`run`, which takes the arrays of that call and gives its results, made differentiable."""
+    """`run`, which computes the product from the arrays that XLA holds, made differentiable."""
     names = list(call.specs)
+
+    def flat_of(held: Sequence[Any]) -> Flat:
+        # Each rule may be traced by itself, and must see the transposes too.
+        return product.bare._replace(arrays=product.turn(held))
 
     def forward(*primals: Any) -> tuple[Any, Any]:
         check_differentiable(call, "Use jax.lax.stop_gradient")
-        arrays = [each.value for each in primals]
+        held = [each.value for each in primals]
         wanted = Wanted(name for name, each in zip(names, primals, strict=True) if each.perturbed)
         derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
-        saved = derived.forward(dispatcher, flat._replace(arrays=arrays).given(), jax_call)
+        saved = derived.forward(dispatcher, flat_of(held).given(), jax_call)
         results = [saved.pop(name) for name in call.results]
-        return results, (wanted, kept(arrays, operands_to_keep(call, derived, wanted)), saved)
+        return results, (wanted, kept(held, operands_to_keep(call, derived, wanted)), saved)
 
     def backward(residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
-        wanted, arrays, saved = residuals
+        wanted, held, saved = residuals
         derived = derived_for(dispatcher, call, wanted_shapes(call, wanted))
-        held = flat._replace(arrays=arrays)
-        saved = dict(saved) or derived.saved_again(held.given(), jax_call)
+        flat = flat_of(held)
+        saved = dict(saved) or derived.saved_again(flat.given(), jax_call)
         # JAX's complex gradients are the conjugates of torch's.
         incoming = {
             name: each.conj()
             for name, each in zip(call.results, cotangents, strict=True)
             if name in (*derived.backward.incoming, K_SUMS) and not isinstance(each, SymbolicZero)
         }
-        found = BackwardPass(Jax(jax_call), call, derived, held).gradients(wanted, incoming, saved)
-        return tuple(found[name].conj() if name in found else None for name in names)
+        found = BackwardPass(Jax(jax_call), call, derived, flat).gradients(wanted, incoming, saved)
+        return tuple(
+            product.turn([found[name].conj() if name in found else None for name in names])
+        )
 
-    function = jax.custom_vjp(lambda *arrays: list(run(*arrays)))
+    function = jax.custom_vjp(lambda *held: list(run(*held)))
     function.defvjp(forward, backward, symbolic_zeros=True)
     differentiable: Callable[..., Any] = function
     return differentiable

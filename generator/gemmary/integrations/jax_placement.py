@@ -24,12 +24,16 @@ def is_transposed(array: Any) -> bool:
     return is_turned and not is_transposed(step.in_tracers[0])
 
 
+def is_in_shard_map() -> bool:
+    return bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+
 def refuse_shards(name: str, array: Any) -> None:
     """XLA would gather them, and have every device compute the whole product."""
     if not isinstance(array, jax.core.Tracer):
         if isinstance(array, jax.Array):
             _check_sharding(name, array.sharding)
-    elif jax.device_count() > 1 and not jax.sharding.get_abstract_mesh().manual_axes:
+    elif jax.device_count() > 1 and not is_in_shard_map():
         # Only the compiler knows.
         jax.debug.inspect_array_sharding(array, callback=partial(_check_sharding, name))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.experimental.buffer_callback import buffer_callback
 
+from gemmary.errors import unsupported
 from gemmary.hardware.elements import ELEMENTS
 from gemmary.integrations.batching import Form, batched_forms
 from gemmary.integrations.flat import Flat, Traced
@@ -31,6 +32,8 @@ from gemmary.runtime.quantized import register_with_jax
 def _spec_of(name: str, array: Any) -> ArraySpec:
     if isinstance(array, Transposed):
         return _spec_of(name, array.array).transposed()
+    if any(map(jax.export.is_symbolic_dim, array.shape)):
+        raise unsupported(f"{name} has a symbolic size, but its kernel is chosen as it is traced.")
     return dense_spec(element_of(name, array.dtype), tuple(array.shape))
 
 
@@ -77,10 +80,18 @@ class Product(NamedTuple):
 
     def __call__(self, *held: Any) -> list[Any]:
         """Its results. Under `jax.vmap` it is one batched call, if it can be."""
-        call = TRACED.outline(self.table, self._given(held))
+        call = self.outline(held)
         product = jax.custom_batching.custom_vmap(partial(self._queue, results_of(call)))
         product.def_vmap(partial(self._mapped, call))
         return list(product(*held))
+
+    def outline(self, held: Sequence[Any]) -> Outline:
+        return TRACED.outline(self.table, self._given(held))
+
+    def turn(self, arrays: Sequence[Any]) -> list[Any]:
+        """From the call's arrays to those that XLA holds, or back. XLA cancels two transposes."""
+        pairs = zip(arrays, self.turned, strict=True)
+        return [x.mT if is_turned and x is not None else x for x, is_turned in pairs]
 
     def _mapped(self, call: Outline, size: int, mapped: list[bool], *held: Any) -> tuple[Any, Any]:
         def at(slices: dict[int, Any]) -> list[Any]:
