@@ -43,7 +43,8 @@ def run_on(tmp_path):
 
 
 def test_a_cuda_12_driver_has_every_function_that_we_call(run_on):
-    called = set(re.findall(r"driver\.(cu[A-Z]\w+)", Path(cuda.__file__).read_text()))
+    text = "".join(each.read_text() for each in Path(cuda.__file__).parent.glob("*.py"))
+    called = set(re.findall(r"driver\.(cu[A-Z]\w+)", text))
     start = "from cuda.bindings import driver; driver.cuInit(0)"
     offered = run_on(start, 12000, LIST_FUNCTIONS="1").splitlines()
     assert "cuLaunchKernelEx" in called and called <= set(offered)

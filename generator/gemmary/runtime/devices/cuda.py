@@ -1,7 +1,6 @@
 """A GPU, through the driver API."""
 
 import ctypes
-import re
 import struct
 import weakref
 from collections.abc import Iterator, Sequence
@@ -13,10 +12,12 @@ from typing import Any
 from cuda.bindings import driver
 
 from gemmary.bundle.contract import Program
-from gemmary.errors import DeviceError, OperandError, Status
+from gemmary.errors import OperandError, Status
 from gemmary.hardware.architectures import targets_for
 from gemmary.hardware.coords import round_up
 from gemmary.runtime.devices.device import HOST, DeviceProperties, KernelSource, Launch
+from gemmary.runtime.devices.driver import check_driver_knows, checked, driver_release, start_driver
+from gemmary.runtime.devices.function import Function
 
 # The values of CUtensorMapDataType, by an element's size, and of CUtensorMapSwizzle.
 _TYPES, _TF32, _SWIZZLES = {1: 0, 2: 1, 4: 2, 8: 8}, 11, {32: 1, 64: 2, 128: 3}
@@ -26,58 +27,22 @@ _DEFAULT_STREAMS = (0, 1, 2)
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
-def _checked(result: tuple[Any, ...]) -> Any:
-    if result[0]:
-        text = driver.cuGetErrorString(result[0])[1] or b"unknown error"
-        raise DeviceError(f"The CUDA driver reported {result[0].name}: {text.decode()}.")
-    return result[-1]
-
-
-@cache
-def _start_driver() -> None:
-    try:
-        (status,) = driver.cuInit(0)
-    except (RuntimeError, OSError):
-        raise DeviceError("No NVIDIA driver is installed, so there is no GPU to run on.") from None
-    if status:
-        raise DeviceError(f"The NVIDIA driver found no GPU that it can use ({status.name}).")
-
-
-def _driver_release() -> tuple[int, int]:
-    return divmod(int(_checked(driver.cuDriverGetVersion())) // 10, 100)
-
-
-def _check_driver_knows(image: bytes) -> None:
-    """Raises if a cubin comes from a newer CUDA than the driver's."""
-    # CUDA 12 leaves this note out of most cubins.
-    note = re.search(rb"Cuda compilation tools, release (\d+)", image)
-    needed, (major, minor) = int(note[1]) if note else 12, _driver_release()
-    if major < needed:
-        remedy = "Update the driver"
-        if major == 12:
-            remedy += ", or `pip install '.[cu12]'` and build any bundle again"
-        raise DeviceError(
-            f"The driver is for CUDA {major}.{minor}, and cannot load kernels that were compiled "
-            f"with CUDA {needed}. {remedy}."
-        )
-
-
 def open_gpu(ordinal: int) -> "Gpu":
     """Arrays on the host go to the thread's current GPU, or else the first."""
     if ordinal == HOST:
-        _start_driver()
+        start_driver()
         ordinal = _current_ordinal() or 0
     return _gpu(ordinal)
 
 
 def _current_ordinal() -> int | None:
-    has_context = int(_checked(driver.cuCtxGetCurrent()))
-    return int(_checked(driver.cuCtxGetDevice())) if has_context else None
+    has_context = int(checked(driver.cuCtxGetCurrent()))
+    return int(checked(driver.cuCtxGetDevice())) if has_context else None
 
 
 def ordinal_at(name: str, address: int) -> int:
     """The GPU that holds an array. An empty one has no address, and goes with the current GPU."""
-    _start_driver()
+    start_driver()
     if not address:
         return open_gpu(HOST).ordinal
     attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
@@ -89,52 +54,8 @@ def ordinal_at(name: str, address: int) -> int:
 
 @cache
 def _gpu(ordinal: int) -> "Gpu":
-    _start_driver()
+    start_driver()
     return Gpu(ordinal)
-
-
-class _Function:
-    """A loaded program, and the configurations that it has been launched with."""
-
-    def __init__(self, handle: Any, program: Program, card: DeviceProperties) -> None:
-        self.handle, self._threads = handle, program.threads
-        self._is_dependent = program.dependent_launch and card.capability >= 90
-        # Persistent blocks that start early would pile onto whichever multiprocessors fall idle
-        # first. Asking for over half of shared memory keeps them one to each.
-        spreads = self._is_dependent and program.persistent
-        least = card.shared_bytes // 2 + 1024 if spreads else 0
-        self._shared_bytes = max(least, program.shared_bytes)
-        settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": self._shared_bytes}
-        if self._is_dependent and not spreads:
-            # Kernels share a multiprocessor only if they divide its memory the same way.
-            settings["PREFERRED_SHARED_MEMORY_CARVEOUT"] = 100
-        for name, value in settings.items():
-            attribute = getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
-            _checked(driver.cuFuncSetAttribute(handle, attribute, value))
-        # Building a configuration takes longer than launching with it.
-        self.configuration = lru_cache(256)(self._configure)
-
-    def words(self) -> tuple[int, ...]:
-        """The members of driver.h's `Function`."""
-        return int(self.handle), self._threads, self._shared_bytes, self._is_dependent
-
-    def _configure(self, blocks: int, cluster_blocks: int, stream: int, early: bool = True) -> Any:
-        attributes, names = [], driver.CUlaunchAttributeID
-        if self._is_dependent and early:
-            attributes.append(attribute := driver.CUlaunchAttribute())
-            attribute.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            attribute.value.programmaticStreamSerializationAllowed = 1
-        if cluster_blocks > 1:
-            attributes.append(attribute := driver.CUlaunchAttribute())
-            attribute.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            dimensions = attribute.value.clusterDim
-            dimensions.x, dimensions.y, dimensions.z = cluster_blocks, 1, 1
-        config = driver.CUlaunchConfig()
-        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
-        config.blockDimX, config.blockDimY, config.blockDimZ = self._threads, 1, 1
-        config.sharedMemBytes, config.hStream = self._shared_bytes, driver.CUstream(stream)
-        config.attrs, config.numAttrs = attributes, len(attributes)
-        return config
 
 
 class Gpu:
@@ -143,14 +64,14 @@ class Gpu:
     name, reads_host_memory = "cuda", False
 
     def __init__(self, ordinal: int) -> None:
-        self.ordinal, self._device = ordinal, _checked(driver.cuDeviceGet(ordinal))
-        self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, _Function]]
+        self.ordinal, self._device = ordinal, checked(driver.cuDeviceGet(ordinal))
+        self._functions: weakref.WeakKeyDictionary[KernelSource, dict[str, Function]]
         self._functions = weakref.WeakKeyDictionary()
         self._modules: dict[bytes, Any] = {}
         capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR")
         capability += self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.properties = DeviceProperties(
-            name=_checked(driver.cuDeviceGetName(128, self._device)).split(b"\0")[0].decode(),
+            name=checked(driver.cuDeviceGetName(128, self._device)).split(b"\0")[0].decode(),
             capability=capability,
             multiprocessors=self._attribute("MULTIPROCESSOR_COUNT"),
             shared_bytes=self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
@@ -166,18 +87,18 @@ class Gpu:
 
     @property
     def driver(self) -> str:
-        return "CUDA {}.{}".format(*_driver_release())
+        return "CUDA {}.{}".format(*driver_release())
 
     def admit(self, *work: object) -> None:
         pass
 
-    def load(self, source: KernelSource, program: Program) -> _Function:
+    def load(self, source: KernelSource, program: Program) -> Function:
         functions = self._functions.get(source) or self._functions.setdefault(source, {})
         if program.name not in functions:
             module = self.module(source.cubin(program.name, self.properties.targets))
             with self._entered():
-                handle = _checked(driver.cuModuleGetFunction(module, program.name.encode()))
-                functions[program.name] = _Function(handle, program, self.properties)
+                handle = checked(driver.cuModuleGetFunction(module, program.name.encode()))
+                functions[program.name] = Function(handle, program, self.properties)
         return functions[program.name]
 
     def native_function(self, source: KernelSource, program: Program) -> tuple[int, ...]:
@@ -190,16 +111,16 @@ class Gpu:
             with self._entered():
                 result = driver.cuModuleLoadData(image)
             if result[0]:
-                _check_driver_knows(image)
-            self._modules[image] = _checked(result)
+                check_driver_knows(image)
+            self._modules[image] = checked(result)
         return self._modules[image]
 
-    def _resident_blocks(self, function: _Function, cluster_blocks: int) -> int:
+    def _resident_blocks(self, function: Function, cluster_blocks: int) -> int:
         clusters = self.properties.multiprocessors // cluster_blocks
         if cluster_blocks > 2:
             config = function.configuration(clusters * cluster_blocks, cluster_blocks, 0, False)
             with self._entered():
-                fitting = _checked(driver.cuOccupancyMaxActiveClusters(function.handle, config))
+                fitting = checked(driver.cuOccupancyMaxActiveClusters(function.handle, config))
             clusters = min(clusters, fitting)
         return max(1, clusters) * cluster_blocks
 
@@ -210,11 +131,11 @@ class Gpu:
             raise OperandError(Status.NOT_SUPPORTED, f"{message}. Pass workspace.")
         with self._entered(), ExitStack() as afterwards:
             if self._has_pools:
-                address = int(_checked(driver.cuMemAllocAsync(max(1, size), stream)))
-                afterwards.callback(lambda: _checked(driver.cuMemFreeAsync(address, stream)))
+                address = int(checked(driver.cuMemAllocAsync(max(1, size), stream)))
+                afterwards.callback(lambda: checked(driver.cuMemFreeAsync(address, stream)))
             else:
                 afterwards.callback(self.free, address := self.allocate(size))
-                afterwards.callback(lambda: _checked(driver.cuStreamSynchronize(stream)))
+                afterwards.callback(lambda: checked(driver.cuStreamSynchronize(stream)))
             yield address
 
     def run(self, launches: Sequence[Launch], stream: int, memory: object, values: object) -> None:
@@ -227,7 +148,7 @@ class Gpu:
                 config = function.configuration(size, cluster_blocks, stream)
                 result = driver.cuLaunchKernelEx(config, function.handle, word, 0)
             if result[0]:
-                _checked(result)
+                checked(result)
 
     def order(self, first: int, then: int) -> None:
         # 0 and 1 are both the default stream.
@@ -236,7 +157,7 @@ class Gpu:
                 event = self._event_after(first)
                 result = driver.cuStreamWaitEvent(then, event, 0)
                 driver.cuEventDestroy(event)
-                _checked(result)
+                checked(result)
 
     def hold(self, owners: object, stream: int) -> None:
         def wait(event: Any, owners: object) -> None:
@@ -247,35 +168,35 @@ class Gpu:
         self._holder.submit(wait, self._event_after(stream), owners)
 
     def _event_after(self, stream: int) -> Any:
-        event = _checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        _checked(driver.cuEventRecord(event, stream))
+        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        checked(driver.cuEventRecord(event, stream))
         return event
 
     def is_capturing(self, stream: int) -> bool:
         with self._entered():
-            return bool(_checked(driver.cuStreamIsCapturing(stream)))
+            return bool(checked(driver.cuStreamIsCapturing(stream)))
 
     def allocate(self, size: int) -> int:
         with self._entered():
-            return int(_checked(driver.cuMemAlloc(max(1, size))))
+            return int(checked(driver.cuMemAlloc(max(1, size))))
 
     def free(self, address: int) -> None:
         """Waits for the device, since any stream may still be using the memory."""
         # The collector may call this during any graph's capture, which it must not spoil.
         with self._entered():
-            mode = _checked(driver.cuThreadExchangeStreamCaptureMode(_RELAXED))
+            mode = checked(driver.cuThreadExchangeStreamCaptureMode(_RELAXED))
             driver.cuMemFree(address)
             driver.cuThreadExchangeStreamCaptureMode(mode)
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         if size:
             with self._entered():
-                _checked(driver.cuMemcpyAsync(to, source, size, stream))
-                _checked(driver.cuStreamSynchronize(stream))
+                checked(driver.cuMemcpyAsync(to, source, size, stream))
+                checked(driver.cuStreamSynchronize(stream))
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(_checked(driver.cuDeviceGetAttribute(attribute, self._device)))
+        return int(checked(driver.cuDeviceGetAttribute(attribute, self._device)))
 
     def is_current(self) -> bool:
         return int(driver.cuCtxGetCurrent()[1]) == self._context
@@ -284,8 +205,8 @@ class Gpu:
     def _entered(self) -> Iterator[None]:
         """Enters the context. A new thread has none, and the caller's may be another GPU's."""
         if self._context is None:
-            self._context = int(_checked(driver.cuDevicePrimaryCtxRetain(self._device)))
-        _checked(driver.cuCtxPushCurrent(self._context))
+            self._context = int(checked(driver.cuDevicePrimaryCtxRetain(self._device)))
+        checked(driver.cuCtxPushCurrent(self._context))
         try:
             yield
         finally:
@@ -296,18 +217,18 @@ class Gpu:
         # Another context's default stream is not ours, and nothing but the host can order the two.
         is_apart = stream in _DEFAULT_STREAMS and self._context and not self.is_current()
         if is_apart := is_apart and _current_ordinal() == self.ordinal:
-            _checked(driver.cuCtxSynchronize())
+            checked(driver.cuCtxSynchronize())
         with self._entered():
             yield
             if is_apart:
-                _checked(driver.cuStreamSynchronize(stream))
+                checked(driver.cuStreamSynchronize(stream))
 
     def map_at(self, address: int) -> Any:
         return driver.CUtensorMap(_ptr=address)
 
     def replace_address(self, tensor_map: Any, address: int) -> None:
         if (result := driver.cuTensorMapReplaceAddress(tensor_map, address))[0]:
-            _checked(result)
+            checked(result)
 
     def _encode(self, layout: tuple[Any, ...]) -> bytes:
         if not self.is_current():
@@ -322,7 +243,7 @@ class Gpu:
         at = round_up(ctypes.addressof(room := _ROOM_FOR_MAP()), 64)
         # With no interleave, L2 lines of 128 bytes, and zeros past the edges.
         if status := _encoder()(at, element, 4, 256, *geometry, 0, swizzle, 2, 0):
-            _checked((driver.CUresult(status), room))
+            checked((driver.CUresult(status), room))
         return ctypes.string_at(at, 128)
 
 
@@ -332,4 +253,4 @@ def _encoder() -> Any:
     status, function, _ = driver.cuGetProcAddress(b"cuTensorMapEncodeTiled", 12000, 0)
     whole, pointer = ctypes.c_int, ctypes.c_void_p
     kind = ctypes.PYFUNCTYPE(whole, pointer, whole, whole, *[pointer] * 5, *[whole] * 4)
-    return kind(int(_checked((status, function))))
+    return kind(int(checked((status, function))))

@@ -1,4 +1,4 @@
-// Launches from C99 or C++, by the same driver calls as cuda.py makes. The driver's functions are
+// Launches from C99 or C++, by the same driver calls as Python makes. The driver's functions are
 // declared here, so that no CUDA toolkit is needed.
 #include <stddef.h>
 #include <stdint.h>
