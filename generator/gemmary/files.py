@@ -5,8 +5,6 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-PACKAGE = __name__.rpartition(".")[0]
-"""`gemmary`, unless this is an exported wheel's copy. Two copies must not share a global name."""
 DRAFTS = ".gemmary-draft-*"
 ZIP_MARK = b"PK\x03\x04"
 """How a zip file starts, be it a bundle or a spreadsheet's workbook."""

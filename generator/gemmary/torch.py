@@ -14,6 +14,7 @@ from gemmary.library import Library
 from gemmary.linear import Linear
 from gemmary.linear_products import LinearProduct, linear_products
 from gemmary.loading import Location
+from gemmary.package import check_package
 from gemmary.quantized_linear import quantize_layers
 
 __all__ = ["Linear", "experts", "linear_cross_entropy", "prepare", "swap_linear_layers"]
@@ -55,6 +56,7 @@ def swap_linear_layers(
     layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
     products = {}
     if library is not None:
+        check_package("library", library)
         loaded = library if isinstance(library, Library) else load(library, device=runs_on)
         for has_bias in sorted({layer.bias is not None for layer in layers}):
             products[has_bias] = _products_in(loaded, has_bias)

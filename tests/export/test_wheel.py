@@ -107,8 +107,10 @@ np.testing.assert_allclose(jax.jit(layers)(*arrays), plain(x, bias).tolist(), rt
 with pytest.raises(new_kernels.BuildError, match="gradients: true"):
     libraries[0]["frozen"](x, x)[0].sum().backward()
 codes = gemmary.Quantized(np.ones((4, 4), "i1"), np.ones((1, 4), "f4"), "s8", "per_column")
-with pytest.raises(new_kernels.OperandError, match="another package's Quantized"):
+with pytest.raises(new_kernels.OperandError, match="Make it with new_kernels.Quantized"):
     libraries[0]["frozen"](np.ones((4, 4), "f4"), codes)
+with pytest.raises(gemmary.OperandError, match="Library of new_kernels.*kernels.zip"):
+    gemmary.torch.swap_linear_layers(torch.nn.Linear(4, 4), library=libraries[0])
 """
 
 

@@ -14,6 +14,7 @@ from gemmary.errors import invalid, suggest, unsupported
 from gemmary.files import user_path
 from gemmary.library import Library
 from gemmary.loading import device_name, device_opener
+from gemmary.package import check_package
 
 _OURS = "manifest", "library", "device"
 _PATHS = str, os.PathLike, type(None)
@@ -51,6 +52,7 @@ def read_options(mode: str | None, given: Mapping[str, Any]) -> tuple[Options, d
     device_opener(device := device_name(device))
     if manifest is not None and library is not None:
         raise invalid("A library's operations are not derived. Leave out manifest or library.")
+    check_package("library", library)
     for name, kinds in ("manifest", _PATHS), ("library", (*_PATHS, Library)):
         if not isinstance(each := given.get(name), kinds):
             raise invalid(f"{name} is a {type(each).__name__}. Pass the path of a file.")

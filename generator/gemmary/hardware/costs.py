@@ -11,7 +11,8 @@ from typing import NamedTuple
 import platformdirs
 
 from gemmary.errors import BundleError
-from gemmary.files import PACKAGE, user_path, write_whole
+from gemmary.files import user_path, write_whole
+from gemmary.package import PACKAGE
 
 _FORMAT = 1
 _STOCK, _DEFAULT_CARD = Path(__file__).with_name("cards"), "NVIDIA H100 80GB HBM3"

@@ -8,11 +8,11 @@ import torch
 from torch.utils import flop_counter
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from gemmary.files import PACKAGE
 from gemmary.integrations.derived import find_any_dispatcher
 from gemmary.integrations.flat import Flat, Traced, flatten
 from gemmary.integrations.torch_dtypes import dtype_of
 from gemmary.integrations.torch_gradients import call_with_gradients, record, requires_grad
+from gemmary.package import PACKAGE
 from gemmary.runtime.arrays.adapter import element_of
 from gemmary.runtime.arrays.spec import ArraySpec
 from gemmary.runtime.call import Outline

@@ -30,7 +30,8 @@ from gemmary.errors import BuildError
 
 raise BuildError(
     "This needs a kernel that the wheel does not hold, and a wheel compiles none. For a gradient, "
-    "give the operation `gradients: true`, and build and export it again."
+    "give the operation `gradients: true`, and build and export it again. Gradients of gradients "
+    "need gemmary itself."
 )
 '''
 

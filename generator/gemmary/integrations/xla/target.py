@@ -13,8 +13,8 @@ import numpy as np
 
 from gemmary.bundle.contract import Program
 from gemmary.errors import BuildError, DeviceError, OperandError
-from gemmary.files import PACKAGE
 from gemmary.locks import thread_lock
+from gemmary.package import PACKAGE
 from gemmary.runtime.bind.binding import lay_out
 from gemmary.runtime.bind.convention import Convention, pack_scalar
 from gemmary.runtime.call import Call, Lowered

@@ -10,8 +10,8 @@ from typing import Any
 import numpy
 
 from gemmary.errors import OperandError, Status, wrong_type
-from gemmary.files import PACKAGE
 from gemmary.hardware.elements import ARRAY_ELEMENTS
+from gemmary.package import check_package
 from gemmary.runtime.arrays.adapter import Adapter, element_of, empty_by, strided_spec
 from gemmary.runtime.arrays.foreign import CUDA_ARRAY_INTERFACE, DLPACK, Transposed
 from gemmary.runtime.arrays.spec import ArraySpec, dense_spec
@@ -178,12 +178,9 @@ def adapter_of(name: str, array: object) -> Adapter:
         return DLPACK
     if hasattr(array, "__cuda_array_interface__"):
         return CUDA_ARRAY_INTERFACE
-    kind = type(array).__name__
-    if kind in ("Packed", "Quantized") and not type(array).__module__.startswith(f"{PACKAGE}."):
-        remedy = f"Make it with {PACKAGE.partition('.')[0]}.{kind}"
-        raise wrong_type(f"{name} is another package's {kind}. {remedy}.")
+    check_package(name, array)
     remedy = "Pass an array of NumPy, or any with DLPack or __cuda_array_interface__"
-    raise wrong_type(f"{name} is a {kind}. {remedy}.")
+    raise wrong_type(f"{name} is a {type(array).__name__}. {remedy}.")
 
 
 def is_jax_tracer(array: object) -> bool:
