@@ -42,6 +42,8 @@ template <class T>
 constexpr bool kComplex = false;
 template <class T>
 constexpr bool kComplex<Complex<T>> = true;
+template <class T>
+constexpr int kPartsOf = kComplex<T> ? 2 : 1;
 
 template <class A, class B>
 constexpr bool kSame = false;

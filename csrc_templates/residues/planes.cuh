@@ -35,9 +35,6 @@ GEMMARY_DEVICE void for_each_plane(Visit visit) {
 }
 
 template <class T>
-constexpr int kPartsOf = kComplex<T> ? 2 : 1;
-
-template <class T>
 GEMMARY_DEVICE f64& part_of(T& value, int part) {
   if constexpr (kComplex<T>) {
     return part ? value.imag : value.real;

@@ -3,7 +3,7 @@
 
 #include "arch/wgmma.cuh"
 #include "encoding/codes.cuh"
-#include "warp/swapped_place.cuh"
+#include "warp/swapped_sums.cuh"
 
 namespace gemmary {
 
@@ -46,7 +46,7 @@ class ConvertingWarpgroup {
         converter_(params),
         scales_(params, Stage::first_column(work), place.origin().column),
         zero_points_(params, Stage::first_column(work), place.origin().column) {
-    pin<Instruction::kN>();
+    sums_.pin();
   }
 
   template <int N>
@@ -59,14 +59,14 @@ class ConvertingWarpgroup {
     for (int i = 0; i < kChunks; ++i) {
       if (i + 1 < kChunks) load(stage, k_tile, (i + 1) * kChunk, chunks[~i & 1], chunks[i % 2]);
       convert(chunks[i % 2], fragments[i % 2]);
-      pin<N>();
+      sums_.template pin<N>();
       arch::wgmma_fence();
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         const u64 b = tokens + place_.step_in_b(i * kChunk + 16 * step) / 16;
 #pragma unroll
         for (int band = 0; band < kBands; ++band)
-          Instruction::template issue<N>(sums_[band], fragments[i % 2][band][step], b, true);
+          Instruction::template issue<N>(sums_.bands[band], fragments[i % 2][band][step], b, true);
       }
       arch::wgmma_commit();
       if (i + 1 < kChunks) arch::wgmma_wait<1>();
@@ -75,8 +75,7 @@ class ConvertingWarpgroup {
   }
 
   GEMMARY_DEVICE void collect(typename Place::Result& result, Conjugation conjugation) {
-    pin<Instruction::kN>();
-    Place::collect(result, conjugation, [&](int band, int i) { return sums_[band][i]; });
+    sums_.collect(result, conjugation);
   }
 
  private:
@@ -127,19 +126,13 @@ class ConvertingWarpgroup {
     }
   }
 
-  template <int N>
-  GEMMARY_DEVICE void pin() {
-#pragma unroll
-    for (auto& band : sums_) pin_first<N / 2>(band);
-  }
-
   Place place_;
   u64 tokens_;
   u32 codes_;  // the thread's first, in a stage
   Converter converter_;
   typename Stage::ScalesOfB scales_;
   typename Stage::ZeroPointsOfB zero_points_;
-  f32 sums_[kBands][Instruction::kRegisters] = {};
+  SwappedSums<Config> sums_;
 };
 
 }  // namespace gemmary

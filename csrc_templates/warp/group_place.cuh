@@ -19,7 +19,7 @@ struct GroupPlace {
   using Stage = BoxStage<Config>;
   using A = typename Stage::A;
   using B = typename Stage::B;
-  static constexpr int kParts = kComplex<Sum> ? 2 : 1;
+  static constexpr int kParts = kPartsOf<Sum>;
   static constexpr int kBandRows = 64 / kParts, kBands = GroupTile::kM / kBandRows;
   static constexpr int kGroupRows = Config::Tile::kM / GroupTile::kM;
   using Result = Accumulators<Sum, kBands, kBandRows, Axis<2 / kParts, 1, 8>,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/wgmma.cuh"
-#include "warp/swapped_place.cuh"
+#include "warp/swapped_sums.cuh"
 
 namespace gemmary {
 
@@ -27,7 +27,7 @@ class TransposingWarpgroup {
       const int k = arch::thread_index() % 4 + 4 * (i / 2 ^ is_odd());
       starts_[i] = BoxStage<Config>::template offset<false>({place.origin().column + i % 2 * 8, k});
     }
-    pin<Instruction::kN>();
+    sums_.pin();
   }
 
   template <int N>
@@ -38,21 +38,20 @@ class TransposingWarpgroup {
       const int step = i / kBands, band = i % kBands;
       load(stage + place_.step_in_a(band, step * Instruction::kK), fragments[step][band]);
     }
-    pin<N>();
+    sums_.template pin<N>();
     arch::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kSteps * kBands; ++i) {
       const int step = i / kBands, band = i % kBands;
       const u64 b = tokens_ + (stage.offset + place_.step_in_b(step * Instruction::kK)) / 16;
-      Instruction::template issue<N>(sums_[band], fragments[step][band], b, true);
+      Instruction::template issue<N>(sums_.bands[band], fragments[step][band], b, true);
     }
     arch::wgmma_commit();
     arch::wgmma_wait<0>();
   }
 
   GEMMARY_DEVICE void collect(typename Place::Result& result, Conjugation conjugation) {
-    pin<Instruction::kN>();
-    Place::collect(result, conjugation, [&](int band, int i) { return sums_[band][i]; });
+    sums_.collect(result, conjugation);
   }
 
  private:
@@ -71,16 +70,10 @@ class TransposingWarpgroup {
     }
   }
 
-  template <int N>
-  GEMMARY_DEVICE void pin() {
-#pragma unroll
-    for (auto& band : sums_) pin_first<N / 2>(band);
-  }
-
   Place place_;
   u64 tokens_;
   u32 starts_[4];  // of the thread's loads, in a stage
-  f32 sums_[kBands][Instruction::kRegisters] = {};
+  SwappedSums<Config> sums_;
 };
 
 }  // namespace gemmary
