@@ -113,7 +113,9 @@ def test_neither_a_transposed_weight_nor_its_gradient_is_copied(wrapper, put, de
 
 
 def test_a_symbolic_size_is_refused(device):
-    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("tokens, 40"), "float16")
+    from jax.export import symbolic_shape
+
+    x = jax.ShapeDtypeStruct(symbolic_shape("tokens, 40"), "float16")
     with pytest.raises(OperandError, match="a has a symbolic size"):
         jax.eval_shape(partial(gemmary.matmul, device=device), x, B)
 
@@ -237,7 +239,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 x, w = np.arange(32.0, dtype="f4").reshape(4, 8), np.eye(8, dtype="f4")
 product = partial(gemmary.matmul, device="emulator")
 for kind in AxisType.Auto, AxisType.Explicit:
-    mesh = jax.make_mesh((2,), ("i",), (kind,))
+    mesh = jax.make_mesh((2,), ("i",), axis_types=(kind,))
     shards, copies = (jax.device_put(x, NamedSharding(mesh, each)) for each in (P("i"), P()))
     for function in product, jax.jit(product):
         assert (function(copies, w) == x).all()

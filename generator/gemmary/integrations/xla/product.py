@@ -32,7 +32,7 @@ from gemmary.runtime.quantized import register_with_jax
 def _spec_of(name: str, array: Any) -> ArraySpec:
     if isinstance(array, Transposed):
         return _spec_of(name, array.array).transposed()
-    if any(map(jax.export.is_symbolic_dim, array.shape)):
+    if not all(isinstance(side, int) for side in array.shape):
         raise unsupported(f"{name} has a symbolic size, but its kernel is chosen as it is traced.")
     return dense_spec(element_of(name, array.dtype), tuple(array.shape))
 
