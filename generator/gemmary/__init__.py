@@ -3,7 +3,7 @@
 # The command imports this file before it can handle Ctrl-C, so nothing here may take time.
 import importlib
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
