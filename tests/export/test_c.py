@@ -60,8 +60,8 @@ def test_the_manuals_program_runs_on_the_emulator(driver, tmp_path, monkeypatch)
 
 
 def compile_as(language, folder, *files):
-    command = ["gcc", "-std=c99"] if language == "c" else ["g++", "-xc++", "-std=c++11"]
-    subprocess.run([*command, *STRICT, "-c", *files], cwd=folder, check=True)
+    command = ["g++", "-xc++"] if "++" in language else ["gcc"]
+    subprocess.run([*command, f"-std={language}", *STRICT, "-c", *files], cwd=folder, check=True)
 
 
 HOSTILE = r"""
@@ -94,7 +94,7 @@ int main(void) { return sizeof(kernels_int_arguments) != sizeof(other_int_argume
 """
 
 
-@pytest.mark.parametrize("language", ["c", "c++"])
+@pytest.mark.parametrize("language", ["c99", "c++11", "c++20"])
 def test_no_name_or_summary_breaks_the_c_and_two_exports_make_one_program(language, tmp_path):
     source = Uncompiled(catalog_of(HOSTILE))
     assert export(source, [], tmp_path) == export(source, [], tmp_path, "other") == []
@@ -116,7 +116,7 @@ def test_no_name_or_summary_breaks_the_c_and_two_exports_make_one_program(langua
 
 def test_only_making_a_library_allocates_and_only_the_driver_is_needed(tmp_path):
     export(Uncompiled(catalog_of(f"operations:\n  op: {TINY}")), [], tmp_path)
-    compile_as("c", tmp_path, "kernels.c")
+    compile_as("c99", tmp_path, "kernels.c")
     listing = subprocess.check_output(["objdump", "-dr", "kernels.o"], cwd=tmp_path, text=True)
     bodies = dict(re.findall(r"<(\w+)>:\n(.*?)(?:\n\n|$)", listing, re.DOTALL))
     assert {x for x in bodies if "alloc" in bodies[x]} == {"kernels_create", "load_programs"}
@@ -162,7 +162,7 @@ def test_a_bundle_of_the_first_release_exports_and_names_what_it_cannot(cli, tmp
     workload = FIXTURE.with_name("workload.csv")
     status, said = cli("export", FIXTURE, "--to", "c", "--workload", workload, "--out", tmp_path)
     assert status == 0
-    compile_as("c", tmp_path, "kernels.c")
+    compile_as("c99", tmp_path, "kernels.c")
     header, left_out = (
         (tmp_path / "kernels.h").read_text(),
         re.findall(r"^(\w+).* cannot be", said, re.M),

@@ -104,7 +104,7 @@ static int check_workspace(const Request* request, const Run* run) {
 
 // In the library's context, whichever is the thread's.
 static int queue(Run* run, const Kernel* kernel) {
-  unsigned char room[kMostParameterBytes + kMapAlignment];
+  unsigned char room[(int)kMostParameterBytes + kMapAlignment];
   void* current = NULL;
   cuCtxGetCurrent(&current);
   const int is_current = current == run->library->context;
