@@ -64,6 +64,7 @@ def test_a_residual_that_lasts_is_worth_more_than_one_that_a_norm_ends(derived):
 
     shapes = (12017, 768), (768, 768), (12017, 768)
     assert "residual" not in derived(norms_after, *shapes)
+    assert "residual" not in derived(norms_after, (3201, 3072), (768, 3072), (3201, 768))
     assert "runs 2, for the model's own code\n    d = acc + residual" in derived(
         norms_before, *shapes
     )

@@ -63,6 +63,9 @@ def check_pays(fusion: Fusion, bare: Sequence[Fusion]) -> None:
     elif fusion.is_read_later:
         # As a residual stream is, which that kernel would have to store too.
         moved += matrices.values()
+    elif moved:
+        # Nothing would be spared, and an epilogue's matrices take shared memory from the stages.
+        raise Refusal("Inductor's kernel runs anyway, and reads a matrix faster than an epilogue")
     traffic = sum(ELEMENTS[each].size for each in moved) * m * n * math.prod(batch)
     cycles += traffic / (costs.memory_bytes_per_cycle * card.multiprocessors)
     if _cycles(fusion) > _MARGIN * cycles:
