@@ -129,8 +129,10 @@ class Costs(NamedTuple):
     """Of the time by which an overlapped epilogue outlasts the mainloop beside it."""
     last_tile_share: float
     """Of the last tile's finishing, whose rest overlaps the next launch."""
+    only_tile_share: float
+    """What is added to that if warpgroups take turns at large tiles, and only one has a tile."""
     unaligned_sum_cycles: float
-    """What D's rows add to that if they are not aligned, for each sum that a thread finishes."""
+    """What D's rows add if they are not aligned, for each sum that a thread finishes."""
 
     partial_bytes_per_cycle: float
     partial_sum_cycles: float

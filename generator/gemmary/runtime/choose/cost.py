@@ -14,6 +14,8 @@ _LINEAR_INSTRUCTIONS = 3
 # wgmma takes this many rows of its A, by this many bytes of K.
 _BAND, _INSTRUCTION_BYTES = 64, 32
 _MOST_IN_FLIGHT, _WIDEST_PIECE = 11, 64
+# With fewer in each thread, one warpgroup finishes a tile about as soon as two would.
+_MANY_SUMS = 128
 
 
 class _Reading(NamedTuple):
@@ -64,7 +66,8 @@ class CostModel:
         memory = self._memory(costs, of_a.streamed + of_b.streamed)
         overlapped = _norm(costs.memory_overlap_power, work, cache, memory)
         exposed = costs.filling_steps * step + self._overrunning(costs)
-        exposed += costs.last_tile_share * last
+        is_alone = traits.overlaps_epilogue * (load.jobs == 1) * (traits.thread_sums >= _MANY_SUMS)
+        exposed += (costs.last_tile_share + costs.only_tile_share * is_alone) * last
         is_unaligned = (self._setting.d_alignment < 16) * (load.cut == 1)
         exposed += is_unaligned * costs.unaligned_sum_cycles * self._used_sums
         start = of_a.copying + of_b.copying + self._launch(costs)
