@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gemmary.bundle.records import contract_of
 from gemmary.errors import OperandError
 from gemmary.export.c.functions import Function
+from gemmary.export.c.operands import may_leave_out_c
 from gemmary.hardware.architectures import ARCHITECTURES, targets_for
 from gemmary.profiler.workload import Row
 from gemmary.runtime.arrays.spec import dense_spec
@@ -126,7 +127,7 @@ class Chooser:
         )
         shapes = {"a": (*of_a, row.m, row.k), "b": (*of_b, row.k, row.n)}
         for name, kind in signature.inputs.items():
-            if kind != "scalar" and (name != "c" or row.beta or "beta" not in signature.inputs):
+            if kind != "scalar" and (name != "c" or row.beta or not may_leave_out_c(function)):
                 shapes[name] = of_d.of(kind)
         layouts = {"a": row.layout_a or first.layout_a, "b": row.layout_b or first.layout_b}
         specs = {
