@@ -10,6 +10,7 @@ namespace gemmary {
 
 template <class Config, class Piece>
 class BoxStore {
+ protected:
   using Params = typename Config::Params;
   using Output = typename Config::Output;
   using Grouping = typename Config::Grouping;
@@ -89,7 +90,7 @@ class BoxStore {
 
   GEMMARY_DEVICE void drain() { arch::await_box_stores<0>(); }
 
- private:
+ protected:
   template <class Destination>
   static GEMMARY_DEVICE bool is_scattered(const Destination& matrix) {
     if constexpr (Destination::kMayScatter) return matrix.scatter.data;

@@ -37,6 +37,10 @@ CASES = [
     ("lower", f"element: f16, epilogue: {REDUCES}", "tile: 64x64x64, split_k: parallel"),
     ("mirrored", f"element: f32, epilogue: {REDUCES}", "tile: 32x32x16"),
     ("upper", "element: f16, epilogue: {outputs: {s: column_sum(acc)}}", "tile: 64x64x64"),
+    # TMA stores these mirror images, from pieces of 64, 32 and 16 columns.
+    ("mirrored", "element: bf16", "tile: 128x128x64, warp_tile: 128x128x64, cluster: 2x1"),
+    ("mirrored", f"element: f16, epilogue: {OUTPUTS}", "tile: 128x64x64, split_k: parallel"),
+    ("mirrored", "element: f16, layout_d: col", "tile: 64x48x64"),
 ]
 
 
@@ -49,7 +53,7 @@ def test_results(case, device):
     source = source_of(declared(*case))
     (kernel,) = source.kernels("op", ["sm_90a"])
     sums = source.signatures["op"].columns_per_output
-    for side, slices in (1, 1), (137, 2), (264, 1):
+    for side, slices in (1, 1), (137, 2), (264, 1), (392, 1):
         row = Row(side, sums * side, 150, batch=2)
         keywords = {} if kernel.split_k == "none" else {"split_k_slices": slices}
         assert kernel_error(source, kernel, device, row, **keywords) <= 1

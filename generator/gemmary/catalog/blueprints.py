@@ -32,7 +32,7 @@ from gemmary.catalog.prototypes import (
 )
 from gemmary.catalog.rounding import RoundingBlueprint, draw_rounding
 from gemmary.catalog.scales import before_rounding
-from gemmary.catalog.triangles import is_lower, skips_tiles
+from gemmary.catalog.triangles import is_lower, mirroring_effort, skips_tiles
 from gemmary.catalog.types import argument_elements, output_elements, sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.epilogue.reductions import RULES, Rule
@@ -134,7 +134,7 @@ def draw(
         design.piece_width,
         (f"(slots_down * {design.slots[0]})", f"(slots_across * {design.slots[1]})"),
         design.sum_registers,
-        epilogue.effort,
+        epilogue.effort + mirroring_effort(variant, design.components["store"]),
         (of_a, of_b),
         reduce,
         strip_width,

@@ -1,11 +1,14 @@
 """What `triangle` asks of a kernel. csrc_templates/layout/triangle.cuh has the device's side."""
 
-from gemmary.bundle.records import Variant
+from gemmary.bundle.records import MIRRORED, Variant
 from gemmary.catalog.rejection import require
 from gemmary.epilogue.tree import Epilogue
 from gemmary.hardware.layouts import LAYOUTS
 
 FOLDED = "scheduler/folded_triangle"
+MIRRORING_STORE = "epilogue/mirroring_box_store"
+# What an element's mirror image costs, as instructions of an epilogue: in a box, and on its own.
+_BOXED_EFFORT, _SCATTERED_EFFORT = 25, 60
 
 
 def check_triangle(variant: Variant) -> None:
@@ -20,6 +23,13 @@ def check_triangle(variant: Variant) -> None:
 def skips_tiles(variant: Variant, epilogue: Epilogue) -> bool:
     """A reduction needs a partial from every tile, so then all are visited."""
     return bool(variant.triangle) and not any(each.rule for each in epilogue.outputs.values())
+
+
+def mirroring_effort(variant: Variant, store: str) -> int:
+    """What it adds to an epilogue's effort, in a kernel with that header for its store."""
+    if variant.triangle != MIRRORED:
+        return 0
+    return _BOXED_EFFORT if store == MIRRORING_STORE else _SCATTERED_EFFORT
 
 
 def is_lower(computed: Variant) -> bool:

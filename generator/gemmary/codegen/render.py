@@ -19,7 +19,7 @@ from gemmary.catalog.launches.parameters import Field
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.prototypes import fold_class
 from gemmary.catalog.rounding import RoundingBlueprint
-from gemmary.catalog.triangles import is_lower
+from gemmary.catalog.triangles import MIRRORING_STORE, is_lower
 from gemmary.catalog.types import sum_element, typing_of
 from gemmary.catalog.variants import as_computed, is_transposed, shape_in_kernel
 from gemmary.codegen.headers import TEMPLATES_FOLDER
@@ -95,7 +95,7 @@ def render_instruction(
 
 def _store(header: str, triangle: str) -> str:
     store = f"{_class_name(header)}<Config, Piece>"
-    is_masked = triangle and header != "epilogue/no_store"
+    is_masked = triangle and header not in ("epilogue/no_store", MIRRORING_STORE)
     return f"TriangularStore<Triangle, Piece, {store}>" if is_masked else store
 
 

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from gemmary.bundle.records import Tactic, Variant
-from gemmary.catalog.choices import Choices
+from gemmary.bundle.records import MIRRORED, Tactic, Variant
+from gemmary.catalog.choices import Choices, Request
 from gemmary.catalog.design import Design, Operand
 from gemmary.catalog.encodings import PLAIN
 from gemmary.catalog.family import Draft
@@ -17,6 +17,7 @@ from gemmary.catalog.launches.grids import Fit
 from gemmary.catalog.pairings import pairing_of
 from gemmary.catalog.rejection import Unsuited, require
 from gemmary.catalog.splits import checked_split, split_components
+from gemmary.catalog.triangles import MIRRORING_STORE, skips_tiles
 from gemmary.catalog.types import arithmetic_element, output_elements
 from gemmary.catalog.variants import shape_in_kernel
 from gemmary.epilogue.scaling import plain_when
@@ -103,6 +104,8 @@ def design_warp_specialized(draft: Draft) -> Design:
     # In these modes, the warps of a warpgroup all finish the same rows.
     has_crews = split in ("none", "parallel", "cluster")
     pieces = place.pieces(variant, math, group_tile, pairing, is_staged, is_narrow, has_crews)
+    # Whether those warps finish pieces of 16 rows together, one above another.
+    stacks_pieces = place.warps_across == math.parts == 1 and split in ("none", "parallel")
     # Taking turns costs registers, and each block of a cluster finishes only some pieces.
     may_take_turns = (
         place.has_small_pieces and sums <= _REGISTER_BUDGETS[2][2] and split != "cluster"
@@ -149,7 +152,7 @@ def design_warp_specialized(draft: Draft) -> Design:
             "grid": "scheduler/fitted_grid",
             **split_components(split, draft.request),
             "pairing": pairing.header,
-            "store": f"epilogue/{'box' if is_staged else 'direct' if epilogue.d else 'no'}_store",
+            "store": _store_header(draft.request, is_staged, stacks_pieces),
         },
         constants={
             **memory.constants,
@@ -182,6 +185,16 @@ def design_warp_specialized(draft: Draft) -> Design:
         dependent_launch=True,
         thread_bound=512 if makes_room else 0,
     )
+
+
+def _store_header(request: Request, is_staged: bool, stacks_pieces: bool) -> str:
+    variant, epilogue = request.variant, request.epilogue
+    if not is_staged:
+        return "epilogue/direct_store" if epilogue.d else "epilogue/no_store"
+    # Only a triangle's own grid starts each row of tiles where a box's columns may start.
+    mirrors = variant.triangle == MIRRORED and skips_tiles(variant, epilogue)
+    suits = stacks_pieces and ELEMENTS[variant.output].bits == 16
+    return MIRRORING_STORE if mirrors and suits else "epilogue/box_store"
 
 
 def _is_lean(variant: Variant, epilogue: Epilogue, sums: int) -> bool:

@@ -5,7 +5,6 @@ from typing import Any
 
 from gemmary.bundle.contract import Contract, Remark, Traits
 from gemmary.bundle.records import (
-    MIRRORED,
     Kernel,
     Variant,
     as_multiplied,
@@ -29,8 +28,6 @@ _CONVERTING_INSTRUCTIONS = {"u4": 2.25, "s4": 2.25, "e2m1": 3.25, "nf4": 3.75}
 # Fitted on an H100: the multiply-adds that copying an element to shared memory takes the place of,
 # and the share that a real operand adds if its loads from there run along K.
 _SIMT_COPYING, _SIMT_K_MAJOR = 4, 0.04
-# What scattering an element's mirror image costs, as instructions of an epilogue.
-_MIRRORING_INSTRUCTIONS = 60
 _NOT_REPACKED = (
     "Interleaved operands are not repacked: make them, and any matrix input of an interleaved D, "
     "with gemmary.pack."
@@ -40,7 +37,6 @@ _NOT_REPACKED = (
 def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTraits) -> Kernel:
     """The kernel's record, with its contract."""
     of_a, of_b = (preparation.passes(factor) for factor, preparation in product.factors())
-    mirroring = _MIRRORING_INSTRUCTIONS * (product.variant.triangle == MIRRORED)
     traits = Traits(
         tile_columns=product.tactic.tile.n // product.sums,
         row_unit=product.row_unit,
@@ -48,7 +44,7 @@ def write_kernel(operation: str, product: Product, mainloop_traits: MainloopTrai
         a_is_k_major=not product.prototype.field("a").transposed,
         b_is_k_major=product.prototype.field("b").transposed,
         sum_bytes=product.sum_bytes,
-        epilogue_instructions=product.epilogue_instructions + mirroring,
+        epilogue_instructions=product.epilogue_instructions,
         unrolls_epilogue=product.unrolls_epilogue,
         piece_columns=product.piece_width,
         reductions=sum(each.effort for each in product.reductions),
