@@ -140,6 +140,14 @@ struct TileIterators {
           {work.origin.column * kStride, first_k(params, work) / kPacking},
           end_of_b(params, work)) {}
 
+  // Whether no edge of either operand cuts any of the job's tiles.
+  static GEMMARY_DEVICE bool has_whole_tiles(const typename Config::Params& params,
+                                             const Work& work) {
+    const MatrixCoord size{Config::Tile::kM, Config::Tile::kN / Pairing::kSums};
+    const int depth = Config::Grouping::k_span(params, work).length();
+    return size <= work.end - work.origin && work.k_end <= depth / kDepth;
+  }
+
   A a;
   B b;
 
