@@ -21,6 +21,7 @@ class UniformProduct {
 
  public:
   static GEMMARY_DEVICE void run(const Params& params) {
+    arch::await_previous_kernel();
     Scheduler scheduler(params, Split::number_block(params));
     for (Work work; scheduler.next(work);) {
       compute(params, work);

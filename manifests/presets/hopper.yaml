@@ -13,17 +13,18 @@ presets:
     when: {element: [f16, bf16], triangle: mirrored, converts: "no", interleaved: "no", output_bits: "16"}
     kernels:
       - {tile: 128x128x64, warp_tile: 128x128x64, cluster: 2x2}
-      - {tile: 128x256x64, cluster: 2x1}
+      - {tile: 256x128x64, cluster: 1x2}
       - {tile: [192x192x64, 128x128x64, 64x64x64]}
   - targets: sm_90a
     when: {element: f64, triangle: [lower, upper, mirrored]}
     kernels:
-      - {tile: 64x64x16, warp_tile: 32x32x16, stages: 4}
-      - {tile: 32x32x16, stages: 4}
+      - {tile: 64x64x32, warp_tile: 32x32x32, instruction: 16x8x16}
+      - {tile: 32x32x32, warp_tile: 16x16x32, stages: 4}
   - targets: sm_90a
     when: {element: c128, math: [native, split], triangle: [lower, upper, mirrored]}
     kernels:
-      - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x8}
+      - {tile: 64x64x16, warp_tile: 32x32x16, instruction: 16x8x4}
+      - {tile: 32x32x32, warp_tile: 16x16x16, instruction: 16x8x4}
   - targets: sm_90a
     when: {element: [f16, bf16], layout_a: row, converts: "no", interleaved: "no", output_bits: "16"}
     kernels:
@@ -116,6 +117,9 @@ presets:
     kernels:
       - {tile: 64x64x16, warp_tile: 32x32x16, instruction: 16x8x4}
       - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x8}
+      # A small problem has too few tiles to fill the card unless its warps also share out K.
+      - {tile: 32x32x32, warp_tile: 16x16x16, instruction: 16x8x4}
+      - {tile: 16x32x16, warp_tile: 16x16x8, instruction: 16x8x4, stages: 4}
   - targets: sm_90a
     when: {element: c128}
     kernels:
@@ -124,6 +128,8 @@ presets:
   - targets: sm_90a
     when: {element: f64}
     kernels:
-      - {tile: 128x64x16, warp_tile: 64x32x16, instruction: 16x8x4, stages: 4}
-      - {tile: 64x128x16, warp_tile: 32x32x16, stages: 4}
-      - {tile: 32x32x16, stages: 4}
+      - {tile: [64x128x16, 64x64x16], warp_tile: 32x32x16, stages: 4}
+      - {tile: [32x64x16, 32x64x32], warp_tile: 16x32x16, stages: 4}
+      # A small problem with odd sides cannot afford to be repacked.
+      - {tile: 32x32x32, warp_tile: 16x16x32, stages: 4, alignment: [2, 1]}
+      - {tile: 16x16x32, warp_tile: 16x8x16, stages: 4}

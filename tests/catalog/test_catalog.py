@@ -82,7 +82,7 @@ def test_the_stock_manifests_stay_small():
     for name, signature in catalog.signatures.items():
         family = "grouped" if signature.is_grouped else "quantised" if signature.blocks else "dense"
         counts[family] += len(catalog.kernels(name, ["sm_90a"]))
-    assert 0 < counts["dense"] < 750
+    assert 0 < counts["dense"] < 800
     assert 0 < counts["quantised"] < 100
     assert 0 < counts["grouped"] < 30
 

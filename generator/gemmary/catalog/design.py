@@ -121,7 +121,7 @@ class Design:
     input_barrier_offset: int = 0
     """Where in shared memory the barriers for those inputs start."""
     dependent_launch: bool = False
-    """Whether it waits for the kernel before it by itself, and so may be launched early."""
+    """Whether to launch it early. It waits for the kernel before it by itself."""
     thread_bound: int = 0
     """More threads than it has, if it should leave registers for another kernel."""
     moduli: Moduli | None = None
