@@ -130,6 +130,11 @@ def test_the_files_that_the_architecture_names_exist():
     assert [path for path in paths if not any((each / path).exists() for each in folders)] == []
 
 
+def test_deepbenchs_shapes_are_given_only_where_it_loses():
+    rows = csv.DictReader((MANUAL / "data/deepbench.csv").read_text().splitlines())
+    assert {bool(row["m"]) == (round(float(row["ratio"]), 2) < 1) for row in rows} == {True}
+
+
 def test_the_readmes_figures_are_the_measured_ones():
     names = "serving", "headline", "quantised", "grouped"
     files = [(MANUAL / f"data/{name}.csv").read_text() for name in names]
