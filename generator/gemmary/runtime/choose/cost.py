@@ -14,7 +14,7 @@ _LINEAR_INSTRUCTIONS = 3
 # wgmma takes this many rows of its A, by this many bytes of K.
 _BAND, _INSTRUCTION_BYTES = 64, 32
 _MOST_IN_FLIGHT, _WIDEST_PIECE = 11, 64
-# With fewer in each thread, one warpgroup finishes a tile about as soon as two would.
+# Charging a tile with fewer in each thread for finishing alone makes the choices worse on an H100.
 _MANY_SUMS = 128
 
 
