@@ -92,6 +92,8 @@ presets:
     kernels:
       - {tile: 128x64x16, warp_tile: 64x32x16, stages: 4}
       - {tile: [64x64x16, 32x32x16], warp_tile: 32x32x16, stages: 4}
+      # Here and below, alignment 1 is for small problems, which cannot afford to be repacked.
+      - {tile: 32x32x16, warp_tile: 32x16x16, stages: 4, alignment: 1}
   - targets: sm_90a
     when: {element: f32, math: split, interleaved: "no"}
     kernels:
@@ -107,6 +109,7 @@ presets:
     when: {element: c64, math: native}
     kernels:
       - {tile: [64x64x16, 32x64x16, 32x32x16], warp_tile: 32x16x16}
+      - {tile: 64x64x16, warp_tile: 32x16x16, alignment: 1}
   - targets: sm_90a
     when: {element: c32}
     kernels:
@@ -117,9 +120,10 @@ presets:
     kernels:
       - {tile: 64x64x16, warp_tile: 32x32x16, instruction: 16x8x4}
       - {tile: 32x64x16, warp_tile: 16x32x16, instruction: 16x8x8}
+      - {tile: 32x32x16, warp_tile: 16x16x16, instruction: 16x8x4, stages: 4}
       # A small problem has too few tiles to fill the card unless its warps also share out K.
       - {tile: 32x32x32, warp_tile: 16x16x16, instruction: 16x8x4}
-      - {tile: 16x32x16, warp_tile: 16x16x8, instruction: 16x8x4, stages: 4}
+      - {tile: 16x16x16, warp_tile: 16x8x8, instruction: 16x8x4, stages: 6}
   - targets: sm_90a
     when: {element: c128}
     kernels:
@@ -130,7 +134,8 @@ presets:
     kernels:
       - {tile: 128x64x16, warp_tile: 64x32x16, stages: 4}
       - {tile: 64x128x16, warp_tile: 32x32x16, stages: 4}
-      - {tile: [32x64x16, 32x64x32], warp_tile: 16x32x16, stages: 4}
-      # A small problem with odd sides cannot afford to be repacked.
-      - {tile: 32x32x32, warp_tile: 16x16x32, stages: 4, alignment: [2, 1]}
-      - {tile: 16x16x32, warp_tile: 16x8x16, stages: 4}
+      - {tile: 64x64x16, warp_tile: 32x32x16, stages: 4, alignment: 1}
+      - {tile: 32x64x16, warp_tile: 16x32x16, stages: 4}
+      - {tile: 32x32x16, warp_tile: 16x16x16, stages: 4, alignment: [2, 1]}
+      - {tile: 16x32x32, warp_tile: 16x16x16, stages: 4, alignment: 1}
+      - {tile: 16x16x32, warp_tile: 16x8x16, stages: 4, alignment: 1}

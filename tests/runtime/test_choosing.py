@@ -31,6 +31,16 @@ def test_an_unaligned_b_is_repacked_along_k_only_if_it_is_narrower_than_a_tile(n
     assert (kernel.layout_b, transposed) == (layout, False)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize(("side", "in_place"), [(501, True), (9001, False)])
+def test_odd_sides_are_repacked_only_in_a_large_product(dtype, side, in_place):
+    library = gemmary.load(device="emulator:multiprocessors=132,limit=1e13")
+    table = library["gemm_complex" if dtype is np.complex64 else "gemm"]._table
+    operands = {"a": np.empty((side, 201), dtype), "b": np.empty((201, side), dtype)}
+    kernel, *_ = check_call(table, read_arguments(operands)[0]).choose()
+    assert (kernel.alignment == 1) == in_place
+
+
 @pytest.mark.parametrize("operation", ["gemm", "swiglu", "row_sum_of_squares"])
 def test_a_fused_operation_has_the_reach_of_a_plain_one(operation):
     candidates = candidates_for(operation, 4096, 4096)

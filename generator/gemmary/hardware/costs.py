@@ -74,6 +74,8 @@ class Costs(NamedTuple):
     memory_latency_cycles: float
     load_bytes_per_cycle: float
     """Into shared memory."""
+    warp_load_bytes_per_cycle: float
+    """The same, when the warps that multiply must make the loads."""
     shared_bytes_per_cycle: float
     """Into it and out of it together."""
     instruction_cycles: float

@@ -144,7 +144,9 @@ def warp_traits(product: Product) -> dict[str, Any]:
         rate = 128 * tactic.instruction.k if tactic.op_class == "simt" else 20000 // bits
     # Each fragment of tf32 is rounded on its way from shared memory.
     rate = rate * 2 // 3 if variant.math == "tf32" else rate
-    narrow_loads = (128 / _widest_bits(product) / tactic.alignment) ** 0.5
+    # Wide elements multiply so slowly that further loads mostly hide behind them.
+    widest = _widest_bits(product)
+    narrow_loads = (128 / widest / tactic.alignment) ** (0.125 if widest >= 32 else 0.5)
     gathers_bytes = bits == 8 and (variant.layout_a, variant.layout_b) != ("row", "col")
     slowness = narrow_loads * (2 if gathers_bytes else 1) * _simt_slowness(product)
     # An estimate, since a kernel is chosen before it is compiled.

@@ -20,7 +20,6 @@ from gemmary.hardware.coords import MatrixCoord, round_up
 from gemmary.hardware.elements import ELEMENTS
 
 _MAX_ACCESSES = 64
-_SMALL_TILE = 32 * 32
 _FROM_RESIDUES, _NO_RECONSTRUCTION = "residues/from_residues", "residues/no_reconstruction"
 
 
@@ -156,8 +155,8 @@ def _design(draft: Draft, count_stages: Callable[[Request, int], int]) -> Design
         piece_width=piece_width,
         slots=(tile.m // warp.band.row, tile.n // warp_tile.n),
         math=math.device_class if warp.takes_math else "",
-        # Blocks that start early spread unevenly, which costs a large tile more than it gains.
-        dependent_launch=tile.mn.product() <= _SMALL_TILE,
+        # Blocks that start early spread unevenly over the card, which costs more than it gains.
+        dependent_launch=False,
         moduli=moduli_of(a.element.parts) if reconstructs else None,
     )
 

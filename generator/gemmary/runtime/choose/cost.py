@@ -23,6 +23,8 @@ class _Reading(NamedTuple):
 
     loaded: Array
     """Into one block, in one step."""
+    requested: Array
+    """The same, as the block's own warps would ask L2 for it."""
     fetched: Array
     """From L2, for one cluster's step."""
     streamed: Array
@@ -53,7 +55,7 @@ class CostModel:
         of_b = self._reading(costs, b, columns, b.tile_lines, ways.down)
 
         resident = load.jobs / ceil(load.jobs / self._setting.resident)
-        step, last = self._step(costs, resident, of_a.loaded + of_b.loaded), self._tile(costs)
+        step, last = self._step(costs, resident, of_a, of_b), self._tile(costs)
         mainloops = step * load.steps
         finishing = last * where(traits.overlaps_epilogue, costs.lone_warpgroup_factor, 1)
         # A long epilogue cannot all hide behind a short mainloop.
@@ -89,8 +91,8 @@ class CostModel:
         inside, sharers = minimum(tile, lines), self._cluster / factor.cluster_blocks
         zeros = factor.fills_with_zeros * (tile - inside)
 
-        fetched = minimum(tile * factor.cluster_blocks, lines) * size
-        fetched *= 1 + costs.straddling_share * factor.straddles
+        with_straddles = size * (1 + costs.straddling_share * factor.straddles)
+        fetched = minimum(tile * factor.cluster_blocks, lines) * with_straddles
         is_pair = (sharers == 2) & (self._cluster == 2)
         fetched *= 1 + costs.multicast_share * (sharers - 1) + costs.pair_share * is_pair
         contended = (sharers == 1) * (readers > 1) * lines / (self._ways.m + self._ways.n)
@@ -102,6 +104,7 @@ class CostModel:
         copied = lines * factor.copied_bytes / self._setting.multiprocessors
         return _Reading(
             loaded=(inside + costs.zero_fill_factor * zeros) * size,
+            requested=inside * with_straddles,
             fetched=fetched,
             streamed=lines * factor.line_bytes * (factor.own_share + again),
             copying=(copied > 0) * (costs.copy_launch_cycles + copied / costs.copy_bytes_per_cycle),
@@ -134,7 +137,7 @@ class CostModel:
         slowness += costs.short_run_share * CACHE_LINE / maximum(CACHE_LINE, self._b.step_bytes)
         return each / costs.memory_bytes_per_cycle * slowness
 
-    def _step(self, costs: Costs, resident: Array, loaded: Array) -> Array:
+    def _step(self, costs: Costs, resident: Array, of_a: _Reading, of_b: _Reading) -> Array:
         """One step of K: nearly the longest of its arithmetic, its loads and its waits."""
         traits, a, b, load = self._traits, self._a, self._b, self._load
         # Some of a fitted kernel's tiles are a unit lower, which tells over many jobs.
@@ -150,6 +153,12 @@ class CostModel:
         arithmetic += costs.promoting_share * traits.promoting_cycles * load.height / a.tile_lines
         waiting = (traits.waits > 0) * arithmetic / traits.groups + costs.wait_cycles * traits.waits
 
+        loaded, requested = of_a.loaded + of_b.loaded, of_a.requested + of_b.requested
+        loading = where(
+            traits.loading_warps,
+            requested / costs.warp_load_bytes_per_cycle,
+            loaded / costs.load_bytes_per_cycle,
+        )
         shared = traits.shared_bytes * (_BAND + load.height) / (_BAND + a.tile_lines) + loaded
         chain = costs.instruction_cycles * a.step_bytes / _INSTRUCTION_BYTES
         # Lower tiles make room for more stages.
@@ -161,7 +170,7 @@ class CostModel:
             arithmetic,
             waiting,
             chain * (traits.loading_warps == 0),
-            loaded / costs.load_bytes_per_cycle,
+            loading,
             shared / costs.shared_bytes_per_cycle,
             costs.memory_latency_cycles / (in_flight * resident),
             costs.step_cycles / resident,
