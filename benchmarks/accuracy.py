@@ -28,6 +28,7 @@ MODES = {
     "e4m3": ("native", "fast_accum"),
 }
 SIDES, DEPTHS, TIMED_SIDE = (128, 1024), (256, 1024, 4096, 16384, 65536), 4096
+SAMPLED_LINES = 16
 DATA: dict[str, Callable[[tuple[int, ...]], Any]] = {
     "normal": lambda shape: torch.randn(shape, dtype=torch.float64),
     "positive": lambda shape: torch.rand(shape, dtype=torch.float64),
@@ -46,10 +47,12 @@ def error_measure(a: Any, b: Any) -> Callable[[Any], float]:
         wide = torch.complex128 if a.is_complex() else torch.float64
         exact = a.to(wide) @ b.to(wide)
         return lambda d: float((d - exact).norm() / exact.norm())
-    # Only the CPU has anything wider than f64, so a corner of D has to do.
-    corner = a[:8].cpu().numpy().astype(np.clongdouble) @ b[:, :8].cpu().numpy()
+    # Only the CPU has anything wider than f64, so a sample of D has to do. It spans D, because a
+    # kernel may cut K more finely in some tiles than in others.
+    lines = slice(None, None, len(a) // SAMPLED_LINES + 1)
+    sample = a[lines].cpu().numpy().astype(np.clongdouble) @ b[:, lines].cpu().numpy()
     return lambda d: float(
-        np.linalg.norm(d[:8, :8].cpu().numpy() - corner) / np.linalg.norm(corner)
+        np.linalg.norm(d[lines, lines].cpu().numpy() - sample) / np.linalg.norm(sample)
     )
 
 
