@@ -8,10 +8,13 @@ from gemmary.runtime.operands.arguments import read_arguments
 WEIGHTS = [(4096, 4096), (768, 14336), (28672, 1024)]
 
 
-def candidates_for(operation, n, k):
+def checked_call(operation, a, b):
     table = gemmary.load(device="emulator:multiprocessors=132,limit=1e13")[operation]._table
-    operands = {"a": np.empty((2, k), np.float16), "b": np.empty((n, k), np.float16).T}
-    call = check_call(table, read_arguments(operands)[0])
+    return check_call(table, read_arguments({"a": a, "b": b})[0])
+
+
+def candidates_for(operation, n, k):
+    call = checked_call(operation, np.empty((2, k), np.float16), np.empty((n, k), np.float16).T)
     return call.variant.candidates(call.problem)
 
 
@@ -25,19 +28,17 @@ def test_weighing_only_a_pages_contenders_never_loses_the_cheapest(n, k):
 
 @pytest.mark.parametrize(("n", "layout"), [(37, "col"), (3001, "row")])
 def test_an_unaligned_b_is_repacked_along_k_only_if_it_is_narrower_than_a_tile(n, layout):
-    table = gemmary.load(device="emulator:multiprocessors=132,limit=1e13")["gemm"]._table
-    operands = {"a": np.empty((6000, 2048), np.float16), "b": np.empty((2048, n), np.float16)}
-    kernel, transposed, *_ = check_call(table, read_arguments(operands)[0]).choose()
+    a, b = np.empty((6000, 2048), np.float16), np.empty((2048, n), np.float16)
+    kernel, transposed, *_ = checked_call("gemm", a, b).choose()
     assert (kernel.layout_b, transposed) == (layout, False)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
 @pytest.mark.parametrize(("side", "in_place"), [(501, True), (9001, False)])
 def test_odd_sides_are_repacked_only_in_a_large_product(dtype, side, in_place):
-    library = gemmary.load(device="emulator:multiprocessors=132,limit=1e13")
-    table = library["gemm_complex" if dtype is np.complex64 else "gemm"]._table
-    operands = {"a": np.empty((side, 201), dtype), "b": np.empty((201, side), dtype)}
-    kernel, *_ = check_call(table, read_arguments(operands)[0]).choose()
+    operation = "gemm_complex" if dtype is np.complex64 else "gemm"
+    a, b = np.empty((side, 201), dtype), np.empty((201, side), dtype)
+    kernel, *_ = checked_call(operation, a, b).choose()
     assert (kernel.alignment == 1) == in_place
 
 
